@@ -1,0 +1,45 @@
+"""The workloads' names and files, for the scripts and tests that must not need PyTorch to know them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FROM_PYTORCH = (
+    "mnist",
+    "conv_bn",
+    "resnet18",
+    "resnet50",
+    "superres",
+    "swinir",
+    "vgg16",
+    "mobilenet_v2",
+    "vit_b16",
+    "minilm",
+)
+ZOO = ("bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50", "shufflenet", "squeezenet", "vgg19")
+NAMES = (*FROM_PYTORCH, *(f"zoo_{name}" for name in ZOO))
+
+# The largest relative L2 error that counts as a right answer.
+TOLERANCE = 1e-4
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("TINDRA_WORKLOADS") or Path(__file__).resolve().parents[1] / "build" / "workloads")
+
+
+def read_tensors(case: Path, kind: str) -> dict[str, Array]:
+    """The "input" or "output" tensors of one test_data_set folder, in order."""
+    files = sorted(case.glob(f"{kind}_*.pb"), key=lambda file: int(file.stem.rpartition("_")[2]))
+    return {t.name: onnx.numpy_helper.to_array(t) for t in map(onnx.load_tensor, files)}
+
+
+def relative_error(got: Array, expected: Array) -> float:
+    if got.shape != expected.shape or not np.isfinite(got).all():
+        return float("inf")
+    return float(np.linalg.norm(got.astype(np.float64) - expected) / np.linalg.norm(expected.astype(np.float64)))
