@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace tindra {
+
+// A whole file, mapped read-only. Errors name the path and the system's reason.
+class MappedFile : public std::enable_shared_from_this<MappedFile> {
+ public:
+  static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Keeps the mapping alive for a tensor that borrows `range`, and gives the range's pages back when it dies.
+  std::shared_ptr<const void> lease(std::span<const std::byte> range) const;
+
+ private:
+  explicit MappedFile(std::span<const std::byte> bytes) : bytes_(bytes) {}
+
+  std::span<const std::byte> bytes_;
+};
+
+// Lets the system drop the whole pages of `range` if it lies in a MappedFile; reading it again is merely slower.
+// Whoever converts a large weight calls this as it goes, so that both forms are never in memory at once.
+void release_mapped_pages(std::span<const std::byte> range);
+
+// Writes to a temporary name beside `path` and renames on commit(), so `path` is never half written and may be a file
+// that is still being read. Without a commit nothing is left behind.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  std::size_t size() const { return size_; }
+  void commit();
+
+ private:
+  [[noreturn]] void fail_with_errno() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;  // Empty once committed, or when writing straight to a device or pipe.
+  int descriptor_ = -1;
+  std::size_t size_ = 0;
+};
+
+void write_file(const std::filesystem::path& path, std::span<const std::byte> bytes);
+void write_file(const std::filesystem::path& path, std::string_view text);
+
+}  // namespace tindra

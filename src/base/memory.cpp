@@ -1,0 +1,81 @@
+#include "base/memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tindra {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+
+constexpr std::size_t padded(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
+
+// AddressSanitizer sees overruns only in memory that comes from the heap.
+#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+bool wants_huge_pages(std::size_t size) { return size >= kHugePage; }
+
+std::size_t mapped_size(std::size_t size) { return padded(size, static_cast<std::size_t>(sysconf(_SC_PAGESIZE))); }
+
+void* map_huge_pages(std::size_t size) {
+  const std::size_t length = mapped_size(size);
+  void* mapped = mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const auto address = reinterpret_cast<std::uintptr_t>(mapped);
+  const std::size_t head = padded(address, kHugePage) - address;
+  std::byte* start = static_cast<std::byte*>(mapped) + head;
+  if (head != 0) munmap(mapped, head);
+  munmap(start + length, kHugePage - head);
+  madvise(start, length, MADV_HUGEPAGE);
+  return start;
+}
+#else
+bool wants_huge_pages(std::size_t /*size*/) { return false; }
+std::size_t mapped_size(std::size_t size) { return size; }
+void* map_huge_pages(std::size_t /*size*/) { return nullptr; }
+#endif
+
+}  // namespace
+
+Buffer::Buffer(std::size_t size) : size_(size) {
+  TINDRA_REQUIRE(size <= physical_memory(), kLimitExceeded, "{} of memory are needed, and this machine has {}",
+                 format_bytes(size), format_bytes(physical_memory()));
+  void* block = nullptr;
+  if (wants_huge_pages(size)) {
+    block = map_huge_pages(size);
+  } else if (posix_memalign(&block, kAlignment, size == 0 ? 1 : size) != 0) {
+    block = nullptr;
+  }
+  TINDRA_REQUIRE(block != nullptr, kLimitExceeded, "out of memory while allocating {}", format_bytes(size));
+  data_ = static_cast<std::byte*>(block);
+}
+
+Buffer::~Buffer() {
+  if (wants_huge_pages(size_)) {
+    munmap(data_, mapped_size(size_));
+  } else {
+    std::free(data_);
+  }
+}
+
+std::size_t physical_memory() {
+  static const std::size_t bytes =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
+void release_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+}  // namespace tindra

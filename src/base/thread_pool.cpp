@@ -1,0 +1,240 @@
+#include "base/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <fstream>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/memory.hpp"
+
+namespace tindra {
+namespace {
+
+// Long enough to bridge the gap between two steps or two runs, short enough that an idle process uses no CPU.
+constexpr std::chrono::microseconds kSpinTime{500};
+
+void relax_cpu() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Spins until `done()` or for kSpinTime. It yields now and then, as the thread it waits for may need this core.
+template <class Done>
+bool spin_until(const Done& done) {
+  const auto spin = [&] {
+    for (int i = 0; i < 256; ++i) {
+      if (done()) return true;
+      relax_cpu();
+    }
+    return false;
+  };
+  if (spin()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (spin()) return true;
+    std::this_thread::yield();
+  }
+  return false;
+}
+
+class Pool {
+ public:
+  // Runs tasks `first` to `end` - 1, unless the pool is busy.
+  bool try_run(int threads, std::int64_t first, std::int64_t end, Threads::Task task) {
+    if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true, std::memory_order_acquire)) return false;
+    threads = static_cast<int>(std::min<std::int64_t>(threads, end - first));
+    threads = std::min(threads, start_workers(threads - 1) + 1);
+    task_ = &task;
+    for (int i = 0; i < threads; ++i) {
+      stretches_[i].next.store(first + (end - first) * i / threads, std::memory_order_relaxed);
+      stretches_[i].end = first + (end - first) * (i + 1) / threads;
+    }
+    const std::uint64_t serial = (job_.load(std::memory_order_relaxed) >> kSerialShift) + 1;
+    job_.store(serial << kSerialShift | static_cast<std::uint64_t>(threads) << kThreadsShift);
+    wake_sleepers(threads);
+
+    work(0, threads);
+
+    // Closing the job means that the caller waits only for workers that joined it, never for one to be scheduled.
+    job_.fetch_and(~kThreadsMask);
+    const auto all_left = [&] { return (job_.load(std::memory_order_acquire) & kJoinedMask) == 0; };
+    while (!spin_until(all_left)) std::this_thread::yield();
+    const std::exception_ptr failure = std::exchange(failure_, nullptr);
+    failed_.store(false, std::memory_order_relaxed);
+    busy_.store(false, std::memory_order_release);
+    if (failure) std::rethrow_exception(failure);
+    return true;
+  }
+
+ private:
+  // job_ holds the job's serial number, how many threads it wants (0 once closed), and how many workers are in it.
+  static constexpr unsigned kThreadsShift = 16;
+  static constexpr unsigned kSerialShift = 32;
+  static constexpr std::uint64_t kJoinedMask = 0xFFFF;
+  static constexpr std::uint64_t kThreadsMask = kJoinedMask << kThreadsShift;
+
+  static int threads_wanted(std::uint64_t job) { return static_cast<int>((job & kThreadsMask) >> kThreadsShift); }
+
+  struct alignas(kAlignment) Stretch {
+    std::atomic<std::int64_t> next{0};
+    std::int64_t end = 0;
+  };
+
+  struct alignas(kAlignment) Bed {
+    std::atomic<bool> occupied{false};
+    std::mutex mutex;
+    std::condition_variable alarm;
+  };
+
+  // Returns how many workers there are, which is fewer than `wanted` if the system refuses more threads.
+  int start_workers(int wanted) {
+    if (workers_ >= wanted) return workers_;
+    // Workers inherit a full signal mask, so that signals reach the application's own threads.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread([this, thread = workers_ + 1] { serve(thread); }).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads there are share the work.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return workers_;
+  }
+
+  void wake_sleepers(int threads) {
+    for (int thread = 1; thread < threads; ++thread) {
+      Bed& bed = beds_[thread];
+      if (!bed.occupied.load()) continue;
+      const std::scoped_lock lock(bed.mutex);
+      bed.occupied.store(false);
+      bed.alarm.notify_one();
+    }
+  }
+
+  [[noreturn]] void serve(int thread) {
+    std::uint64_t served = 0;
+    std::uint64_t job = 0;
+    const auto wanted = [&] {
+      job = job_.load();
+      return job >> kSerialShift != served && thread < threads_wanted(job);
+    };
+    while (true) {
+      if (!spin_until(wanted)) {
+        // Once woken it spins again, even if that job is already over: the next step's is about to follow.
+        Bed& bed = beds_[thread];
+        std::unique_lock lock(bed.mutex);
+        bed.occupied.store(true);
+        if (!wanted()) bed.alarm.wait(lock, [&] { return !bed.occupied.load(); });
+        bed.occupied.store(false);
+      } else if (job_.compare_exchange_strong(job, job + 1)) {
+        served = job >> kSerialShift;
+        work(thread, threads_wanted(job));
+        job_.fetch_sub(1, std::memory_order_release);
+      }
+    }
+  }
+
+  void work(int thread, int threads) {
+    try {
+      for (int i = 0; i < threads; ++i) {
+        Stretch& stretch = stretches_[(thread + i) % threads];
+        while (stretch.next.load(std::memory_order_relaxed) < stretch.end) {
+          const std::int64_t index = stretch.next.fetch_add(1, std::memory_order_relaxed);
+          if (index >= stretch.end || failed_.load(std::memory_order_relaxed)) break;
+          (*task_)(index, thread);
+        }
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  alignas(kAlignment) std::atomic<std::uint64_t> job_{0};
+  const Threads::Task* task_ = nullptr;
+  alignas(kAlignment) std::atomic<bool> failed_{false};
+  alignas(kAlignment) std::atomic<bool> busy_{false};
+  int workers_ = 0;
+  std::exception_ptr failure_;
+  std::array<Stretch, kMaxThreads> stretches_;
+  std::array<Bed, kMaxThreads> beds_;
+};
+
+// Pools are never destroyed, since detached workers sleep in them. A forked child has none of the parent's workers
+// and may have inherited held locks, so it starts a new one.
+Pool& process_pool() {
+  static Pool* pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+    return new Pool;
+  }();
+  return *pool;
+}
+
+// The cores' worth of time that cgroups allow, or kMaxThreads without a quota.
+int cores_by_quota() {
+  double cores = kMaxThreads;
+  const auto limit = [&](double quota, double period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, quota / period);
+  };
+  // Version 2: any group from ours up to the root may set the quota.
+  std::string group;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::/")) group = line.substr(3);
+  }
+  while (true) {
+    double quota = 0;
+    double period = 0;
+    std::ifstream("/sys/fs/cgroup" + group + "/cpu.max") >> quota >> period;
+    limit(quota, period);
+    if (group.empty()) break;
+    group.resize(group.rfind('/'));
+  }
+  double quota = 0;
+  double period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  limit(quota, period);
+  return static_cast<int>(std::ceil(cores));
+}
+
+}  // namespace
+
+int available_cores() {
+  auto cores = static_cast<int>(std::thread::hardware_concurrency());
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  static const int quota = cores_by_quota();
+  return std::clamp(cores, 1, quota);
+}
+
+Threads::Threads(int count) : count_(count == 0 ? available_cores() : std::min(count, kMaxThreads)) {
+  TINDRA_REQUIRE(count >= 0, kInvalidArgument, "the number of threads is {}, and cannot be negative", count);
+}
+
+void Threads::run(std::int64_t tasks, Task task) const {
+  for (std::int64_t next = 0; next < tasks; ++next) {
+    if (count_ > 1 && tasks - next > 1 && process_pool().try_run(count_, next, tasks, task)) return;
+    task(next, 0);
+  }
+}
+
+}  // namespace tindra

@@ -1,0 +1,87 @@
+#include "graph/attributes.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tindra {
+namespace {
+
+template <class T>
+const T& typed_attribute(const AttributeValue* value, std::string_view name, std::string_view type) {
+  TINDRA_REQUIRE(value != nullptr, kInvalidModel, "the attribute '{}' is missing", printable(name));
+  const T* typed = std::get_if<T>(value);
+  TINDRA_REQUIRE(typed != nullptr, kInvalidModel, "the attribute '{}' must be {}", printable(name), type);
+  return *typed;
+}
+
+}  // namespace
+
+const AttributeValue* Attributes::find(std::string_view name) const {
+  for (const Attribute& attribute : list_) {
+    if (attribute.name == name) return &attribute.value;
+  }
+  return nullptr;
+}
+
+std::int64_t Attributes::get_int(std::string_view name) const {
+  return typed_attribute<std::int64_t>(find(name), name, "an integer");
+}
+float Attributes::get_float(std::string_view name) const { return typed_attribute<float>(find(name), name, "a float"); }
+std::string_view Attributes::get_string(std::string_view name) const {
+  return typed_attribute<std::string>(find(name), name, "a string");
+}
+const Ints& Attributes::get_ints(std::string_view name) const {
+  return typed_attribute<Ints>(find(name), name, "a list of integers");
+}
+const Floats& Attributes::get_floats(std::string_view name) const {
+  return typed_attribute<Floats>(find(name), name, "a list of floats");
+}
+const Strings& Attributes::get_strings(std::string_view name) const {
+  return typed_attribute<Strings>(find(name), name, "a list of strings");
+}
+const Tensor& Attributes::get_tensor(std::string_view name) const {
+  return typed_attribute<Tensor>(find(name), name, "a tensor");
+}
+const Graph& Attributes::get_graph(std::string_view name) const {
+  return *typed_attribute<std::shared_ptr<Graph>>(find(name), name, "a graph");
+}
+const DeclaredType& Attributes::get_type(std::string_view name) const {
+  return *typed_attribute<std::shared_ptr<const DeclaredType>>(find(name), name, "a type");
+}
+
+std::int64_t Attributes::get_int(std::string_view name, std::int64_t fallback) const {
+  return has(name) ? get_int(name) : fallback;
+}
+float Attributes::get_float(std::string_view name, float fallback) const {
+  return has(name) ? get_float(name) : fallback;
+}
+std::string_view Attributes::get_string(std::string_view name, std::string_view fallback) const {
+  return has(name) ? get_string(name) : fallback;
+}
+Ints Attributes::get_ints(std::string_view name, Ints fallback) const {
+  if (has(name)) return get_ints(name);
+  return fallback;
+}
+Floats Attributes::get_floats(std::string_view name, Floats fallback) const {
+  if (has(name)) return get_floats(name);
+  return fallback;
+}
+Strings Attributes::get_strings(std::string_view name, Strings fallback) const {
+  if (has(name)) return get_strings(name);
+  return fallback;
+}
+
+void Attributes::set(std::string_view name, AttributeValue value) {
+  for (Attribute& attribute : list_) {
+    if (attribute.name != name) continue;
+    attribute.value = std::move(value);
+    return;
+  }
+  list_.push_back({std::string(name), std::move(value)});
+}
+
+void Attributes::erase(std::string_view name) {
+  std::erase_if(list_, [&](const Attribute& attribute) { return attribute.name == name; });
+}
+
+}  // namespace tindra

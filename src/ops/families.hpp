@@ -1,0 +1,22 @@
+#pragma once
+
+// Each file of operators ends in `void register_FAMILY(OpRegistry&)`, and is named here once.
+// clang-format off
+#define TINDRA_OP_FAMILIES(X) \
+  /* tensor/ */               \
+  X(constant)                 \
+  /* math/ */                 \
+  /* nn/ */                   \
+  /* control/ */              \
+  /* special/ */
+// clang-format on
+
+namespace tindra {
+
+class OpRegistry;
+
+#define TINDRA_DECLARE_FAMILY(family) void register_##family(OpRegistry& registry);
+TINDRA_OP_FAMILIES(TINDRA_DECLARE_FAMILY)
+#undef TINDRA_DECLARE_FAMILY
+
+}  // namespace tindra

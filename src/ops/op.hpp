@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/thread_pool.hpp"
+#include "graph/graph.hpp"
+
+// What an operator is: a signature, a shape rule and a reference implementation.
+
+namespace tindra {
+
+// What a shape rule sees of one node, and where it writes what it finds.
+//
+// A rule runs at load with symbolic dimensions and at bind with constant ones. It throws for whatever is provably
+// wrong, so that with constant shapes it vouches for all that kernels then take for granted. It leaves unset what it
+// cannot know. With constant input shapes, and constant values wherever it asks for them, it must give each output a
+// type and a constant shape unless the operator has kShapeFromData.
+class InferContext {
+ public:
+  // One entry for each of node.inputs, null for an omitted one, and one for each of node.outputs.
+  InferContext(const Node& node, std::span<const TensorInfo* const> inputs, std::span<TensorInfo> outputs)
+      : node_(node), inputs_(inputs), outputs_(outputs) {}
+
+  const Node& node() const { return node_; }
+  const Attributes& attributes() const { return node_.attributes; }
+  int opset() const { return node_.op->opset; }
+
+  int input_count() const { return node_.input_count(); }
+  bool has_input(int i) const { return i < input_count() && inputs_[i] != nullptr; }
+  const TensorInfo& input(int i) const;  // Throws if it is omitted.
+  DType type(int i) const { return input(i).type; }
+  const SymShape& shape(int i) const;  // Throws if the rank is unknown, which only kAcceptsUnknownRank lets through.
+  int rank(int i) const { return static_cast<int>(shape(i).size()); }
+  std::span<const TensorInfo* const> captures() const { return inputs_.subspan(input_count()); }
+
+  // The elements of an integer input, of any size, if all are constant.
+  std::optional<Ints> constant_ints(int i) const;
+
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  bool has_output(int i) const { return node_.output(i) != ValueId::kNone; }
+
+  // Each does nothing for an output that the node omits.
+  void set_output(int i, DType type, std::optional<SymShape> shape);
+  void set_output(int i, TensorInfo info);
+
+  // The elements of a small integer or boolean output whose type and shape are set. If all are constant, the output
+  // becomes a constant. Elements that might not fit the type become unknown.
+  void set_elements(int i, std::vector<Sym> elements);
+
+ private:
+  const Node& node_;
+  std::span<const TensorInfo* const> inputs_;
+  std::span<TensorInfo> outputs_;
+};
+
+// Runs the graph attributes of control-flow nodes. The runtime provides it.
+class SubgraphRunner {
+ public:
+  virtual ~SubgraphRunner() = default;
+
+  // `inputs` are the graph's own followed by its captures. Throws kCancelled if the run was cancelled.
+  virtual std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) const = 0;
+};
+
+// What a reference implementation may draw on.
+struct ComputeResources {
+  Threads threads;
+  const SubgraphRunner* subgraphs = nullptr;
+};
+
+// What a reference implementation sees of one node. The shape rule has passed on these very inputs.
+class ComputeContext {
+ public:
+  // An omitted input is an empty Tensor. Outputs whose shape the rule gave are allocated and uninitialised.
+  ComputeContext(const Node& node, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                 const ComputeResources& resources)
+      : node_(node), inputs_(inputs), outputs_(outputs), resources_(resources) {}
+
+  const Node& node() const { return node_; }
+  const Attributes& attributes() const { return node_.attributes; }
+  int opset() const { return node_.op->opset; }
+  const Threads& threads() const { return resources_.threads; }
+
+  int input_count() const { return node_.input_count(); }
+  bool has_input(int i) const { return i < input_count() && static_cast<bool>(inputs_[i]); }
+  const Tensor& input(int i) const;  // Throws if it is omitted.
+
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  bool has_output(int i) const { return node_.output(i) != ValueId::kNone; }
+  Tensor& output(int i = 0);  // To be filled in place. Throws if the node omits it.
+
+  // For operators with kShapeFromData. It may share an input's elements. Does nothing for an omitted output.
+  void set_output(int i, Tensor tensor);
+
+  // Runs the graph attribute of that name on its own inputs; its captures are added here.
+  std::vector<Tensor> run_subgraph(std::string_view attribute, std::vector<Tensor> inputs) const;
+
+ private:
+  const Node& node_;
+  std::span<const Tensor> inputs_;
+  std::span<Tensor> outputs_;
+  const ComputeResources& resources_;
+};
+
+enum OpTrait : std::uint16_t {
+  // Shapes or types of outputs may depend on more than the shape rule can see, so compute() sets the outputs.
+  // Control flow and the operators on sequences and optionals have it.
+  kShapeFromData = 1U << 0U,
+  kRandom = 1U << 1U,  // Never folded or merged.
+  // Each output element depends on the same element of each input, after numpy-style broadcasting.
+  kElementwise = 1U << 2U,
+  kCommutative = 1U << 3U,
+  // Output 0 is input 0's elements in their order, under another shape. It needs no compute().
+  kReshapes = 1U << 4U,
+  kReadsOnlyShapes = 1U << 5U,  // The inputs' elements do not matter. The shape rule gives the output's.
+  // Without it the shape rule runs only when every input's type and rank are known.
+  kAcceptsUnknownRank = 1U << 6U,
+};
+
+struct OpDef {
+  std::string_view name;
+  int since = 1;  // The first opset that has it. A later entry of the same name takes over from its own `since`.
+
+  // "inputs -> outputs | attributes", such as
+  //   "data, axes?@13- -> reduced | axes:ints@-12, keepdims:int, noop_with_empty_axes:int@13-".
+  // `?` marks an optional input or output and `...` one or more (`?...`: any number). An attribute is optional unless
+  // its type (int, float, string, tensor, graph, type, sparse, ints, floats, strings) ends in `!`. `@A-B` limits an
+  // item to those opsets, and either end may be left open.
+  std::string_view signature;
+
+  void (*infer)(InferContext&) = nullptr;
+  void (*compute)(ComputeContext&) = nullptr;
+  unsigned traits = 0;
+
+  // Floating-point operations, from the shapes of inputs and outputs. Null means one for each output element of an
+  // elementwise operator, and otherwise none.
+  Sym (*flops)(const Node&, std::span<const TensorInfo* const> inputs, std::span<const TensorInfo> outputs) = nullptr;
+
+  std::string_view domain = {};
+
+  bool has(OpTrait trait) const { return (traits & trait) != 0; }
+};
+
+}  // namespace tindra

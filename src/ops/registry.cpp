@@ -1,0 +1,35 @@
+#include "ops/registry.hpp"
+
+#include "ops/families.hpp"
+
+namespace tindra {
+
+void OpRegistry::add(const OpDef& def) { by_name_.emplace(def.name, &defs_.emplace_back(def)); }
+
+const OpDef* OpRegistry::find(std::string_view domain, std::string_view name, int opset) const {
+  const OpDef* newest = nullptr;
+  for (auto [entry, end] = by_name_.equal_range(name); entry != end; ++entry) {
+    const OpDef* def = entry->second;
+    if (def->domain == domain && def->since <= opset && (newest == nullptr || def->since > newest->since)) newest = def;
+  }
+  return newest;
+}
+
+std::shared_ptr<const OpType> OpRegistry::type(std::string_view domain, std::string_view name, int opset) const {
+  return std::make_shared<const OpType>(
+      OpType{std::string(domain), std::string(name), opset, find(domain, name, opset)});
+}
+
+const OpRegistry& onnx_operators() {
+  // Never destroyed, since nodes of a static session point into it.
+  static const OpRegistry* const registry = [] {
+    auto* all = new OpRegistry;
+#define TINDRA_REGISTER_FAMILY(family) register_##family(*all);
+    TINDRA_OP_FAMILIES(TINDRA_REGISTER_FAMILY)
+#undef TINDRA_REGISTER_FAMILY
+    return all;
+  }();
+  return *registry;
+}
+
+}  // namespace tindra

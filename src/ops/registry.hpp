@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string_view>
+
+#include "ops/op.hpp"
+
+namespace tindra {
+
+inline constexpr int kNewestOpset = 27;  // Of ONNX's own domain.
+
+class OpRegistry {
+ public:
+  void add(const OpDef& def);
+
+  // The newest definition that `opset` includes, or null.
+  const OpDef* find(std::string_view domain, std::string_view name, int opset) const;
+
+  // An OpType for new nodes. Its `def` is null if the operator is unknown.
+  std::shared_ptr<const OpType> type(std::string_view domain, std::string_view name, int opset) const;
+
+  const std::deque<OpDef>& all() const { return defs_; }
+
+ private:
+  std::deque<OpDef> defs_;
+  std::unordered_multimap<std::string_view, const OpDef*> by_name_;
+};
+
+// The operators that a model may use. Back ends keep their fused operators in registries of their own.
+const OpRegistry& onnx_operators();
+
+}  // namespace tindra

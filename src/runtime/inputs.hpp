@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/model.hpp"
+
+namespace tindra {
+
+// The tensors for `ports`, in their order, with fallbacks for those not given. Throws kInvalidArgument for a name, type
+// or shape that the model does not take.
+std::vector<Tensor> match_inputs(std::span<const GraphPort> ports, const NamedTensors& given);
+
+std::string to_string(const DeclaredType& type);  // "float32 [batch, 3, ?, ?]"
+
+}  // namespace tindra

@@ -1,0 +1,183 @@
+#include "tindra/tensor.hpp"
+
+#include <array>
+#include <cstring>
+#include <mutex>
+
+#include "base/checked.hpp"
+#include "base/memory.hpp"
+#include "tensor/dtype.hpp"
+#include "tensor/shape.hpp"
+
+namespace tindra {
+
+// The elements behind a Tensor, in one of the forms below.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  void* data() const { return data_; }
+  virtual void* aligned_data() { return data_; }
+  virtual bool owns_memory() const { return true; }
+
+ protected:
+  void point_at(const void* data) { data_ = const_cast<void*>(data); }
+
+ private:
+  void* data_ = nullptr;
+};
+
+namespace {
+
+// Large graphs hold tens of thousands of scalars and shapes. These take one allocation each.
+class SmallStorage final : public Storage {
+ public:
+  static constexpr std::size_t kCapacity = 48;
+  SmallStorage() { point_at(bytes_.data()); }
+
+ private:
+  alignas(16) std::array<std::byte, kCapacity> bytes_{};
+};
+
+class BufferStorage final : public Storage {
+ public:
+  explicit BufferStorage(std::size_t size) : buffer_(size) { point_at(buffer_.data()); }
+
+ private:
+  Buffer buffer_;
+};
+
+template <class Object>
+class ObjectStorage final : public Storage {
+ public:
+  explicit ObjectStorage(std::int64_t count) : objects_(static_cast<std::size_t>(count)) { point_at(objects_.data()); }
+
+ private:
+  std::vector<Object> objects_;
+};
+
+class BorrowedStorage : public Storage {
+ public:
+  BorrowedStorage(const void* data, std::shared_ptr<const void> owner) : owner_(std::move(owner)) { point_at(data); }
+  bool owns_memory() const override { return false; }
+
+ private:
+  std::shared_ptr<const void> owner_;
+};
+
+// An ONNX file puts weights at any offset. Most are only ever read as bytes, so the aligned copy waits until needed.
+class MisalignedStorage final : public BorrowedStorage {
+ public:
+  MisalignedStorage(const void* data, std::size_t size, std::shared_ptr<const void> owner)
+      : BorrowedStorage(data, std::move(owner)), size_(size) {}
+
+  void* aligned_data() override {
+    const std::scoped_lock lock(mutex_);
+    if (copy_.data() == nullptr) {
+      copy_ = Buffer(size_);
+      std::memcpy(copy_.data(), data(), size_);
+    }
+    return copy_.data();
+  }
+
+ private:
+  std::size_t size_;
+  std::mutex mutex_;
+  Buffer copy_;
+};
+
+std::size_t checked_byte_size(DType type, const Shape& shape, std::int64_t count) {
+  TINDRA_REQUIRE(size_of(type) != 0, kInvalidArgument, "a tensor needs an element type");
+  TINDRA_REQUIRE(shape.size() <= kMaxRank, kLimitExceeded, "a tensor has rank {}, above the limit of {}", shape.size(),
+                 kMaxRank);
+  return static_cast<std::size_t>(checked_mul(count, static_cast<std::int64_t>(size_of(type))));
+}
+
+}  // namespace
+
+Tensor::Tensor(DType type, Shape shape) : shape_(std::move(shape)), size_(element_count(shape_)), type_(type) {
+  const std::size_t size = checked_byte_size(type, shape_, size_);
+  if (!is_plain(type)) {
+    TINDRA_REQUIRE(size <= physical_memory(), kLimitExceeded, "a {} tensor of shape {} does not fit in memory",
+                   name_of(type), to_string(shape_));
+  }
+  if (type == DType::kString) {
+    storage_ = std::make_shared<ObjectStorage<std::string>>(size_);
+  } else if (is_container(type)) {
+    storage_ = std::make_shared<ObjectStorage<Tensor>>(size_);
+  } else if (size <= SmallStorage::kCapacity) {
+    storage_ = std::make_shared<SmallStorage>();
+  } else {
+    storage_ = std::make_shared<BufferStorage>(size);
+  }
+}
+
+Tensor Tensor::zeros(DType type, Shape shape) {
+  Tensor tensor(type, std::move(shape));
+  if (is_plain(type)) std::memset(tensor.mutable_raw(), 0, tensor.byte_size());
+  return tensor;
+}
+
+Tensor Tensor::borrow(DType type, Shape shape, const void* data, std::shared_ptr<const void> owner) {
+  Tensor tensor;
+  tensor.size_ = element_count(shape);
+  if (tensor.size_ == 0) return {type, std::move(shape)};
+  const std::size_t size = checked_byte_size(type, shape, tensor.size_);
+  TINDRA_REQUIRE(data != nullptr, kInvalidArgument, "a tensor cannot borrow a null pointer");
+  tensor.type_ = type;
+  tensor.shape_ = std::move(shape);
+  if (reinterpret_cast<std::uintptr_t>(data) % std::min(size_of(type), alignof(double)) == 0) {
+    tensor.storage_ = std::make_shared<BorrowedStorage>(data, std::move(owner));
+  } else {
+    tensor.storage_ = std::make_shared<MisalignedStorage>(data, size, std::move(owner));
+  }
+  return tensor;
+}
+
+const void* Tensor::raw() const { return storage_ ? storage_->aligned_data() : nullptr; }
+void* Tensor::mutable_raw() { return storage_ ? storage_->aligned_data() : nullptr; }
+
+std::span<const std::byte> Tensor::bytes() const {
+  return {static_cast<const std::byte*>(storage_ ? storage_->data() : nullptr), byte_size()};
+}
+
+bool Tensor::owns_memory() const { return storage_ && storage_->owns_memory(); }
+
+Tensor Tensor::clone() const {
+  if (!storage_) return {};
+  Tensor copy(type_, shape_);
+  if (type_ == DType::kString) {
+    std::copy_n(data<std::string>(), size_, copy.mutable_data<std::string>());
+  } else if (is_container(type_)) {
+    for (std::int64_t i = 0; i < size_; ++i) copy.mutable_data<Tensor>()[i] = data<Tensor>()[i].clone();
+  } else {
+    std::memcpy(copy.mutable_raw(), storage_->data(), byte_size());
+  }
+  return copy;
+}
+
+Tensor Tensor::reshaped(Shape shape) const {
+  TINDRA_REQUIRE(element_count(shape) == size_, kInvalidArgument, "cannot reshape {} to {}", to_string(shape_),
+                 to_string(shape));
+  Tensor view;
+  view.storage_ = storage_;
+  view.shape_ = std::move(shape);
+  view.size_ = size_;
+  view.type_ = type_;
+  return view;
+}
+
+void Tensor::require_type(DType type) const {
+  TINDRA_REQUIRE(type == type_ || (is_container(type) && is_container(type_)), kInvalidArgument,
+                 "expected a tensor of {}, got {}", name_of(type), name_of(type_));
+}
+
+void Tensor::require_size(std::size_t count) const {
+  TINDRA_REQUIRE(count == static_cast<std::size_t>(size_), kInvalidArgument, "{} values do not fill the shape {}",
+                 count, to_string(shape_));
+}
+
+}  // namespace tindra
