@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tindra/session.hpp"
+
+// What the tools may learn about how a session runs.
+
+namespace tindra {
+
+struct StepReport {
+  std::string kernel;              // "conv 3x3 winograd F(4,3) + relu"
+  std::string operation;           // The operator that it serves, for totals: "Conv".
+  std::string backend;             // "cpu" or "reference".
+  std::vector<std::string> nodes;  // The file's own names of the nodes that it stands for.
+  Shape output_shape;
+  double flops = 0;          // What the kernel really does.
+  double nominal_flops = 0;  // What the operator's definition would do; more than `flops` under Winograd.
+  double bytes = 0;          // Read and written once each, weights included.
+  std::int64_t tasks = 1;    // How many pieces the threads can share.
+  double start_seconds = 0;  // From the start of the run; set by trace_run() only.
+  double seconds = 0;
+};
+
+struct PlanReport {
+  std::vector<StepReport> steps;  // In running order.
+  std::size_t arena_bytes = 0;
+  std::int64_t batch_slice = 0;  // Samples run at once if the batch is sliced, otherwise 0.
+  bool complete = true;          // False if later steps wait on a shape that only a run can give.
+};
+
+// Binds the inputs' shapes without running.
+PlanReport describe_plan(const Session& session, const NamedTensors& inputs);
+
+// Runs once and times every step. A sliced batch lists the steps of every slice.
+PlanReport trace_run(const Session& session, const NamedTensors& inputs);
+
+// The seconds it takes to bind these inputs' shapes as if they were new.
+double time_bind(const Session& session, const NamedTensors& inputs);
+
+// What this machine can do at best, measured now in about a third of a second.
+struct MachineCeilings {
+  std::string instruction_set;  // "AVX-512"
+  double flops_per_second = 0;
+  double memory_bytes_per_second = 0;
+};
+MachineCeilings measure_ceilings(int threads);
+
+int thread_count(const Session& session);
+
+}  // namespace tindra
