@@ -12,6 +12,7 @@ endif()
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Sources.cmake)
 
 # The engine. It needs only Highway, protozero and fmt, and at run time none of them.
@@ -26,6 +27,7 @@ tindra_add_kernels(tindra_core src/kernels)
 add_library(tindra_tools STATIC)
 tindra_add_folders(tindra_tools src/formats/tensor_files src/formats/image src/tools)
 target_link_libraries(tindra_tools PUBLIC tindra_core nlohmann_json::nlohmann_json PRIVATE tindra_codecs tindra_headers)
+tindra_embed(tindra_tools default_upscale_model models/upscale/upscale3x.onnx)
 
 if(TINDRA_BUILD_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)
