@@ -1,0 +1,89 @@
+# Short names for the usual jobs. The build itself is CMake's: see CMakePresets.json.
+
+PYTHON ?= python3
+TINDRA_WORKLOADS ?= $(CURDIR)/build/workloads
+export PYTHON TINDRA_WORKLOADS
+
+# The peers and the hub's client report usage to their makers unless told not to.
+export ORT_DISABLE_TELEMETRY = 1
+export HF_HUB_DISABLE_TELEMETRY = 1
+
+BUILD := build/release
+VENV := build/venv
+FULL_ENV := build/torch-env
+WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
+CPP_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
+
+.PHONY: help setup program configure-all all demo test test-full test-sanitize bench lint format wheel clean
+.PHONY: setup-python setup-lint
+.NOTPARALLEL:
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+setup: ## Install the system packages that the build needs and that are missing
+	@scripts/setup.sh build
+
+setup-python:
+	@scripts/setup.sh python
+
+setup-lint:
+	@scripts/setup.sh lint
+
+$(VENV)/%.installed: requirements/%.txt requirements/test.txt | setup-python
+	@scripts/python_env.sh $(VENV) $<
+	@touch $@
+
+$(FULL_ENV)/full.installed: requirements/full.txt requirements/test.txt | setup-python
+	@scripts/python_env.sh $(FULL_ENV) $<
+	@touch $@
+
+program: setup ## Build only build/release/tindra
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target tindra
+
+configure-all: setup $(VENV)/test.installed
+	cmake --preset release --log-level=WARNING -DTINDRA_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
+
+all: configure-all ## Build the program, the Python module and the C++ tests
+	cmake --build --preset release
+
+demo: program ## Shrink a photo, enlarge it again, and score the result against bicubic
+	@mkdir -p build/demo
+	$(BUILD)/tindra upscale examples/astronaut.png --score --compare -o build/demo/astronaut.png
+
+test: all ## Run the C++ and Python tests
+	ctest --preset release
+	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/python
+
+test-full: test $(FULL_ENV)/full.installed ## Add the slow suites: the workloads, PyTorch and downloaded models
+	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
+
+test-sanitize: setup ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	cmake --preset sanitize --log-level=WARNING -DTINDRA_BUILD_CLI=OFF
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+
+bench: all $(FULL_ENV)/full.installed ## Time the workloads beside onnxruntime and OpenVINO; BENCH="--eager mnist" passes flags
+	$(FULL_ENV)/bin/python bench/make.py --missing "$(TINDRA_WORKLOADS)"
+	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --json build/bench/results.json --svg build/bench/speed.svg $(BENCH)
+
+lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formatting, types and clang-tidy's findings
+	$(VENV)/bin/python scripts/check_layers.py
+	@echo clang-format-19 --dry-run && clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@# A folder's unity file stands for its sources, which .clang-tidy's header filter takes in. Kernels compile alone.
+	run-clang-tidy-19 -quiet -p $(BUILD) '(?<!/tests/cpp)/CMakeFiles/[^/]+/Unity/' '/src/kernels/'
+
+format: setup-lint $(VENV)/lint.installed ## Format the C++ and Python sources
+	@echo clang-format-19 -i && clang-format-19 -i $(CPP_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+wheel: setup $(VENV)/test.installed ## Build a wheel in dist/
+	$(VENV)/bin/python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist .
+
+clean: ## Remove what was built, keeping the Python environments and the workloads
+	rm -rf dist $(filter-out $(VENV) $(FULL_ENV) build/workloads,$(wildcard build/*))

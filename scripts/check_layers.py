@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Check that each folder of C++ includes only itself and the folders listed before it in LAYERS."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = (
+    "include/tindra",
+    "src/base",
+    "src/tensor",
+    "src/kernels",
+    "src/graph",
+    "src/ops",
+    "src/formats",
+    "src/passes",
+    "src/backends",
+    "src/runtime",
+    "src/tools",
+)
+# These may include every layer, but not one another.
+FRONT_ENDS = ("cli", "python", "web")
+
+SUFFIXES = {".h", ".hpp", ".c", ".cpp", ".cu", ".inc"}
+# Highway includes a kernel's file again for each instruction set, through a macro.
+INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
+
+
+def layer_of(path: Path, root: Path) -> str | None:
+    return next((layer for layer in LAYERS + FRONT_ENDS if path.is_relative_to(root / layer)), None)
+
+
+def may_include(layer: str, other: str) -> bool:
+    order = LAYERS + FRONT_ENDS
+    return other == layer or (other in LAYERS and order.index(other) < order.index(layer))
+
+
+def included_layer(name: str, source: Path, root: Path) -> str | None:
+    """None for a system header."""
+    for base in (source.parent, root / "src", root / "include", root):
+        if (base / name).is_file():
+            return layer_of(Path(os.path.normpath(base / name)), root)
+    return None
+
+
+def violations(root: Path) -> Iterator[str]:
+    sources = [
+        path
+        for folder in ("include", "src", *FRONT_ENDS)
+        for path in sorted((root / folder).rglob("*"))
+        if path.suffix in SUFFIXES and "node_modules" not in path.parts
+    ]
+    if not sources:
+        yield f"{root}: no C++ sources here"
+    for source in sources:
+        where, layer = source.relative_to(root), layer_of(source, root)
+        if layer is None:
+            yield f"{where}: belongs to no layer; move it, or add its folder to LAYERS"
+            continue
+        for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
+            match = INCLUDE.match(line)
+            if match and (other := included_layer(match[1], source, root)) and not may_include(layer, other):
+                yield f"{where}:{number}: {layer} may not include {match[1]}, which is in {other}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", type=Path, nargs="?", default=Path(__file__).parents[1])
+    found = list(violations(parser.parse_args().root.resolve()))
+    for violation in found:
+        print(violation, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
