@@ -1,25 +1,29 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "base/thread_pool.hpp"
 #include "graph/model.hpp"
+#include "passes/rewriter.hpp"
 
 namespace tindra {
 
-// How often each rule fired, by name.
-using RuleCounts = std::map<std::string, std::int64_t, std::less<>>;
-
 struct SimplifyOptions {
-  std::vector<std::string> disabled_rules;
+  std::vector<std::string> disabled_rules;  // Names that are not simplify()'s own are ignored.
   Threads threads;
+
+  // Under kRuntime, rules may add operators of a newer opset, folding may grow constants, small integer tensors that
+  // depend only on the inputs' shapes come from ShapeExpression nodes (shape_expression.hpp), and the Transpose of a
+  // large weight is left for the MatMul that reads it.
+  Target target = Target::kPortable;
 };
 
-// Infers shapes and applies the portable rules, to subgraphs too. The result is standard ONNX in the model's own opset,
-// with every value's info set and no dead code. Inputs with a fallback stay inputs.
+// Declares the inputs, infers shapes and applies the portable rules, to subgraphs too. Afterwards every value's info is
+// set, and there is no dead code and no Constant node. Inputs with a fallback stay inputs.
 RuleCounts simplify(Model& model, const SimplifyOptions& options = {});
+
+// Every name that disabled_rules can hold for that target.
+std::vector<std::string> simplify_rule_names(Target target);
 
 }  // namespace tindra
