@@ -4,22 +4,40 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "graph/model.hpp"
 #include "ops/registry.hpp"
 
 namespace tindra {
 
+// A rule of ONNX that a model breaks.
+struct Problem {
+  std::string node;  // Its name or first output, as the file has it. Empty if the problem is not one node's.
+  std::string op;
+  std::string message;
+  bool tolerated = false;  // The model can still mean only one thing, so it loads.
+};
+
+inline constexpr std::size_t kMaxProblems = 100'000;
+
 struct ReadOptions {
   // Looked in before ONNX's own operators. A compiled file's prepared graph holds a back end's fused ones.
   std::vector<const OpRegistry*> extra_operators;
+
+  // If set, every broken rule is listed here and reading goes on; only a damaged file or a limit still throws. The
+  // graph may then have values that nothing makes, and a node that could not be read in full has no definition.
+  std::vector<Problem>* problems = nullptr;
 };
 
 // The graph as the file has it: Constant nodes are nodes, and an unknown operator is a node without a definition.
+// Calls of the model's own functions are inlined.
 // Large weights borrow the mapped file. Nothing is inferred yet.
 Model read_onnx(const std::filesystem::path& path, const ReadOptions& options = {});
 
-// Large weights borrow `bytes` and hold on to `owner`. External data is refused, as there is no folder to look in.
+// Large weights borrow `bytes` and hold on to `owner`; without an owner they are copied. External data is refused, as
+// there is no folder to look in.
 Model read_onnx(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const ReadOptions& options = {});
 
 }  // namespace tindra

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/onnx/reader.hpp"
+
+namespace tindra {
+
+// The graph in a model file of any format that Tindra opens. The tools read models through this alone.
+Model read_model(const std::filesystem::path& path, const ReadOptions& options = {});
+
+}  // namespace tindra
