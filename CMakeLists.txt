@@ -22,6 +22,8 @@ target_include_directories(tindra_core PUBLIC include src)
 target_link_libraries(tindra_core PUBLIC tindra_fmt Threads::Threads PRIVATE tindra_headers)
 target_compile_definitions(tindra_core PRIVATE TINDRA_VERSION="${PROJECT_VERSION}")
 tindra_add_kernels(tindra_core src/kernels)
+# The reference operators judge whole networks, so their one hot loop is vectorised in every build.
+set_source_files_properties(src/ops/nn/matrix_product.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)
 
 # What the front ends share beyond the engine.
 add_library(tindra_tools STATIC)

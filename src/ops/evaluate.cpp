@@ -117,8 +117,11 @@ std::vector<Tensor> evaluate_node(const Node& node, std::span<const Tensor> inpu
       TINDRA_REQUIRE(def->has(kShapeFromData), kRunFailed, "output {} has no valid shape", i);
     }
   }
+  // An empty tensor may have other axes of any size, over which no operator should have to loop.
+  const bool all_empty = !def->has(kShapeFromData) &&
+                         std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; });
   ComputeContext context(node, inputs, outputs, resources);
-  if (def->compute != nullptr) def->compute(context);
+  if (def->compute != nullptr && !all_empty) def->compute(context);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     TINDRA_REQUIRE(node.outputs[i] == ValueId::kNone || outputs[i], kInvalidModel, "the operator has no output {}", i);
   }

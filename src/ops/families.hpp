@@ -7,6 +7,12 @@
   X(constant)                 \
   /* math/ */                 \
   /* nn/ */                   \
+  X(conv)                     \
+  X(matmul)                   \
+  X(normalization)            \
+  X(pool)                     \
+  X(resize)                   \
+  X(softmax)                  \
   /* control/ */              \
   /* special/ */
 // clang-format on

@@ -73,7 +73,8 @@ struct ComputeResources {
   const SubgraphRunner* subgraphs = nullptr;
 };
 
-// What a reference implementation sees of one node. The shape rule has passed on these very inputs.
+// What a reference implementation sees of one node. The shape rule has passed on these very inputs and, unless the
+// operator has kShapeFromData, some output has elements.
 class ComputeContext {
  public:
   // An omitted input is an empty Tensor. Outputs whose shape the rule gave are allocated and uninitialised.

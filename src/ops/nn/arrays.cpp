@@ -1,0 +1,86 @@
+#include "ops/nn/arrays.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/memory.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+#include "tensor/shape.hpp"
+
+namespace tindra {
+
+Doubles scratch_doubles(const Shape& shape) {
+  static const std::size_t limit = physical_memory() / sizeof(double);
+  const auto count = static_cast<std::uint64_t>(element_count(shape));
+  TINDRA_REQUIRE(count <= limit, kLimitExceeded, "a working array of shape {} does not fit in memory",
+                 to_string(shape));
+  return Doubles(count);
+}
+
+Doubles doubles_or(const ComputeContext& context, int input, std::int64_t count, double fallback) {
+  return context.has_input(input) ? to_doubles(context.input(input)) : Doubles(count, fallback);
+}
+
+Ints broadcast_sources(const Shape& shape, const Shape& target) {
+  const Strides strides = broadcast_strides(shape, target);
+  Ints sources(element_count(target));
+  if (sources.empty()) return sources;
+  std::int64_t filled = 1;
+  for (std::size_t axis = target.size(); axis-- > 0;) {
+    for (std::int64_t i = filled; i < filled * target[axis]; ++i) sources[i] = sources[i - filled] + strides[axis];
+    filled *= target[axis];
+  }
+  return sources;
+}
+
+Doubles broadcast_doubles(const Tensor& tensor, const Shape& target) {
+  const Doubles values = to_doubles(tensor);
+  Doubles result = scratch_doubles(target);
+  std::ranges::transform(broadcast_sources(tensor.shape(), target), result.begin(),
+                         [&](std::int64_t source) { return values[source]; });
+  return result;
+}
+
+std::int64_t size_of_axes(const Shape& shape, int first, int last) {
+  return element_count(std::span(shape).subspan(first, last - first));
+}
+
+void edit_lines(Doubles& values, const Shape& shape, int first, int last, FunctionRef<void(std::span<double>)> edit) {
+  if (values.empty()) return;
+  const std::int64_t length = size_of_axes(shape, first, last);
+  const std::int64_t inner = size_from_axis(shape, last);
+  Doubles line(length);
+  for (std::int64_t index = 0; index < std::ssize(values) / length; ++index) {
+    double* start = values.data() + index / inner * length * inner + index % inner;
+    for (std::int64_t i = 0; i < length; ++i) line[i] = start[i * inner];
+    edit(line);
+    for (std::int64_t i = 0; i < length; ++i) start[i * inner] = line[i];
+  }
+}
+
+void copy_run(const Tensor& source, std::int64_t from, Tensor& target, std::int64_t to, std::int64_t count) {
+  TINDRA_ASSERT(source.type() == target.type() && from + count <= source.size() && to + count <= target.size());
+  if (count == 0) return;
+  if (source.type() == DType::kString) {
+    std::copy_n(source.data<std::string>() + from, count, target.mutable_data<std::string>() + to);
+    return;
+  }
+  TINDRA_REQUIRE(is_plain(source.type()), kInvalidModel, "expected a tensor, not a {}", name_of(source.type()));
+  const std::size_t width = size_of(source.type());
+  std::memcpy(static_cast<std::byte*>(target.mutable_raw()) + to * width, source.bytes().data() + from * width,
+              count * width);
+}
+
+void store(Tensor& target, const Tensor& values) {
+  copy_run(convert(values, target.type()), 0, target, 0, target.size());
+}
+
+double round_to_integer_type(double value, DType type) {
+  if (std::isnan(value)) return 0;
+  const bool is_signed = kind_of(type) == TypeKind::kSigned;
+  const double limit = std::ldexp(1.0, bits_of(type) - (is_signed ? 1 : 0));
+  return std::clamp(std::nearbyint(value), is_signed ? -limit : 0, limit - 1);
+}
+
+}  // namespace tindra

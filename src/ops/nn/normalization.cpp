@@ -1,0 +1,266 @@
+#include <algorithm>
+
+#include "ops/families.hpp"
+#include "ops/nn/arrays.hpp"
+#include "ops/nn/expect.hpp"
+#include "ops/registry.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+#include "tensor/shape.hpp"
+
+namespace tindra {
+namespace {
+
+// Statistics over the axes along which `shape` broadcasts to the data.
+struct Moments {
+  Doubles mean;
+  Doubles variance;
+  Ints owners;  // For each element of the data, which of the statistics it belongs to.
+};
+
+// Without `centred` the mean is taken to be 0.
+Moments moments_of(const Doubles& x, const Shape& data, const Shape& shape, bool centred = true) {
+  Moments moments{scratch_doubles(shape), scratch_doubles(shape), broadcast_sources(shape, data)};
+  const double count = static_cast<double>(x.size()) / static_cast<double>(moments.mean.size());
+  for (std::size_t i = 0; centred && i < x.size(); ++i) moments.mean[moments.owners[i]] += x[i];
+  for (double& sum : moments.mean) sum /= count;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double deviation = x[i] - moments.mean[moments.owners[i]];
+    moments.variance[moments.owners[i]] += deviation * deviation;
+  }
+  for (double& sum : moments.variance) sum /= count;
+  return moments;
+}
+
+double epsilon_of(const ComputeContext& context) { return context.attributes().get_float("epsilon", 1e-5F); }
+
+// Writes (x - mean) / sqrt(variance + epsilon) * scale + bias, where scale and bias are inputs 1 and 2, if present,
+// and broadcast to `data` from the shape `parameters` or, if that is null, from their own.
+void normalize_and_scale(ComputeContext& context, Doubles x, const Shape& data, const Moments& moments,
+                         const Shape* parameters) {
+  const double epsilon = epsilon_of(context);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    x[i] = (x[i] - moments.mean[moments.owners[i]]) / std::sqrt(moments.variance[moments.owners[i]] + epsilon);
+  }
+  for (const int input : {1, 2}) {
+    if (!context.has_input(input)) continue;
+    const Tensor& tensor = context.input(input);
+    const Doubles values = broadcast_doubles(parameters != nullptr ? tensor.reshaped(*parameters) : tensor, data);
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = input == 1 ? x[i] * values[i] : x[i] + values[i];
+  }
+  assign(context.output(), x);
+}
+
+bool batch_norm_trains(const Node& node) {
+  if (node.op->opset >= 14) return node.attributes.get_flag("training_mode");
+  return node.output(1) != ValueId::kNone || node.output(2) != ValueId::kNone;
+}
+
+void infer_batch_norm(InferContext& context) {
+  expect_rank_at_least(context, 0, 1);
+  expect_float(context, {0, 1, 2, 3, 4});
+  expect_same_type(context, {context.opset() < 15 ? 0 : 1, 1, 2});
+  expect_same_type(context, {context.opset() < 14 ? 0 : 3, 3, 4});
+  const SymShape& shape = context.shape(0);
+  SymShape parameters{shape.size() > 1 ? shape[1] : 1};
+  if (!context.attributes().get_flag("spatial", true)) parameters.assign(shape.begin() + 1, shape.end());
+  for (int input = 1; input <= 4; ++input) expect_shape(context, input, parameters);
+  TINDRA_REQUIRE(!context.has_output(3) && !context.has_output(4), kUnsupported,
+                 "the outputs saved_mean and saved_var, which ONNX never defined, are not supported");
+  TINDRA_REQUIRE(batch_norm_trains(context.node()) || (!context.has_output(1) && !context.has_output(2)), kInvalidModel,
+                 "the running statistics are outputs only with training_mode=1");
+  context.set_output(0, context.type(0), shape);
+  context.set_output(1, context.type(3), parameters);
+  context.set_output(2, context.type(4), parameters);
+}
+
+void compute_batch_norm(ComputeContext& context) {
+  const Tensor& input = context.input(0);
+  const std::int64_t channels = context.input(1).size();
+  const bool per_channel = context.attributes().get_flag("spatial", true) && input.rank() > 1;
+  const Shape data{input.shape()[0], channels, per_channel ? size_from_axis(input.shape(), 2) : 1};
+  const Shape parameters{channels, 1};
+  Doubles x = to_doubles(input);
+  if (!batch_norm_trains(context.node())) {
+    const Moments given{to_doubles(context.input(3)), to_doubles(context.input(4)),
+                        broadcast_sources(parameters, data)};
+    normalize_and_scale(context, std::move(x), data, given, &parameters);
+    return;
+  }
+  const Moments moments = moments_of(x, data, parameters);
+  normalize_and_scale(context, std::move(x), data, moments, &parameters);
+  const double momentum = context.attributes().get_float("momentum", 0.9F);
+  for (const int output : {1, 2}) {
+    if (!context.has_output(output)) continue;
+    const Doubles& current = output == 1 ? moments.mean : moments.variance;
+    Doubles running = to_doubles(context.input(output + 2));
+    for (std::int64_t c = 0; c < channels; ++c) running[c] = running[c] * momentum + current[c] * (1 - momentum);
+    assign(context.output(output), running);
+  }
+}
+
+// InstanceNormalization is GroupNormalization with a group for each channel.
+void infer_group_norm(InferContext& context) {
+  expect_rank_at_least(context, 0, 2);
+  Sym parameters = context.shape(0)[1];
+  if (context.node().is("GroupNormalization")) {
+    const std::int64_t groups = positive_int(context.attributes(), "num_groups");
+    expect_divisible(parameters, groups, "channels");
+    if (context.opset() < 21) parameters = groups;
+  }
+  for (const int input : {1, 2}) expect_shape(context, input, {parameters});
+  context.set_output(0, expect_same_float(context, {0, 1, 2}), context.shape(0));
+}
+
+void compute_group_norm(ComputeContext& context) {
+  const Shape& shape = context.input(0).shape();
+  const std::int64_t groups = context.attributes().get_int("num_groups", shape[1]);
+  const Shape data{shape[0], groups, shape[1] / groups, size_from_axis(shape, 2)};
+  const Shape parameters{groups, context.input(1).size() / groups, 1};
+  Doubles x = to_doubles(context.input(0));
+  const Moments moments = moments_of(x, data, {shape[0], groups, 1, 1});
+  normalize_and_scale(context, std::move(x), data, moments, &parameters);
+}
+
+template <class Size>
+std::vector<Size> layer_statistics_shape(const Attributes& attributes, std::vector<Size> shape) {
+  const int axis = normalize_axis(attributes.get_int("axis", -1), static_cast<int>(shape.size()));
+  std::fill(shape.begin() + axis, shape.end(), 1);
+  return shape;
+}
+
+void infer_layer_norm(InferContext& context) {
+  expect_float(context, {0, 1});
+  for (const int input : {1, 2}) expect_broadcasts_to(context, input, context.shape(0));
+  const SymShape statistics = layer_statistics_shape(context.attributes(), context.shape(0));
+  const DType stash = dtype_from_onnx(context.attributes().get_int("stash_type", 1));
+  TINDRA_REQUIRE(is_float(stash), kInvalidModel, "'stash_type' must be a float type, not {}", name_of(stash));
+  const DType type = context.node().is("RMSNormalization") ? context.type(1) : expect_same_type(context, {0, 1, 2});
+  context.set_output(0, type, context.shape(0));
+  context.set_output(1, stash, statistics);
+  context.set_output(2, stash, statistics);
+}
+
+void compute_layer_norm(ComputeContext& context) {
+  const Shape& shape = context.input(0).shape();
+  Doubles x = to_doubles(context.input(0));
+  Moments moments =
+      moments_of(x, shape, layer_statistics_shape(context.attributes(), shape), !context.node().is("RMSNormalization"));
+  normalize_and_scale(context, std::move(x), shape, moments, nullptr);
+  if (context.has_output(1)) assign(context.output(1), moments.mean);
+  if (!context.has_output(2)) return;
+  for (double& value : moments.variance) value = 1 / std::sqrt(value + epsilon_of(context));
+  assign(context.output(2), moments.variance);
+}
+
+Ints mean_variance_axes(const Attributes& attributes, int rank) {
+  Ints axes = attributes.get_ints("axes", {0, 2, 3});
+  for (std::int64_t& axis : axes) axis = normalize_axis(axis, rank);
+  return axes;
+}
+
+void infer_mean_variance_norm(InferContext& context) {
+  mean_variance_axes(context.attributes(), context.rank(0));
+  infer_like_float_input(context);
+}
+
+void compute_mean_variance_norm(ComputeContext& context) {
+  constexpr double kEpsilon = 1e-9;  // As in the function that defines the operator.
+  const Tensor& input = context.input(0);
+  const Ints axes = mean_variance_axes(context.attributes(), input.rank());
+  Shape statistics = axes.empty() ? Shape() : input.shape();
+  for (const std::int64_t axis : axes) statistics[axis] = 1;
+  Doubles x = to_doubles(input);
+  const Moments moments = moments_of(x, input.shape(), statistics);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    x[i] = (x[i] - moments.mean[moments.owners[i]]) / (std::sqrt(moments.variance[moments.owners[i]]) + kEpsilon);
+  }
+  assign(context.output(), x);
+}
+
+void infer_lp_norm(InferContext& context) {
+  const std::int64_t p = context.attributes().get_int("p", 2);
+  TINDRA_REQUIRE(p == 1 || p == 2, kInvalidModel, "'p' must be 1 or 2, not {}", p);
+  normalize_axis(context.attributes().get_int("axis", -1), context.rank(0));
+  infer_like_float_input(context);
+}
+
+void compute_lp_norm(ComputeContext& context) {
+  const Tensor& input = context.input(0);
+  const int axis = normalize_axis(context.attributes().get_int("axis", -1), input.rank());
+  const bool euclidean = context.attributes().get_int("p", 2) == 2;
+  Doubles x = to_doubles(input);
+  edit_lines(x, input.shape(), axis, axis + 1, [&](std::span<double> line) {
+    double sum = 0;
+    for (const double value : line) sum += euclidean ? value * value : std::abs(value);
+    const double norm = euclidean ? std::sqrt(sum) : sum;
+    for (double& value : line) value = norm == 0 ? 0 : value / norm;
+  });
+  assign(context.output(), x);
+}
+
+void infer_lrn(InferContext& context) {
+  positive_int(context.attributes(), "size");
+  expect_rank_at_least(context, 0, 2);
+  infer_like_float_input(context);
+}
+
+void compute_lrn(ComputeContext& context) {
+  const Attributes& attributes = context.attributes();
+  const std::int64_t size = attributes.get_int("size");
+  const double alpha = attributes.get_float("alpha", 1e-4F) / static_cast<double>(size);
+  const double beta = attributes.get_float("beta", 0.75F);
+  const double bias = attributes.get_float("bias", 1);
+  Doubles x = to_doubles(context.input(0));
+  edit_lines(x, context.input(0).shape(), 1, 2, [&](std::span<double> line) {
+    const Doubles original(line.begin(), line.end());
+    for (std::int64_t c = 0; c < std::ssize(line); ++c) {
+      const std::int64_t last = std::min<std::int64_t>(c + size / 2, std::ssize(line) - 1);
+      double sum = 0;
+      for (std::int64_t i = std::max<std::int64_t>(c - (size - 1) / 2, 0); i <= last; ++i) {
+        sum += original[i] * original[i];
+      }
+      line[c] /= std::pow(bias + alpha * sum, beta);
+    }
+  });
+  assign(context.output(), x);
+}
+
+template <int kPerElement>
+Sym norm_flops(const Node&, std::span<const TensorInfo* const>, std::span<const TensorInfo> outputs) {
+  return kPerElement * product(outputs[0].shape.value_or(SymShape()));
+}
+
+Sym lrn_flops(const Node& node, std::span<const TensorInfo* const> inputs, std::span<const TensorInfo> outputs) {
+  return norm_flops<1>(node, inputs, outputs) * (Sym(node.attributes.get_int("size")) + 5);
+}
+
+}  // namespace
+
+void register_normalization(OpRegistry& registry) {
+  registry.add({"BatchNormalization", 1,
+                "X, scale, B, mean, var -> Y, mean?, var?, saved_mean?, saved_var? | consumed_inputs:ints!@-5, "
+                "epsilon:float, is_test:int@-6, momentum:float, spatial:int@-8",
+                infer_batch_norm, compute_batch_norm, 0, norm_flops<2>});
+  registry.add({"BatchNormalization", 14,
+                "X, scale, B, input_mean, input_var -> Y, running_mean?, running_var? | epsilon:float, momentum:float, "
+                "training_mode:int",
+                infer_batch_norm, compute_batch_norm, 0, norm_flops<2>});
+  registry.add({"InstanceNormalization", 1, "input, scale, B -> output | consumed_inputs:ints@-5, epsilon:float",
+                infer_group_norm, compute_group_norm, 0, norm_flops<7>});
+  registry.add({"GroupNormalization", 18, "X, scale, bias -> Y | epsilon:float, num_groups:int!, stash_type:int@21-",
+                infer_group_norm, compute_group_norm, 0, norm_flops<7>});
+  registry.add({"LayerNormalization", 17,
+                "X, Scale, B? -> Y, Mean?, InvStdDev? | axis:int, epsilon:float, stash_type:int", infer_layer_norm,
+                compute_layer_norm, 0, norm_flops<7>});
+  registry.add({"RMSNormalization", 23, "X, scale -> Y | axis:int, epsilon:float, stash_type:int", infer_layer_norm,
+                compute_layer_norm, 0, norm_flops<4>});
+  registry.add({"MeanVarianceNormalization", 9, "X -> Y | axes:ints", infer_mean_variance_norm,
+                compute_mean_variance_norm, 0, norm_flops<5>});
+  registry.add(
+      {"LpNormalization", 1, "input -> output | axis:int, p:int", infer_lp_norm, compute_lp_norm, 0, norm_flops<3>});
+  registry.add(
+      {"LRN", 1, "X -> Y | alpha:float, beta:float, bias:float, size:int!", infer_lrn, compute_lrn, 0, lrn_flops});
+}
+
+}  // namespace tindra

@@ -1,0 +1,104 @@
+#include "ops/nn/resize.hpp"
+
+#include <algorithm>
+
+#include "ops/families.hpp"
+#include "ops/nn/arrays.hpp"
+#include "ops/registry.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+
+namespace tindra {
+namespace {
+
+std::vector<const TensorInfo*> resize_inputs(const InferContext& context) {
+  std::vector<const TensorInfo*> inputs(context.input_count());
+  for (int i = 0; i < context.input_count(); ++i) inputs[i] = context.has_input(i) ? &context.input(i) : nullptr;
+  return inputs;
+}
+
+std::vector<ResizeAxis> tables_for(const ComputeContext& context) {
+  std::vector<TensorInfo> infos(context.input_count());
+  std::vector<const TensorInfo*> inputs(infos.size());
+  for (int i = 0; i < context.input_count(); ++i) {
+    if (context.has_input(i)) inputs[i] = &(infos[i] = TensorInfo::of(context.input(i)));
+  }
+  return resize_tables(context.node(), inputs);
+}
+
+void infer_resize(InferContext& context) {
+  const DType type = context.type(0);
+  context.set_output(0, type, resize_shape(context.node(), resize_inputs(context)));
+}
+
+Tensor resize_along(const Tensor& input, int axis, const ResizeAxis& table, bool copies) {
+  Shape shape = input.shape();
+  shape[axis] = table.output;
+  Tensor output = copies ? Tensor(input.type(), shape) : Tensor::zeros(DType::kFloat64, shape);
+  const std::int64_t inner = size_from_axis(shape, axis + 1);
+  const std::int64_t rows = size_of_axes(shape, 0, axis + 1);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::int64_t first_tap = row % table.output * table.taps;
+    for (std::int64_t tap = first_tap; tap < first_tap + table.taps; ++tap) {
+      const std::int64_t from = (row / table.output * table.input + table.sources[tap]) * inner;
+      if (copies) {
+        copy_run(input, from, output, row * inner, inner);
+      } else if (const double weight = table.weights[tap]; weight != 0) {
+        const double* source = input.data<double>() + from;
+        double* target = output.mutable_data<double>() + row * inner;
+        for (std::int64_t i = 0; i < inner; ++i) target[i] += weight * source[i];
+      }
+    }
+  }
+  return output;
+}
+
+void extrapolate_along(Tensor& output, int axis, const ResizeAxis& table, const Tensor& value) {
+  const std::int64_t inner = size_from_axis(output.shape(), axis + 1);
+  for (const std::int64_t position : table.outside) {
+    for (std::int64_t start = position * inner; start < output.size(); start += table.output * inner) {
+      for (std::int64_t i = 0; i < inner; ++i) copy_run(value, 0, output, start + i, 1);
+    }
+  }
+}
+
+void compute_resize(ComputeContext& context) {
+  const Tensor& input = context.input(0);
+  const std::vector<ResizeAxis> tables = tables_for(context);
+  const bool copies = std::ranges::all_of(tables, [](const ResizeAxis& table) { return table.taps == 1; });
+  Tensor result = copies ? input.clone() : convert(input, DType::kFloat64);
+  // Axes that shrink go first, so that no step is larger than both the input and the output.
+  for (const bool shrinking : {true, false}) {
+    for (int axis = input.rank(); axis-- > 0;) {
+      const ResizeAxis& table = tables[axis];
+      if ((table.output < table.input) != shrinking || table.is_identity()) continue;
+      result = resize_along(result, axis, table, copies);
+    }
+  }
+  const Tensor fill = Tensor::of<float>({}, {context.attributes().get_float("extrapolation_value", 0)});
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!tables[axis].outside.empty()) extrapolate_along(result, axis, tables[axis], convert(fill, result.type()));
+  }
+  if (!copies && is_integer(input.type())) {
+    for (double& value : std::span(result.mutable_data<double>(), result.size())) {
+      value = round_to_integer_type(value, input.type());
+    }
+  }
+  store(context.output(), result);
+}
+
+}  // namespace
+
+void register_resize(OpRegistry& registry) {
+  registry.add({"Resize", 10, "X, scales -> Y | mode:string", infer_resize, compute_resize});
+  registry.add({"Resize", 11,
+                "X, roi@-12, roi?@13-, scales@-12, scales?@13-, sizes? -> Y | antialias:int@18-, axes:ints@18-, "
+                "coordinate_transformation_mode:string, cubic_coeff_a:float, exclude_outside:int, "
+                "extrapolation_value:float, keep_aspect_ratio_policy:string@18-, mode:string, nearest_mode:string",
+                infer_resize, compute_resize});
+  registry.add({"Upsample", 1,
+                "X, scales@9- -> Y | height_scale:float!@-6, width_scale:float!@-6, mode:string, scales:floats!@7-8",
+                infer_resize, compute_resize});
+}
+
+}  // namespace tindra
