@@ -148,6 +148,7 @@ class Graph {
   // In a subgraph: the values that stand for those of enclosing graphs.
   const std::vector<ValueId>& captures() const { return captures_; }
   ValueId add_capture(std::string_view name) { return captures_.emplace_back(add_value(name)); }
+  void set_captures(std::vector<ValueId> values) { captures_ = std::move(values); }
 
   // A copy of `text` that lives as long as the graph and its clones.
   std::string_view intern(std::string_view text);

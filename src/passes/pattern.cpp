@@ -193,7 +193,10 @@ std::optional<double> scalar_of(const Graph& graph, ValueId value) {
 
 bool is_inferred(const Graph& graph, const Node& node) {
   const auto has_rank = [&](ValueId id) { return id == ValueId::kNone || graph.info(id).shape.has_value(); };
-  return node.op->def != nullptr && graph.info(node.output()).shape && std::ranges::all_of(node.inputs, has_rank);
+  if (node.op->def == nullptr || !graph.info(node.output()).shape) return false;
+  // Before opset 7 an attribute could align the operands otherwise than every rule assumes.
+  if (node.op->def->has(kElementwise) && node.inputs.size() == 2 && node.attributes.has("axis")) return false;
+  return std::ranges::all_of(node.inputs, has_rank);
 }
 
 }  // namespace tindra

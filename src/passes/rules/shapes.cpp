@@ -1,0 +1,47 @@
+// Shape arithmetic reads the graph's inputs where it can, so that it holds on to no intermediate value.
+
+#include <algorithm>
+
+#include "passes/rules/rules.hpp"
+
+namespace tindra {
+namespace {
+
+// The input that has `size` as one of its dynamic axes.
+ValueId input_with_size(const Graph& graph, Sym size) {
+  if (size.is_constant() || !depends_only_on_inputs(size)) return ValueId::kNone;
+  const SymProgram program = SymProgram::compile({&size, 1});
+  return program.instructions.size() == 1 ? graph.inputs()[program.instructions[0].a].value : ValueId::kNone;
+}
+
+void read_from_input_shape(Rewrite& r) {
+  const std::vector<Sym>& sizes = r.graph().info(r.result()).symbolic;
+  const auto dynamic = std::ranges::find_if_not(sizes, &Sym::is_constant);
+  const ValueId input = dynamic != sizes.end() ? input_with_size(r.graph(), *dynamic) : ValueId::kNone;
+  const std::optional<Shape> layout = r.graph().info(r.result()).fixed_shape();
+  if (input == ValueId::kNone || !layout) return;
+  const SymShape& shape = r.shape(input);
+  Ints axes;
+  for (const Sym size : sizes) {
+    axes.push_back(std::ranges::find(shape, size) - shape.begin());
+    if (axes.back() == std::ssize(shape)) return;
+  }
+  const ValueId whole = r.add("Shape", {input});
+  const bool is_whole = layout->size() == 1 && sizes == shape;
+  r.replace_root(is_whole ? whole : r.add("Gather", {whole, r.add_constant(Tensor::of(*layout, axes))}));
+}
+
+}  // namespace
+
+std::vector<Rule> shape_rules() {
+  using namespace pattern;
+  const Pattern intermediate =
+      any().where([](const Graph& graph, ValueId id) { return graph.producer(id) != nullptr; });
+  const Pattern shape = op("Shape", {intermediate}).shared();
+  const Pattern bound = optional(constant());
+  return {{"read-input-shapes",
+           either({shape, op("Gather", {shape, constant()}), op("Slice", {shape, bound, bound, bound, bound})}),
+           nullptr, read_from_input_shape}};
+}
+
+}  // namespace tindra

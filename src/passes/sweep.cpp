@@ -1,0 +1,216 @@
+#include "passes/sweep.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "ops/evaluate.hpp"
+#include "passes/edits.hpp"
+#include "passes/equality.hpp"
+#include "passes/subgraphs.hpp"
+
+namespace tindra {
+namespace {
+
+class Sweep {
+ public:
+  Sweep(Graph& graph, SweepMode mode, const SweepContext& context)
+      : graph_(graph), mode_(mode), context_(context), constants_(graph), nodes_(graph), symbolic_values_(graph) {
+    for (std::size_t i = 0; i < enabled_.size(); ++i) enabled_[i] = context.options.allows(kSweepStepNames[i]);
+  }
+
+  bool run() {
+    merge_initializers(0);
+    schedule(graph_.sorted_nodes());
+    while (!pending_.empty()) {
+      const NodeId id = pending_.back();
+      pending_.pop_back();
+      visit(id);
+    }
+    graph_.remove_dead_code();
+    for (const auto& [id, error] : failures_) {
+      if (graph_.is_live(id)) std::rethrow_exception(error);
+    }
+    for (std::size_t i = 0; i < fired_.size(); ++i) {
+      if (fired_[i] > 0) context_.counts[std::string(kSweepStepNames[i])] += fired_[i];
+    }
+    return std::ranges::any_of(fired_, [](std::int64_t count) { return count > 0; });
+  }
+
+ private:
+  // A folded node stays until the sweep ends, so that its duplicates need not be computed. That holds on to its
+  // constants, so beyond this many bytes it goes at once.
+  static constexpr std::size_t kMostRetainedBytes = std::size_t{16} << 20U;
+
+  void schedule(const std::vector<NodeId>& order) { pending_.insert(pending_.end(), order.rbegin(), order.rend()); }
+
+  void visit(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (node.op->def == nullptr) return;
+    if (node.inputs.empty() && node.is("Constant")) return take_constant(id);
+    if (has_subgraphs(node)) return visit_control_flow(id);
+    if (enabled_[kRemoveIdentity] && node.is("Identity") && node.input(0) != ValueId::kNone) return bypass(id);
+
+    const bool is_pure = !node.op->def->has(kRandom);
+    if (is_pure && enabled_[kMergeNodes] && merge_node(id)) return;
+    if (mode_ != SweepMode::kTidy && !infer(id)) return;
+    if (is_pure && enabled_[kFoldConstants] && fold(id)) return;
+    for (const ValueId output : node.outputs) {
+      if (output != ValueId::kNone) settle(output);
+    }
+  }
+
+  void visit_control_flow(NodeId id) {
+    if (mode_ == SweepMode::kTidy) return;
+    const std::size_t first_new_value = graph_.value_id_limit();
+    if (const auto branch = enabled_[kInlineIf] ? inline_taken_branch(graph_, id) : std::nullopt) {
+      ++fired_[kInlineIf];
+      merge_initializers(first_new_value);
+      return schedule(*branch);
+    }
+    const bool shares_tensors = context_.options.target == Target::kRuntime;
+    infer(edit_subgraphs(graph_, id, shares_tensors ? SIZE_MAX : kSmallConstantBytes, context_.simplify_subgraph));
+  }
+
+  bool infer(NodeId id) {
+    try {
+      infer_in_graph(graph_, id);
+      return true;
+    } catch (const Error& error) {
+      // What Tindra alone cannot run is still fit to be written for another runtime.
+      const bool passes_through =
+          error.code() == ErrorCode::kUnsupported && context_.options.target == Target::kPortable;
+      if (mode_ == SweepMode::kInfer && !passes_through) failures_.emplace_back(id, std::current_exception());
+      return false;
+    }
+  }
+
+  void bypass(NodeId id) {
+    Node& node = graph_.node(id);
+    const NodeId source = graph_.value(node.input(0)).producer;
+    if (source != NodeId::kNone) absorb(graph_, graph_.node(source), node);
+    if (node.output() != ValueId::kNone) graph_.replace_uses(node.output(), node.input(0));
+    graph_.remove_node(id);
+    ++fired_[kRemoveIdentity];
+  }
+
+  void merge_initializers(std::size_t first) {
+    for (std::size_t i = first; i < graph_.value_id_limit(); ++i) {
+      const auto id = static_cast<ValueId>(i);
+      if (is_unread(graph_, id) || !graph_.constant(id) || graph_.producer(id) != nullptr) continue;
+      if (merge_constant(id, graph_.constant(id)) != id) graph_.set_info(id, {});
+    }
+  }
+
+  // Hands the readers of `id` to an earlier constant that equals `tensor`, if there is one, and returns that.
+  ValueId merge_constant(ValueId id, const Tensor& tensor) {
+    const ValueId earlier = enabled_[kMergeConstants] ? constants_.find_or_add(id, tensor) : id;
+    if (earlier == id) return id;
+    graph_.replace_uses(id, earlier);
+    ++fired_[kMergeConstants];
+    return earlier;
+  }
+
+  ValueId make_constant(ValueId id, const Tensor& tensor) {
+    const ValueId kept = merge_constant(id, tensor);
+    graph_.set_info(id, kept == id ? TensorInfo::of(tensor) : TensorInfo());
+    return kept;
+  }
+
+  void take_constant(NodeId id) {
+    const Node& node = graph_.node(id);
+    if (node.output() != ValueId::kNone) {
+      const auto* tensor = std::get_if<Tensor>(node.attributes.find("value"));
+      if (tensor == nullptr && !infer(id)) return;
+      make_constant(node.output(), tensor != nullptr ? *tensor : graph_.constant(node.output()));
+    }
+    graph_.remove_node(id);
+  }
+
+  bool merge_node(NodeId id) {
+    const NodeId earlier_id = nodes_.find_or_add(id);
+    if (earlier_id == id) return false;
+    Node& node = graph_.node(id);
+    Node& earlier = graph_.node(earlier_id);
+    const auto was_released = [&](ValueId output) {
+      return stand_in_for(output) != output && !graph_.info(stand_in_for(output)).shape;
+    };
+    if (std::ranges::any_of(earlier.outputs, was_released)) return false;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] != ValueId::kNone) graph_.replace_uses(node.outputs[i], stand_in_for(earlier.outputs[i]));
+    }
+    if (stand_in_for(earlier.output()) == earlier.output()) absorb(graph_, earlier, node);
+    graph_.remove_node(id);
+    ++fired_[kMergeNodes];
+    return true;
+  }
+
+  bool fold(NodeId id) {
+    const Node& node = graph_.node(id);
+    const std::vector<Tensor> results = context_.folder.fold(graph_, node);
+    if (results.empty()) return false;
+    std::size_t bytes = 0;
+    for (int slot = 0; slot < std::ssize(results); ++slot) {
+      const ValueId output = node.outputs[slot];
+      if (output == ValueId::kNone) continue;
+      graph_.set_output(id, slot, graph_.add_value());
+      set_stand_in(node.outputs[slot], make_constant(output, results[slot]));
+      bytes += results[slot].byte_size();
+    }
+    ++fired_[kFoldConstants];
+
+    for (const ValueId input : node.inputs) bytes += graph_.constant(input).byte_size();
+    if (retained_bytes_ + bytes <= kMostRetainedBytes) {
+      retained_bytes_ += bytes;
+      return true;
+    }
+    const std::vector<ValueId> inputs = node.inputs;
+    graph_.remove_node(id);
+    for (const ValueId input : inputs) release_if_unread(graph_, input);
+    return true;
+  }
+
+  // For the output of a node that stays.
+  void settle(ValueId output) {
+    const TensorInfo& info = graph_.info(output);
+    if (info.constant.byte_size() > kSmallConstantBytes) {
+      // Known, but not folded: its readers must not fold it after all.
+      graph_.set_info(output, {.type = info.type, .shape = info.shape});
+      return;
+    }
+    const ValueId earlier = enabled_[kMergeShapes] ? symbolic_values_.find_or_add(output) : output;
+    if (earlier == output) return;
+    graph_.replace_uses(output, earlier);
+    set_stand_in(output, earlier);
+    ++fired_[kMergeShapes];
+  }
+
+  ValueId stand_in_for(ValueId id) const {
+    const bool has_one = index_of(id) < stand_ins_.size() && stand_ins_[index_of(id)] != ValueId::kNone;
+    return has_one ? stand_ins_[index_of(id)] : id;
+  }
+
+  void set_stand_in(ValueId id, ValueId stand_in) {
+    if (index_of(id) >= stand_ins_.size()) stand_ins_.resize(graph_.value_id_limit(), ValueId::kNone);
+    stand_ins_[index_of(id)] = stand_in;
+  }
+
+  Graph& graph_;
+  SweepMode mode_;
+  const SweepContext& context_;
+  std::array<bool, kSweepStepNames.size()> enabled_{};
+  std::array<std::int64_t, kSweepStepNames.size()> fired_{};
+
+  std::vector<NodeId> pending_;  // The next one last.
+  EqualConstants constants_;
+  EqualNodes nodes_;
+  EqualSymbolicValues symbolic_values_;
+  std::vector<ValueId> stand_ins_;  // By value: what took over the readers of an output that was folded or merged.
+  std::size_t retained_bytes_ = 0;
+  std::vector<std::pair<NodeId, std::exception_ptr>> failures_;
+};
+
+}  // namespace
+
+bool sweep(Graph& graph, SweepMode mode, const SweepContext& context) { return Sweep(graph, mode, context).run(); }
+
+}  // namespace tindra

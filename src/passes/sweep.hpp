@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "passes/folding.hpp"
+#include "passes/rewriter.hpp"
+
+// One pass over a graph in running order that merges, infers and folds. A node is compared with the earlier ones before
+// anything is inferred, so the duplicates that make up most of a large export cost one hash look-up each.
+
+namespace tindra {
+
+// What a sweep does, each under the name of a rule.
+enum SweepStep : std::uint8_t {
+  kMergeConstants,
+  kMergeNodes,
+  kMergeShapes,
+  kFoldConstants,
+  kRemoveIdentity,
+  kInlineIf,
+};
+inline constexpr std::array<std::string_view, 6> kSweepStepNames = {"merge-equal-constants", "merge-equal-nodes",
+                                                                    "merge-equal-shapes",    "fold-constants",
+                                                                    "remove-identity",       "inline-if"};
+
+enum class SweepMode : std::uint8_t {
+  kInfer,          // Throws if a node that the outputs need fails its shape rule.
+  kInferSubgraph,  // Leaves such a node's outputs unknown, as the subgraph may never run.
+  kTidy,           // For a graph that is inferred already.
+};
+
+struct SweepContext {
+  const RewriteOptions& options;
+  ConstantFolder& folder;
+  RuleCounts& counts;
+  FunctionRef<void(Graph&)> simplify_subgraph;
+};
+
+// Ends by removing dead code. Returns whether any step fired.
+bool sweep(Graph& graph, SweepMode mode, const SweepContext& context);
+
+}  // namespace tindra
