@@ -4,17 +4,9 @@
 #include "formats/onnx/limits.hpp"
 #include "formats/onnx/schema.hpp"
 #include "formats/onnx/type_reader.hpp"
+#include "graph/declared_type.hpp"
 
 namespace tindra {
-namespace {
-
-DeclaredType type_of_tensor(const Tensor& tensor) {
-  DeclaredType type{.element = tensor.type(), .has_shape = true};
-  for (const std::int64_t size : tensor.shape()) type.shape.push_back({size, {}});
-  return type;
-}
-
-}  // namespace
 
 struct GraphReader::GraphFields {
   explicit GraphFields(Message message) {
@@ -137,7 +129,9 @@ void GraphReader::read_inputs(const GraphFields& fields, NameScope& scope) {
       if (ir_version_ < proto::kIrWithInputDefaults || !is_main) continue;
       port.fallback = graph.constant(binding->value);
       graph.set_info(binding->value, {});
-      if (port.type.element == DType::kUnknown && port.fallback) port.type = type_of_tensor(port.fallback);
+      if (port.type.element == DType::kUnknown && port.fallback) {
+        port.type = to_declared_type(TensorInfo::of(port.fallback));
+      }
     } else {
       findings_.reject("the input '{}' is defined twice", printable(port.name));
       continue;

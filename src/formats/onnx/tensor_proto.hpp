@@ -18,7 +18,8 @@ struct NamedTensor {
 };
 
 // The file does not say which of the three messages it holds. `expected` is kSequence, kOptional or any element type;
-// with kUnknown it is taken for a tensor or, failing that, a sequence. The result owns its memory.
+// with kUnknown it is taken for a tensor or, failing that, a sequence that is not empty.
+// The result owns its memory.
 NamedTensor read_tensor_proto(const std::filesystem::path& path, DType expected = DType::kUnknown);
 NamedTensor parse_tensor_proto(std::span<const std::byte> bytes, DType expected = DType::kUnknown);
 

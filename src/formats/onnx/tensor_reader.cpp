@@ -170,9 +170,12 @@ Tensor TensorReader::read(Message message) {
   return copy_from_raw(header.type, std::move(header.shape), gather_as_raw(message, header.type));
 }
 
+bool TensorReader::can_borrow(DType type, std::size_t bytes) const {
+  return bytes >= kSmallestBorrowed && is_stored_as_in_memory(type) && (source_.file || source_.owner);
+}
+
 Tensor TensorReader::from_raw(Header header, std::string_view raw, const MappedFile* file) const {
-  if (raw.size() < kSmallestBorrowed || !is_stored_as_in_memory(header.type) || (file == nullptr && !source_.owner) ||
-      raw.size() != stored_size(header.type, element_count(header.shape))) {
+  if (!can_borrow(header.type, raw.size()) || raw.size() != stored_size(header.type, element_count(header.shape))) {
     return copy_from_raw(header.type, std::move(header.shape), raw);
   }
   return Tensor::borrow(header.type, std::move(header.shape), raw.data(),
@@ -208,7 +211,7 @@ Tensor TensorReader::read_external(Header header, Message message) {
                             printable(location), content.size(), needed, offset),
                 "Download or copy it again");
   }
-  if (needed < kSmallestBorrowed || !is_stored_as_in_memory(header.type)) {
+  if (!can_borrow(header.type, needed)) {
     // Tensors may overlap, and so ask for any number of copies of one file.
     external_bytes_unpacked_ += needed;
     if (external_bytes_unpacked_ > external_.total_bytes()) charge(needed * 4, "tensors that share external data");

@@ -33,6 +33,7 @@ class TensorReader {
   struct Header;
 
   Tensor read_external(Header header, Message message);
+  bool can_borrow(DType type, std::size_t bytes) const;
   Tensor from_raw(Header header, std::string_view raw, const MappedFile* file) const;
 
   TensorSource source_;
