@@ -5,7 +5,21 @@
 #define TINDRA_OP_FAMILIES(X) \
   /* tensor/ */               \
   X(constant)                 \
+  X(cast)                     \
+  X(concat)                   \
+  X(generate)                 \
+  X(indexing)                 \
+  X(pad)                      \
+  X(repeat)                   \
+  X(reshape)                  \
+  X(slice)                    \
+  X(transpose)                \
   /* math/ */                 \
+  X(activation)               \
+  X(binary)                   \
+  X(random)                   \
+  X(reduce)                   \
+  X(unary)                    \
   /* nn/ */                   \
   X(conv)                     \
   X(matmul)                   \

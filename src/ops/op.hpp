@@ -36,6 +36,7 @@ class InferContext {
   DType type(int i) const { return input(i).type; }
   const SymShape& shape(int i) const;  // Throws if the rank is unknown, which only kAcceptsUnknownRank lets through.
   int rank(int i) const { return static_cast<int>(shape(i).size()); }
+  std::span<const TensorInfo* const> inputs() const { return inputs_; }
   std::span<const TensorInfo* const> captures() const { return inputs_.subspan(input_count()); }
 
   // The elements of an integer input, of any size, if all are constant.

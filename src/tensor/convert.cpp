@@ -139,14 +139,19 @@ void assign(Tensor& tensor, std::span<const std::int64_t> values) {
   narrow(values.data(), tensor.size(), tensor.type(), tensor.mutable_raw());
 }
 
+void convert_into(const Tensor& from, Tensor& to, bool saturate) {
+  TINDRA_ASSERT(from.size() == to.size());
+  if (is_float(from.type()) || (from.type() == DType::kUInt64 && is_float(to.type()))) {
+    convert_through<double>(from, to, saturate);
+  } else {
+    convert_through<std::int64_t>(from, to, saturate);
+  }
+}
+
 Tensor convert(const Tensor& tensor, DType type, bool saturate) {
   if (tensor.type() == type) return tensor;
   Tensor converted(type, tensor.shape());
-  if (is_float(tensor.type()) || (tensor.type() == DType::kUInt64 && is_float(type))) {
-    convert_through<double>(tensor, converted, saturate);
-  } else {
-    convert_through<std::int64_t>(tensor, converted, saturate);
-  }
+  convert_into(tensor, converted, saturate);
   return converted;
 }
 

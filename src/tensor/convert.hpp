@@ -29,6 +29,9 @@ std::vector<std::int64_t> to_int64s(const Tensor& tensor);
 void assign(Tensor& tensor, std::span<const double> values);
 void assign(Tensor& tensor, std::span<const std::int64_t> values);
 
+// Fills `to`, whose size must match.
+void convert_into(const Tensor& from, Tensor& to, bool saturate = true);
+
 // The tensor itself if it already has that type.
 Tensor convert(const Tensor& tensor, DType type, bool saturate = true);
 

@@ -1,0 +1,174 @@
+// Activation functions, and Clip. Each lets a NaN through.
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "base/text.hpp"
+#include "ops/families.hpp"
+#include "ops/math/clip.hpp"
+#include "ops/math/elementwise.hpp"
+#include "ops/registry.hpp"
+
+namespace tindra {
+namespace {
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+void compute_relu(ComputeContext& context) {
+  visit_wide(context.input(0).type(),
+             [&]<class Wide>() { map_elements<Wide>(context, [](Wide x) { return scalar::Max{}(x, Wide{0}); }); });
+}
+
+void compute_leaky_relu(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 0.01F);
+  map_elements(context, [=](double x) { return x < 0 ? alpha * x : x; });
+}
+
+void compute_thresholded_relu(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 1);
+  map_elements(context, [=](double x) { return x <= alpha ? 0 : x; });
+}
+
+void compute_elu(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 1);
+  map_elements(context, [=](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
+}
+
+void compute_selu(ComputeContext& context) {
+  const bool rounded = context.opset() < 6;
+  const double alpha = context.attributes().get_float("alpha", rounded ? 1.6732F : 1.67326324F);
+  const double gamma = context.attributes().get_float("gamma", rounded ? 1.0507F : 1.05070099F);
+  map_elements(context, [=](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
+}
+
+void compute_celu(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 1);
+  map_elements(context, [=](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
+}
+
+void compute_sigmoid(ComputeContext& context) { map_elements(context, logistic); }
+
+void compute_hard_sigmoid(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 0.2F);
+  const double beta = context.attributes().get_float("beta", 0.5F);
+  map_elements(context, [=](double x) { return std::clamp(alpha * x + beta, 0.0, 1.0); });
+}
+
+void compute_hard_swish(ComputeContext& context) {
+  map_elements(context, [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); });
+}
+
+void compute_swish(ComputeContext& context) {
+  const double alpha = context.attributes().get_float("alpha", 1);
+  map_elements(context, [=](double x) { return x * logistic(alpha * x); });
+}
+
+void compute_softplus(ComputeContext& context) { map_elements(context, softplus); }
+
+void compute_softsign(ComputeContext& context) {
+  map_elements(context, [](double x) { return x / (1 + std::abs(x)); });
+}
+
+void compute_mish(ComputeContext& context) {
+  map_elements(context, [](double x) { return x * std::tanh(softplus(x)); });
+}
+
+void compute_shrink(ComputeContext& context) {
+  const double bias = context.attributes().get_float("bias", 0);
+  const double lambda = context.attributes().get_float("lambd", 0.5F);
+  map_elements(context, [=](double x) {
+    if (x < -lambda) return x + bias;
+    return x <= lambda ? 0 : x - bias;
+  });
+}
+
+void infer_gelu(InferContext& context) {
+  const std::string_view form = context.attributes().get_string("approximate", "none");
+  TINDRA_REQUIRE(form == "none" || form == "tanh", kInvalidModel, "'approximate' must be none or tanh, not '{}'",
+                 printable(form));
+  infer_like_input(context);
+}
+
+void compute_gelu(ComputeContext& context) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  if (context.attributes().get_string("approximate", "none") == "none") {
+    return map_elements(context, [](double x) { return x * std::erfc(-x / sqrt2) / 2; });
+  }
+  // (1 + tanh(u)) / 2 is logistic(2u), which does not cancel for negative u.
+  map_elements(context, [](double x) { return x * logistic(2 * sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x)); });
+}
+
+void infer_clip(InferContext& context) {
+  for (const int i : {1, 2}) {
+    if (!context.has_input(i)) continue;
+    require_same_type(context, 0, i);
+    require_one_element(context.input(i), i == 1 ? "min" : "max");
+    TINDRA_REQUIRE(context.rank(i) <= std::max(context.rank(0), 1), kInvalidModel, "a bound must be a scalar, not {}",
+                   to_string(context.input(i)));
+  }
+  infer_like_input<Accepts::kNumbers>(context);
+}
+
+ClipBounds clip_attributes(const Node& node) {
+  using Limits = std::numeric_limits<float>;
+  const float widest = node.op->opset >= 6 && node.op->opset < 11 ? Limits::max() : Limits::infinity();
+  return {node.attributes.get_float("min", -widest), node.attributes.get_float("max", widest)};
+}
+
+void compute_clip(ComputeContext& context) {
+  const ClipBounds fallback = clip_attributes(context.node());
+  visit_wide(context.input(0).type(), [&]<class Wide>() {
+    const auto bound = [&](int i, double otherwise) {
+      if (context.has_input(i)) return load_wide<Wide>(context.input(i))[0];
+      using Limits = std::numeric_limits<Wide>;
+      if (Limits::is_integer && otherwise <= static_cast<double>(Limits::lowest())) return Limits::lowest();
+      if (Limits::is_integer && !(otherwise < static_cast<double>(Limits::max()))) return Limits::max();
+      return static_cast<Wide>(otherwise);
+    };
+    const Wide lowest = bound(1, fallback.lowest);
+    const Wide highest = bound(2, fallback.highest);
+    map_elements<Wide>(context, [=](Wide x) { return scalar::Min{}(scalar::Max{}(x, lowest), highest); });
+  });
+}
+
+}  // namespace
+
+std::optional<ClipBounds> clip_bounds(const Node& node, InputInfos inputs) {
+  ClipBounds bounds = clip_attributes(node);
+  for (const int i : {1, 2}) {
+    const TensorInfo* bound = optional_input(inputs, i);
+    if (bound == nullptr) continue;
+    if (!bound->constant || bound->constant.size() != 1) return std::nullopt;
+    (i == 1 ? bounds.lowest : bounds.highest) = to_doubles(bound->constant)[0];
+  }
+  return bounds;
+}
+
+void register_activation(OpRegistry& registry) {
+  const auto add = [&](std::string_view name, int since, std::string_view signature, void (*compute)(ComputeContext&),
+                       void (*infer)(InferContext&) = infer_like_input<>) {
+    registry.add({name, since, signature, infer, compute, kElementwise | kAcceptsUnknownRank});
+  };
+  add("Relu", 1, "X -> Y | consumed_inputs:ints@-5", compute_relu, infer_like_input<Accepts::kNumbers>);
+  add("LeakyRelu", 1, "X -> Y | alpha:float, consumed_inputs:ints@-5", compute_leaky_relu);
+  add("ThresholdedRelu", 10, "X -> Y | alpha:float", compute_thresholded_relu);
+  add("Elu", 1, "X -> Y | alpha:float, consumed_inputs:ints@-5", compute_elu);
+  add("Selu", 1, "X -> Y | alpha:float, gamma:float, consumed_inputs:ints@-5", compute_selu);
+  add("Celu", 12, "X -> Y | alpha:float", compute_celu);
+  add("Sigmoid", 1, "X -> Y | consumed_inputs:ints@-5", compute_sigmoid);
+  add("HardSigmoid", 1, "X -> Y | alpha:float, beta:float, consumed_inputs:ints@-5", compute_hard_sigmoid);
+  add("HardSwish", 14, "X -> Y", compute_hard_swish);
+  add("Swish", 24, "X -> Y | alpha:float", compute_swish);
+  add("Softplus", 1, "X -> Y", compute_softplus);
+  add("Softsign", 1, "input -> output", compute_softsign);
+  add("Mish", 18, "X -> Y", compute_mish);
+  add("Shrink", 9, "input -> output | bias:float, lambd:float", compute_shrink, infer_like_input<Accepts::kNumbers>);
+  add("Gelu", 20, "X -> Y | approximate:string", compute_gelu, infer_gelu);
+  registry.add({"Clip", 1,
+                "input, min?@11-, max?@11- -> output | min:float@-10, max:float@-10, consumed_inputs:ints@-5",
+                infer_clip, compute_clip, kElementwise});
+}
+
+}  // namespace tindra

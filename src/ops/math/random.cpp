@@ -1,0 +1,177 @@
+// The operators that draw random numbers. With a seed every run draws the same ones.
+
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <random>
+
+#include "ops/families.hpp"
+#include "ops/math/elementwise.hpp"
+#include "ops/registry.hpp"
+#include "ops/tensor/move.hpp"
+
+namespace tindra {
+namespace {
+
+// The standard library's distributions differ between platforms, so only its generator is used.
+// For a whole-numbered seed, uniform() gives the sequence of numpy.random.RandomState.
+class RandomSource {
+ public:
+  explicit RandomSource(const Attributes& attributes) : generator_(seed_of(attributes)) {}
+
+  double uniform() {  // In [0, 1), with 53 random bits.
+    const auto high = static_cast<double>(generator_() >> 5U);
+    const auto low = static_cast<double>(generator_() >> 6U);
+    return (high * 0x1p26 + low) * 0x1p-53;
+  }
+
+  double normal() {  // By the Box-Muller transform.
+    const double radius = std::sqrt(-2 * std::log1p(-uniform()));
+    return radius * std::cos(2 * std::numbers::pi * uniform());
+  }
+
+ private:
+  static std::uint32_t seed_of(const Attributes& attributes) {
+    const AttributeValue* given = attributes.find("seed");
+    if (given == nullptr) return std::random_device()();
+    if (const auto* whole = std::get_if<std::int64_t>(given)) return static_cast<std::uint32_t>(*whole);
+    const float seed = attributes.get_float("seed");
+    const bool is_whole = seed >= 0 && seed < 0x1p32F && seed == std::floor(seed);
+    return is_whole ? static_cast<std::uint32_t>(seed) : std::bit_cast<std::uint32_t>(seed);
+  }
+
+  std::mt19937 generator_;
+};
+
+DType drawn_type(const InferContext& context, DType fallback) {
+  return dtype_from_onnx(context.attributes().get_int("dtype", static_cast<std::int64_t>(fallback)));
+}
+
+void set_drawn_floats(InferContext& context, DType fallback, SymShape shape) {
+  const DType type = drawn_type(context, fallback);
+  TINDRA_REQUIRE(is_float(type), kInvalidModel, "the output must be of a floating-point type, not {}", name_of(type));
+  context.set_output(0, type, std::move(shape));
+}
+
+void infer_random(InferContext& context) {
+  set_drawn_floats(context, DType::kFloat32, to_syms(context.attributes().get_ints("shape")));
+}
+
+void infer_random_like(InferContext& context) {
+  set_drawn_floats(context, require_type(context, 0, Accepts::kTensors), context.shape(0));
+}
+
+void fill_drawn(ComputeContext& context, double (RandomSource::*draw)(), double offset, double scale) {
+  RandomSource source(context.attributes());
+  std::vector<double> values(context.output().size());
+  for (double& value : values) value = offset + scale * (source.*draw)();
+  assign(context.output(), values);
+}
+
+void compute_random_uniform(ComputeContext& context) {
+  const double low = context.attributes().get_float("low", 0);
+  fill_drawn(context, &RandomSource::uniform, low, context.attributes().get_float("high", 1) - low);
+}
+
+void compute_random_normal(ComputeContext& context) {
+  const Attributes& attributes = context.attributes();
+  fill_drawn(context, &RandomSource::normal, attributes.get_float("mean", 0), attributes.get_float("scale", 1));
+}
+
+void infer_bernoulli(InferContext& context) {
+  const DType type = drawn_type(context, require_type(context, 0, Accepts::kFloats));
+  TINDRA_REQUIRE(is_float(type) || is_integer(type) || type == DType::kBool, kInvalidModel, "'dtype' cannot be {}",
+                 name_of(type));
+  context.set_output(0, type, context.shape(0));
+}
+
+void compute_bernoulli(ComputeContext& context) {
+  RandomSource source(context.attributes());
+  map_elements(context, [&](double probability) { return source.uniform() < probability; });
+}
+
+void infer_multinomial(InferContext& context) {
+  require_type(context, 0, Accepts::kFloats);
+  const SymShape& shape = context.shape(0);
+  TINDRA_REQUIRE(shape.size() == 2 && shape[1] != 0, kRunFailed, "the input must be [batch, classes], not {}",
+                 to_string(shape));
+  const DType type = drawn_type(context, DType::kInt32);
+  TINDRA_REQUIRE(type == DType::kInt32 || type == DType::kInt64, kInvalidModel,
+                 "'dtype' must be int32 or int64, not {}", name_of(type));
+  context.set_output(0, type, SymShape{shape[0], context.attributes().get_int("sample_size", 1)});
+}
+
+void compute_multinomial(ComputeContext& context) {
+  Tensor& out = context.output();
+  if (out.size() == 0) return;
+  RandomSource source(context.attributes());
+  const std::int64_t classes = context.input(0).shape()[1];
+  const std::int64_t samples = out.shape()[1];
+  std::vector<double> weights(classes);
+  Ints drawn(samples);
+  for (std::int64_t batch = 0; batch < out.shape()[0]; ++batch) {
+    load_wide(context.input(0), batch * classes, classes, weights.data());
+    const double largest = std::accumulate(weights.begin(), weights.end(), weights[0], scalar::Max{});
+    TINDRA_REQUIRE(std::isfinite(largest), kRunFailed, "the largest log-probability of row {} is {}", batch, largest);
+    double total = 0;
+    for (double& weight : weights) weight = total += std::exp(weight - largest);
+    for (std::int64_t& index : drawn) {
+      index = std::upper_bound(weights.begin(), weights.end() - 1, source.uniform() * total) - weights.begin();
+    }
+    store_wide(drawn.data(), batch * samples, samples, out);
+  }
+}
+
+void infer_dropout(InferContext& context) {
+  const DType type = require_type(context, 0, Accepts::kFloats);
+  for (const int i : {1, 2}) {
+    if (!context.has_input(i)) continue;
+    require_type(context, i, i == 1 ? Accepts::kFloats : Accepts::kBools);
+    require_one_element(context.input(i), i == 1 ? "ratio" : "training_mode");
+  }
+  context.set_output(0, type, context.shape(0));
+  context.set_output(1, context.opset() < 10 ? type : DType::kBool, context.shape(0));
+}
+
+// Only the input `training_mode` of opset 12 makes it drop anything.
+void compute_dropout(ComputeContext& context) {
+  const Tensor& data = context.input(0);
+  if (!context.has_input(2) || to_int64s(context.input(2))[0] == 0) {
+    copy_all(data, context.output());
+    if (!context.has_output(1)) return;
+    return fill_with(context.output(1), convert(Tensor::of<bool>({}, {true}), context.output(1).type()));
+  }
+  const double ratio = context.has_input(1) ? to_doubles(context.input(1))[0] : 0.5;
+  TINDRA_REQUIRE(ratio >= 0 && ratio < 1, kRunFailed, "'ratio' must be at least 0 and below 1, not {}", ratio);
+  RandomSource source(context.attributes());
+  bool* mask = context.has_output(1) ? context.output(1).mutable_data<bool>() : nullptr;
+  map_elements(context, [&](double x) {
+    const bool kept = source.uniform() >= ratio;
+    if (mask != nullptr) *mask++ = kept;
+    return x * (kept ? 1 / (1 - ratio) : 0);
+  });
+}
+
+}  // namespace
+
+void register_random(OpRegistry& registry) {
+  registry.add({"RandomUniform", 1, "-> output | shape:ints!, dtype:int, seed:float, low:float, high:float",
+                infer_random, compute_random_uniform, kRandom});
+  registry.add({"RandomNormal", 1, "-> output | shape:ints!, dtype:int, seed:float, mean:float, scale:float",
+                infer_random, compute_random_normal, kRandom});
+  registry.add({"RandomUniformLike", 1, "input -> output | dtype:int, seed:float, low:float, high:float",
+                infer_random_like, compute_random_uniform, kRandom});
+  registry.add({"RandomNormalLike", 1, "input -> output | dtype:int, seed:float, mean:float, scale:float",
+                infer_random_like, compute_random_normal, kRandom});
+  registry.add(
+      {"Bernoulli", 15, "input -> output | dtype:int, seed:float", infer_bernoulli, compute_bernoulli, kRandom});
+  registry.add({"Multinomial", 7, "input -> output | dtype:int, seed:float, sample_size:int", infer_multinomial,
+                compute_multinomial, kRandom});
+  registry.add({"Dropout", 1, "data -> output, mask? | ratio:float, is_test:int@-6, consumed_inputs:ints@-5",
+                infer_dropout, compute_dropout});
+  registry.add({"Dropout", 12, "data, ratio?, training_mode? -> output, mask? | seed:int", infer_dropout,
+                compute_dropout, kRandom});
+}
+
+}  // namespace tindra
