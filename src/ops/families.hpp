@@ -9,14 +9,18 @@
   X(concat)                   \
   X(generate)                 \
   X(indexing)                 \
+  X(overwrite)                \
   X(pad)                      \
   X(repeat)                   \
   X(reshape)                  \
+  X(select)                   \
   X(slice)                    \
   X(transpose)                \
   /* math/ */                 \
   X(activation)               \
+  X(along_axis)               \
   X(binary)                   \
+  X(determinant)              \
   X(random)                   \
   X(reduce)                   \
   X(unary)                    \

@@ -52,8 +52,11 @@ void infer_pad(InferContext& context) {
     const Sym size = shape[axis];
     shape[axis] = size + before + after;
     const Sym kept = size + min(before, 0) + min(after, 0);
-    TINDRA_REQUIRE(kept.highest() >= 0, kRunFailed, "the pads {} and {} crop more than axis {} holds, which is {}",
-                   to_string(before), to_string(after), axis, to_string(size));
+    // Constants that add up to an unknown have overflowed.
+    const bool overflows = !kept.is_known() && size.is_constant() && before.is_constant() && after.is_constant();
+    TINDRA_REQUIRE(kept.highest() >= 0 && !overflows, kRunFailed,
+                   "the pads {} and {} crop more than axis {} holds, which is {}", to_string(before), to_string(after),
+                   axis, to_string(size));
     TINDRA_REQUIRE(padding.mode == PadMode::kConstant || kept != 0 || !differ(shape[axis], 0), kRunFailed,
                    "axis {} is empty, so only constant mode can pad it", axis);
   }

@@ -1,0 +1,150 @@
+// The operators that work on each line along one axis: ArgMax, ArgMin, TopK, CumSum and CumProd.
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/families.hpp"
+#include "ops/math/elementwise.hpp"
+#include "ops/registry.hpp"
+
+namespace tindra {
+namespace {
+
+template <class T>
+struct Line {
+  T* first;
+  std::int64_t stride;
+
+  T& operator[](std::int64_t i) const { return first[i * stride]; }
+};
+
+// Line (outer, inner) of row-major `elements` whose axis has `length` entries.
+template <class T>
+Line<T> line_of(T* elements, const AroundAxis& around, std::int64_t length, std::int64_t outer, std::int64_t inner) {
+  return {elements + outer * length * around.inner + inner, around.inner};
+}
+
+// Calls visit(line, outer, inner) for each line of input 0, widened, and returns the elements as it left them.
+template <class Wide, class Visit>
+std::vector<Wide> for_each_line(const ComputeContext& context, const AroundAxis& around, const Visit& visit) {
+  std::vector<Wide> elements = load_wide<Wide>(context.input(0));
+  for (std::int64_t outer = 0; outer < around.outer && !elements.empty(); ++outer) {
+    for (std::int64_t inner = 0; inner < around.inner; ++inner) {
+      visit(line_of(elements.data(), around, around.length, outer, inner), outer, inner);
+    }
+  }
+  return elements;
+}
+
+void infer_arg_extreme(InferContext& context) {
+  require_type(context, 0, Accepts::kNumbers);
+  const int axis = axis_attribute(context, 0);
+  SymShape shape = context.shape(0);
+  TINDRA_REQUIRE(shape[axis] != 0, kRunFailed, "axis {} is empty, so it has no extreme", axis);
+  shape[axis] = 1;
+  if (!context.attributes().get_flag("keepdims", true)) shape.erase(shape.begin() + axis);
+  context.set_output(0, DType::kInt64, std::move(shape));
+}
+
+// A NaN is both the largest and the smallest, as in numpy.
+template <bool kLargest>
+void compute_arg_extreme(ComputeContext& context) {
+  const AroundAxis around(context.input(0).shape(), axis_attribute(context, 0));
+  const bool last = context.attributes().get_flag("select_last_index");
+  auto* out = context.output().mutable_data<std::int64_t>();
+  visit_wide(context.input(0).type(), [&]<class Wide>() {
+    const auto beats = [](Wide a, Wide b) {
+      return (kLargest ? a > b : a < b) || (scalar::is_nan(a) && !scalar::is_nan(b));
+    };
+    for_each_line<Wide>(context, around, [&](Line<Wide> line, std::int64_t, std::int64_t) {
+      std::int64_t best = 0;
+      for (std::int64_t i = 1; i < around.length; ++i) {
+        if (last ? !beats(line[best], line[i]) : beats(line[i], line[best])) best = i;
+      }
+      *out++ = best;
+    });
+  });
+}
+
+void infer_top_k(InferContext& context) {
+  const DType type = require_type(context, 0, Accepts::kNumbers);
+  const int axis = axis_attribute(context, -1);
+  const Sym k = context.opset() < 10 ? context.attributes().get_int("k") : int_scalar(context.input(1), "K");
+  SymShape shape = context.shape(0);
+  TINDRA_REQUIRE(k.highest() >= 0 && !provably_less(shape[axis], k), kRunFailed,
+                 "cannot take the top {} of {} elements", to_string(k), to_string(shape[axis]));
+  shape[axis] = k;
+  context.set_output(0, type, shape);
+  context.set_output(1, DType::kInt64, std::move(shape));
+}
+
+// Always sorted. Of equal elements the earlier comes first, and a NaN is the largest.
+void compute_top_k(ComputeContext& context) {
+  Tensor& values = context.output(0);
+  if (values.size() == 0) return;
+  const int axis = axis_attribute(context, -1);
+  const AroundAxis around(context.input(0).shape(), axis);
+  const std::int64_t k = values.shape()[axis];
+  const bool largest = context.attributes().get_flag("largest", true);
+  auto* indices = context.output(1).mutable_data<std::int64_t>();
+  Ints order(around.length);
+  const auto sort_leaders = [&](FunctionRef<bool(std::int64_t, std::int64_t)> before) {
+    std::iota(order.begin(), order.end(), 0);
+    std::partial_sort(order.begin(), order.begin() + k, order.end(), before);
+  };
+  visit_wide(values.type(), [&]<class Wide>() {
+    std::vector<Wide> top(values.size());
+    for_each_line<Wide>(context, around, [&](Line<Wide> line, std::int64_t outer, std::int64_t inner) {
+      sort_leaders([&](std::int64_t a, std::int64_t b) {
+        if (scalar::sorts_before(line[a], line[b])) return !largest;
+        return scalar::sorts_before(line[b], line[a]) ? largest : a < b;
+      });
+      for (std::int64_t i = 0; i < k; ++i) {
+        line_of(top.data(), around, k, outer, inner)[i] = line[order[i]];
+        line_of(indices, around, k, outer, inner)[i] = order[i];
+      }
+    });
+    store_wide(top, values);
+  });
+}
+
+void infer_cumulative(InferContext& context) {
+  const Sym axis = int_scalar(context.input(1), "axis");
+  if (axis.is_constant()) normalize_axis(axis.value(), context.rank(0));
+  infer_like_input<Accepts::kNumbers>(context);
+}
+
+template <class Function, int kInitial>
+void compute_cumulative(ComputeContext& context) {
+  const Tensor& data = context.input(0);
+  const AroundAxis around(data.shape(), normalize_axis(to_int64s(context.input(1))[0], data.rank()));
+  const bool exclusive = context.attributes().get_flag("exclusive");
+  const bool reverse = context.attributes().get_flag("reverse");
+  visit_wide(data.type(), [&]<class Wide>() {
+    const auto accumulate = [&](Line<Wide> line, std::int64_t, std::int64_t) {
+      Wide total = kInitial;
+      for (std::int64_t i = 0; i < around.length; ++i) {
+        Wide& element = line[reverse ? around.length - 1 - i : i];
+        const Wide before = total;
+        total = Function{}(total, element);
+        element = exclusive ? before : total;
+      }
+    };
+    store_wide(for_each_line<Wide>(context, around, accumulate), context.output());
+  });
+}
+
+}  // namespace
+
+void register_along_axis(OpRegistry& registry) {
+  constexpr std::string_view kArgExtreme = "data -> reduced | axis:int, keepdims:int, select_last_index:int@12-";
+  registry.add({"ArgMax", 1, kArgExtreme, infer_arg_extreme, compute_arg_extreme<true>});
+  registry.add({"ArgMin", 1, kArgExtreme, infer_arg_extreme, compute_arg_extreme<false>});
+  registry.add({"TopK", 1, "X, K@10- -> Values, Indices | axis:int, k:int!@-9, largest:int@11-, sorted:int@11-",
+                infer_top_k, compute_top_k});
+  constexpr std::string_view kCumulative = "x, axis -> y | exclusive:int, reverse:int";
+  registry.add({"CumSum", 11, kCumulative, infer_cumulative, compute_cumulative<scalar::Add, 0>});
+  registry.add({"CumProd", 26, kCumulative, infer_cumulative, compute_cumulative<scalar::Mul, 1>});
+}
+
+}  // namespace tindra
