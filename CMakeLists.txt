@@ -31,10 +31,10 @@ tindra_add_folders(tindra_tools src/formats/tensor_files src/formats/image src/t
 target_link_libraries(tindra_tools PUBLIC tindra_core nlohmann_json::nlohmann_json PRIVATE tindra_codecs tindra_headers)
 tindra_embed(tindra_tools default_upscale_model models/upscale/upscale3x.onnx)
 
-if(TINDRA_BUILD_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(TINDRA_BUILD_CLI)
   add_subdirectory(cli)
 endif()
-if(TINDRA_BUILD_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+if(TINDRA_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 if(TINDRA_BUILD_TESTS)

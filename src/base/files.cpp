@@ -32,6 +32,21 @@ LiveMappings& live_mappings() {
   return *mappings;
 }
 
+struct UnfinishedFiles {
+  std::mutex mutex;
+  std::vector<std::filesystem::path> paths;
+};
+
+UnfinishedFiles& unfinished_files() {
+  static auto* const files = new UnfinishedFiles;  // Never destroyed: a signal may come while the program exits.
+  return *files;
+}
+
+void forget_unfinished(const std::filesystem::path& path) {
+  const std::scoped_lock lock(unfinished_files().mutex);
+  std::erase(unfinished_files().paths, path);
+}
+
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}
@@ -113,17 +128,21 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     return;
   }
   static std::atomic<unsigned> serial{0};
+  const std::scoped_lock lock(unfinished_files().mutex);
   while (descriptor_ < 0) {
     temporary_ = path_.parent_path() / fmt::format(".tindra-{}-{}.partial", getpid(), serial++);
     descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor_ < 0 && errno != EEXIST) fail_with_errno();
   }
+  unfinished_files().paths.push_back(temporary_);
   if (std::filesystem::exists(status)) std::filesystem::permissions(temporary_, status.permissions(), ignored);
 }
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
+  if (temporary_.empty()) return;
+  unlink(temporary_.c_str());
+  forget_unfinished(temporary_);
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
@@ -139,7 +158,12 @@ void AtomicFile::commit() {
   if (!temporary_.empty() && fsync(descriptor_) != 0) fail_with_errno();
   if (close(std::exchange(descriptor_, -1)) != 0) fail_with_errno();
   if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
-  temporary_.clear();
+  forget_unfinished(std::exchange(temporary_, {}));
+}
+
+void abandon_unfinished_files() {
+  unfinished_files().mutex.lock();
+  for (const std::filesystem::path& path : unfinished_files().paths) unlink(path.c_str());
 }
 
 void AtomicFile::fail_with_errno() const {

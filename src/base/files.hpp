@@ -54,6 +54,10 @@ class AtomicFile {
   std::size_t size_ = 0;
 };
 
+// For a program that is about to die of a signal: removes every AtomicFile's temporary file, and holds up for good any
+// thread that would make another. Not for use inside a signal handler.
+void abandon_unfinished_files();
+
 void write_file(const std::filesystem::path& path, std::span<const std::byte> bytes);
 void write_file(const std::filesystem::path& path, std::string_view text);
 

@@ -16,19 +16,6 @@ std::string declared_shape_text(const DeclaredType& type) {
   return "[" + join(type.shape, ", ", show) + "]";
 }
 
-std::string list_ports(std::span<const GraphPort> ports) {
-  constexpr std::size_t kMostShown = 12;
-  std::vector<std::string> shown;
-  for (const GraphPort& port : ports) {
-    if (!port.fallback) shown.push_back(fmt::format("'{}' ({})", printable(port.name), to_string(port.type)));
-  }
-  if (shown.size() > kMostShown) {
-    shown[kMostShown] = fmt::format("and {} more", shown.size() - kMostShown);
-    shown.resize(kMostShown + 1);
-  }
-  return shown.empty() ? "no inputs" : join(shown);
-}
-
 void require_match(const GraphPort& port, const Tensor& tensor) {
   const DeclaredType& type = port.type;
   TINDRA_REQUIRE(tensor, kInvalidArgument, "input '{}' is an empty Tensor object", printable(port.name));
@@ -58,6 +45,19 @@ std::string to_string(const DeclaredType& type) {
   for (const DType container : type.containers) text += fmt::format("{} of ", name_of(container));
   text += name_of(type.element);
   return type.has_shape ? text + " " + declared_shape_text(type) : text;
+}
+
+std::string list_ports(std::span<const GraphPort> ports) {
+  constexpr std::size_t kMostShown = 12;
+  std::vector<std::string> shown;
+  for (const GraphPort& port : ports) {
+    if (!port.fallback) shown.push_back(fmt::format("'{}' ({})", printable(port.name), to_string(port.type)));
+  }
+  if (shown.size() > kMostShown) {
+    shown[kMostShown] = fmt::format("and {} more", shown.size() - kMostShown);
+    shown.resize(kMostShown + 1);
+  }
+  return shown.empty() ? "no inputs" : join(shown);
 }
 
 std::vector<Tensor> match_inputs(std::span<const GraphPort> ports, const NamedTensors& given) {

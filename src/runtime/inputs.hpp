@@ -13,4 +13,7 @@ std::vector<Tensor> match_inputs(std::span<const GraphPort> ports, const NamedTe
 
 std::string to_string(const DeclaredType& type);  // "float32 [batch, 3, ?, ?]"
 
+// The inputs without a fallback, for messages: "'x' (float32 [n, 3]), 'mask' (bool [n])".
+std::string list_ports(std::span<const GraphPort> ports);
+
 }  // namespace tindra

@@ -1,0 +1,14 @@
+tindra_find_header(TINDRA_CLI11_INCLUDE CLI/CLI.hpp libcli11-dev)
+
+add_executable(tindra)
+tindra_add_folders(tindra .)
+target_include_directories(tindra PRIVATE .)
+target_include_directories(tindra SYSTEM PRIVATE ${TINDRA_CLI11_INCLUDE})
+target_link_libraries(tindra PRIVATE tindra_tools)
+set_target_properties(tindra PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(SKBUILD)
+  install(TARGETS tindra DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS tindra)
+endif()

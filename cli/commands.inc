@@ -1,0 +1,2 @@
+// The commands, in the order that the help lists them. NAME_command.cpp defines make_NAME_command().
+TINDRA_COMMAND(run, "Run a model and summarise or save its outputs")

@@ -1,0 +1,107 @@
+#include "options.hpp"
+
+#include <limits>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/thread_pool.hpp"
+#include "tools/parse.hpp"
+
+namespace tindra::cli {
+namespace {
+
+constexpr std::int64_t kLargestInteger = std::numeric_limits<std::int64_t>::max();
+
+std::filesystem::path nonempty_path(const std::string& text) {
+  TINDRA_REQUIRE(!text.empty(), kInvalidArgument, "the path is empty");
+  return text;
+}
+
+}  // namespace
+
+void Options::add(std::string names, std::string value_name, std::string help, Store store, Occurs occurs) {
+  Store named_store = [name = names.substr(names.rfind(',') + 1), store = std::move(store)](const std::string& text) {
+    with_context([&] { return name; }, [&] { store(text); });
+  };
+  spec_.options.push_back({std::move(names), std::move(value_name), std::move(help), occurs, std::move(named_store)});
+}
+
+void Options::argument(std::string name, std::filesystem::path& target, std::string help) {
+  const Store store = [&target](const std::string& text) { target = nonempty_path(text); };
+  add(std::move(name), "", std::move(help), store, Occurs::kRequired);
+}
+
+void Options::arguments(std::string name, std::vector<std::filesystem::path>& target, std::string help) {
+  const Store store = [&target](const std::string& text) { target.push_back(nonempty_path(text)); };
+  add(std::move(name), "", std::move(help), store, Occurs::kRepeated);
+}
+
+void Options::flag(std::string names, bool& target, std::string help) {
+  add(std::move(names), "", std::move(help), [&target](const std::string&) { target = true; });
+}
+
+void Options::path(std::string names, std::string value_name, std::filesystem::path& target, std::string help) {
+  const Store store = [&target](const std::string& text) { target = nonempty_path(text); };
+  add(std::move(names), std::move(value_name), std::move(help), store);
+}
+
+void Options::list(std::string names, std::string value_name, std::vector<std::string>& target, std::string help) {
+  const Store store = [&target](const std::string& text) {
+    for (std::string& item : parse_list(text)) target.push_back(std::move(item));
+  };
+  add(std::move(names), std::move(value_name), std::move(help), store, Occurs::kRepeated);
+}
+
+void Options::number(std::string names, std::string value_name, double& target, std::string help) {
+  const Store store = [&target](const std::string& text) { target = parse_amount(text); };
+  add(std::move(names), std::move(value_name), std::move(help), store);
+}
+
+void Options::integer(std::string names, std::int64_t& target, std::int64_t lowest, std::int64_t highest,
+                      std::string help) {
+  const Store store = [=, &target](const std::string& text) { target = parse_integer(text, lowest, highest); };
+  add(std::move(names), "N", std::move(help), store);
+}
+
+void Options::json(bool& target) { flag("--json", target, "Print the result as JSON"); }
+
+void Options::threads(int& target) {
+  add("--threads", "N", "Threads to use (default: every available core)",
+      [&target](const std::string& text) { target = static_cast<int>(parse_integer(text, 0, kMaxThreads)); });
+}
+
+void Options::disabled_rules(std::vector<std::string>& target) {
+  list("--disable", "RULE,...", target, "Switch off rewrites or algorithms by name");
+}
+
+void Options::engine(SessionOptions& target) {
+  add("--backend", "NAME", "cpu (default) or reference", [&target](const std::string& text) { target.backend = text; });
+  list("--exclude-ops", "A,B", target.exclude_ops, "Leave these operators to the next back end");
+  disabled_rules(target.disabled_rules);
+  integer("--max-batch", target.max_batch, 0, kLargestInteger, "Run a larger batch in slices of at most N samples");
+  add("--memory-limit", "SIZE", "Most working memory for one run, such as 512MB or 2GiB",
+      [&target](const std::string& text) { target.memory_limit = parse_byte_count(text); });
+}
+
+void Options::session(SessionOptions& target) {
+  threads(target.threads);
+  engine(target);
+}
+
+void Options::shapes(ShapeChoices& target) {
+  const Store add_shape = [&target](const std::string& text) { target.add_shape(text); };
+  const Store add_dimensions = [&target](const std::string& text) { target.add_dimensions(text); };
+  add("--shape", "[NAME=]SHAPE", "An input's shape: 1x3x64x64, 1,3,64,64 or '[1, 3, 64, 64]'", add_shape,
+      Occurs::kRepeated);
+  add("--dim", "AXIS=N", "The size of a named dynamic axis, such as batch=8", add_dimensions, Occurs::kRepeated);
+}
+
+void Options::inputs(InputOptions& target) {
+  const Store add_file = [&target](const std::string& text) { target.files.push_back(text); };
+  add("-i,--input", "[NAME=]FILE", "Inputs from .npy, .npz, .pb, a test_data_set folder, PNG or JPEG", add_file,
+      Occurs::kRepeated);
+  shapes(target.shapes);
+  integer("--seed", target.seed, 0, kLargestInteger, "Seed for the inputs that are not given (default: 0)");
+}
+
+}  // namespace tindra::cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "parser/parser.hpp"
+#include "tindra/session.hpp"
+#include "tools/inputs/inputs.hpp"
+
+namespace tindra::cli {
+
+// Where a command declares what it takes. `names` reads "-o,--output". A target keeps its value if nothing is given.
+class Options {
+ public:
+  using Store = std::function<void(const std::string&)>;
+
+  explicit Options(CommandSpec& spec) : spec_(spec) {}
+
+  // Positional: one that is required, and any number more.
+  void argument(std::string name, std::filesystem::path& target, std::string help);
+  void arguments(std::string name, std::vector<std::filesystem::path>& target, std::string help);
+
+  void flag(std::string names, bool& target, std::string help);
+  void path(std::string names, std::string value_name, std::filesystem::path& target, std::string help);
+  void list(std::string names, std::string value_name, std::vector<std::string>& target, std::string help);  // A,B
+  void number(std::string names, std::string value_name, double& target, std::string help);  // Finite, not negative.
+  void integer(std::string names, std::int64_t& target, std::int64_t lowest, std::int64_t highest, std::string help);
+
+  // Any other kind. An Error from `store` gains the option's name.
+  void add(std::string names, std::string value_name, std::string help, Store store, Occurs occurs = Occurs::kOptional);
+
+  void footer(std::string text) { spec_.footer = std::move(text); }  // Ends the command's help.
+
+  // The options that mean the same in every command.
+  void json(bool& target);
+  void threads(int& target);
+  void disabled_rules(std::vector<std::string>& target);
+  void engine(SessionOptions& target);   // --backend, --exclude-ops, --disable, --max-batch, --memory-limit
+  void session(SessionOptions& target);  // Those and --threads.
+  void shapes(ShapeChoices& target);     // --shape, --dim
+  void inputs(InputOptions& target);     // Those, -i and --seed.
+
+ private:
+  CommandSpec& spec_;
+};
+
+}  // namespace tindra::cli

@@ -1,0 +1,3 @@
+// NAME.cpp defines bind_NAME(), and tindra/_native.pyi describes what it adds. The tools' argument types come first.
+TINDRA_BINDING(arguments)
+TINDRA_BINDING(session)

@@ -1,0 +1,58 @@
+#include "base/error.hpp"
+#include "bindings/bindings.hpp"
+#include "tindra/tindra.hpp"
+
+namespace tindra::python {
+namespace {
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    const nb::object type = nb::module_::import_("tindra.errors").attr("_BY_CODE")[nb::int_(static_cast<int>(error.code()))];
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+    if (message) PyErr_SetObject(type.ptr(), message.ptr());
+  }
+}
+
+}  // namespace
+
+nb::str to_str(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
+std::string to_utf8(nb::handle text) {
+  if (PyBytes_Check(text.ptr())) {
+    return {PyBytes_AsString(text.ptr()), static_cast<std::size_t>(PyBytes_Size(text.ptr()))};
+  }
+  TINDRA_REQUIRE(PyUnicode_Check(text.ptr()), kInvalidArgument, "expected a string, got {}", nb::inst_name(text).c_str());
+  Py_ssize_t size = 0;
+  if (const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {data, static_cast<std::size_t>(size)};
+  PyErr_Clear();
+  const nb::object encoded = text.attr("encode")("utf-8", "surrogateescape");
+  return to_utf8(encoded);
+}
+
+nb::tuple report(const Json& fields, std::string_view text) {
+  return nb::make_tuple(to_str(to_text(fields)), to_str(text));
+}
+
+void check_interrupt() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace tindra::python
+
+NB_MODULE(_native, module) {
+  // Sessions and arrays may rightly be alive when the interpreter ends.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(tindra::python::translate_error);
+  module.def("version", &tindra::version);
+#define TINDRA_BINDING(name) tindra::python::bind_##name(module);
+#include "bindings/bindings.inc"
+#undef TINDRA_BINDING
+}

@@ -1,0 +1,25 @@
+"""Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
+
+from tindra import _native
+from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from tindra._providers import get_available_providers, get_device
+from tindra._report import Record, Report
+from tindra._session import InferenceSession, ModelMetadata, NodeArg
+from tindra.errors import Error
+
+__version__ = _native.version()
+
+__all__ = [
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "Record",
+    "Report",
+    "RunOptions",
+    "SessionOptions",
+    "get_available_providers",
+    "get_device",
+]

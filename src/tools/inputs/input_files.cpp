@@ -1,0 +1,117 @@
+#include "tools/inputs/input_files.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "formats/image/image.hpp"
+#include "formats/tensor_files/tensor_files.hpp"
+#include "graph/model.hpp"
+#include "runtime/inputs.hpp"
+#include "tensor/shape.hpp"
+#include "tools/inputs/ports.hpp"
+
+namespace tindra {
+namespace {
+
+struct InputFile {
+  const GraphPort* port = nullptr;  // Null if none is named.
+  std::filesystem::path path;
+};
+
+// Both names and paths may contain '=', so the model and the disk decide.
+InputFile parse_input_file(const std::string& text, std::span<const GraphPort> ports) {
+  for (std::size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
+    if (const GraphPort* port = find_port(ports, text.substr(0, at))) return {port, text.substr(at + 1)};
+  }
+  std::error_code ignored;
+  const std::size_t equals = text.find('=');
+  if (equals != std::string::npos && !std::filesystem::exists(text, ignored) &&
+      std::filesystem::exists(text.substr(equals + 1), ignored)) {
+    require_port(ports, text.substr(0, equals));
+  }
+  return {nullptr, text};
+}
+
+class InputLoader {
+ public:
+  InputLoader(std::span<const GraphPort> ports, Inputs& inputs) : ports_(ports), inputs_(inputs) {}
+
+  void load(const InputFile& file) {
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(file.path, ignored) && is_image(MappedFile::open(file.path)->bytes())) {
+      load_picture(file);
+      return;
+    }
+    std::vector<DType> expected;
+    for (const GraphPort& port : ports_) {
+      if (file.port != nullptr ? &port == file.port : is_open(port)) expected.push_back(port.type.outermost());
+    }
+    const std::vector<NamedTensor> tensors = read_tensors(file.path, TensorRole::kInput, expected);
+    const auto describe = [&] { return fmt::format("'{}'", file.path.string()); };
+    with_context(describe, [&] { file.port != nullptr ? pick(tensors, *file.port) : distribute(tensors, file.path); });
+  }
+
+ private:
+  bool is_open(const GraphPort& port) const { return !port.fallback && !inputs_.tensors.contains(port.name); }
+
+  const GraphPort& next_open_port() const {
+    const auto port = std::ranges::find_if(ports_, [&](const GraphPort& candidate) { return is_open(candidate); });
+    TINDRA_REQUIRE(port != ports_.end(), kInvalidArgument, "more tensors are given than the model has inputs. It takes {}",
+                   list_ports(ports_));
+    return *port;
+  }
+
+  void assign(const GraphPort& port, const Tensor& tensor) {
+    const bool is_new = inputs_.tensors.emplace(port.name, tensor).second;
+    TINDRA_REQUIRE(is_new, kInvalidArgument, "input '{}' is given twice", printable(port.name));
+  }
+
+  void load_picture(const InputFile& file) {
+    const GraphPort& port = file.port != nullptr ? *file.port : next_open_port();
+    const Image image = read_image(file.path);
+    const Tensor tensor = image_to_tensor(image, to_public(port));
+    assign(port, tensor);
+    inputs_.notes.push_back(fmt::format("input '{}': a picture of {} x {} as {} {}", printable(port.name), image.width(),
+                                        image.height(), name_of(tensor.type()), to_string(tensor.shape())));
+  }
+
+  void pick(const std::vector<NamedTensor>& tensors, const GraphPort& port) {
+    const auto chosen = tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, port.name, &NamedTensor::name);
+    TINDRA_REQUIRE(chosen != tensors.end(), kInvalidArgument, "none of its {} tensors is named '{}'", tensors.size(),
+                   printable(port.name));
+    assign(port, chosen->tensor);
+  }
+
+  void distribute(const std::vector<NamedTensor>& tensors, const std::filesystem::path& path) {
+    TINDRA_REQUIRE(!tensors.empty() || std::ranges::none_of(ports_, is_required), kInvalidArgument, "it holds no inputs");
+    // Someone chose the names in an archive, unless numpy did. Those in .pb files are often an older model's.
+    const bool names_bind = tensor_format_by_name(path) == TensorFormat::kNpz;
+    std::vector<const Tensor*> unnamed;
+    for (const NamedTensor& item : tensors) {
+      if (find_port(ports_, item.name) != nullptr || (names_bind && !item.name.starts_with("arr_"))) {
+        assign(require_port(ports_, item.name), item.tensor);
+      } else {
+        unnamed.push_back(&item.tensor);
+      }
+    }
+    for (const Tensor* tensor : unnamed) assign(next_open_port(), *tensor);
+  }
+
+  std::span<const GraphPort> ports_;
+  Inputs& inputs_;
+};
+
+}  // namespace
+
+void load_input_files(std::span<const std::string> files, std::span<const GraphPort> ports, Inputs& inputs) {
+  std::vector<InputFile> parsed;
+  for (const std::string& text : files) parsed.push_back(parse_input_file(text, ports));
+  std::ranges::stable_partition(parsed, [](const InputFile& file) { return file.port != nullptr; });
+  InputLoader loader(ports, inputs);
+  for (const InputFile& file : parsed) loader.load(file);
+}
+
+}  // namespace tindra

@@ -1,0 +1,70 @@
+#include "tools/inputs/inputs.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "graph/model.hpp"
+#include "runtime/inputs.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+#include "tools/difference.hpp"
+#include "tools/inputs/default_sizes.hpp"
+#include "tools/inputs/input_files.hpp"
+#include "tools/inputs/ports.hpp"
+#include "tools/inputs/random_values.hpp"
+
+namespace tindra {
+namespace {
+
+// numpy makes float64 and int64 unless told otherwise. Between integers and floats nothing is converted: such a tensor
+// is more likely the wrong one, or pixels that still need scaling.
+void convert_to_declared_type(const GraphPort& port, Tensor& tensor, std::vector<std::string>& notes) {
+  const DType from = tensor.type();
+  const DType to = port.type.element;
+  const auto is_whole = [](DType type) { return is_integer(type) || type == DType::kBool; };
+  if (from != to && ((is_float(from) && is_float(to)) || (is_whole(from) && is_whole(to)))) {
+    Tensor converted = convert(tensor, to, /*saturate=*/false);
+    const Difference change = measure_difference(converted, tensor);
+    const bool kept = is_float(to) ? change.nan_mismatches + change.infinity_mismatches == 0 : change.unequal == 0;
+    TINDRA_REQUIRE(kept, kInvalidArgument, "input '{}' has type {}, with values that do not fit the model's {}",
+                   printable(port.name), name_of(from), name_of(to));
+    tensor = std::move(converted);
+    notes.push_back(fmt::format("input '{}': converted from {} to {}", printable(port.name), name_of(from), name_of(to)));
+  }
+  if (port.type.outermost() == DType::kOptional && from != DType::kOptional) {
+    Tensor present(DType::kOptional, {1});
+    *present.mutable_data<Tensor>() = std::move(tensor);
+    tensor = std::move(present);
+  }
+}
+
+}  // namespace
+
+Inputs make_inputs(const Model& model, const InputOptions& options) {
+  const std::vector<GraphPort>& declared = model.graph.inputs();
+  Inputs inputs{.tensors = options.tensors};
+  std::vector<GraphPort> ports = declared;
+  fix_input_axes(ports, options.shapes);
+  load_input_files(options.files, ports, inputs);
+  for (auto& [name, tensor] : inputs.tensors) convert_to_declared_type(require_port(declared, name), tensor, inputs.notes);
+  ports = declared;
+  fix_input_axes(ports, options.shapes, inputs.tensors);
+
+  const auto must_be_made = [&](const GraphPort& port) {
+    return !inputs.tensors.contains(port.name) && (is_required(port) || options.shapes.shapes.contains(port.name));
+  };
+  if (std::ranges::any_of(ports, must_be_made)) {
+    const Graph graph = with_default_sizes(model.graph, ports);
+    for (const GraphPort& port : graph.inputs()) {
+      if (!must_be_made(port)) continue;
+      MadeValues made = make_values(graph, port, options.seed);
+      inputs.tensors.emplace(port.name, std::move(made.tensor));
+      inputs.notes.push_back(fmt::format("input '{}': {}, {}", printable(port.name), to_string(port.type), made.description));
+    }
+  }
+  match_inputs(declared, inputs.tensors);
+  return inputs;
+}
+
+}  // namespace tindra

@@ -1,0 +1,129 @@
+#include "tools/inputs/random_values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <random>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+#include "tools/inputs/ports.hpp"
+#include "tools/inputs/value_flow.hpp"
+
+namespace tindra {
+namespace {
+
+// The standard fixes this engine's numbers but not what its distributions make of them, so none is used.
+using RandomBits = std::mt19937_64;
+
+void fill_with(Tensor& tensor, FunctionRef<double(std::int64_t index)> value_at) {
+  const DType type = tensor.type();
+  const DType part = type == DType::kComplex64 ? DType::kFloat32 : type == DType::kComplex128 ? DType::kFloat64 : type;
+  const auto total = static_cast<std::int64_t>(tensor.byte_size() / size_of(part));
+  auto* out = static_cast<std::byte*>(tensor.mutable_raw());
+  std::array<double, 1024> block{};
+  for (std::int64_t start = 0; start < total; start += std::ssize(block)) {
+    const std::int64_t count = std::min(std::ssize(block), total - start);
+    for (std::int64_t i = 0; i < count; ++i) block[i] = value_at(start + i);
+    narrow(block.data(), count, part, out + start * size_of(part));
+  }
+}
+
+std::string fill_constant(Tensor& tensor, std::int64_t value) {
+  fill_with(tensor, [&](std::int64_t) { return static_cast<double>(value); });
+  if (tensor.type() == DType::kBool) return value != 0 ? "all true" : "all false";
+  return value == 1 ? "all ones" : fmt::format("all {}", value);
+}
+
+std::string fill_random_reals(Tensor& tensor, double lowest, RandomBits& random) {
+  constexpr unsigned kUnusedBits = 64 - std::numeric_limits<float>::digits;
+  fill_with(tensor, [&](std::int64_t) {
+    return lowest + (1 - lowest) * static_cast<double>(random() >> kUnusedBits) * 0x1p-24;
+  });
+  return fmt::format("random from {:g} to 1", lowest);
+}
+
+std::string fill_random_integers(Tensor& tensor, std::int64_t lowest, std::int64_t highest, RandomBits& random) {
+  const auto choices = static_cast<std::uint64_t>(highest - lowest) + 1;
+  fill_with(tensor, [&](std::int64_t) { return static_cast<double>(lowest) + static_cast<double>(random() % choices); });
+  return fmt::format("random from {} to {}", lowest, highest);
+}
+
+std::string fill_random_words(Tensor& tensor, RandomBits& random) {
+  for (std::string& word : std::span(tensor.mutable_data<std::string>(), tensor.size())) {
+    word.resize(3 + random() % 6);
+    for (char& letter : word) letter = static_cast<char>('a' + random() % 26);
+  }
+  return "random words";
+}
+
+// A length that none of the inputs of rank 2 and more falls short of.
+std::int64_t safe_length(const Graph& graph) {
+  std::optional<std::int64_t> length;
+  for (const GraphPort& port : graph.inputs()) {
+    if (!is_required(port) || port.type.shape.size() < 2) continue;
+    // The tokens of [batch, tokens], or the fewer of the frames and features of [batch, frames, features].
+    const std::int64_t size = std::min(port.type.shape[1].size, port.type.shape.back().size);
+    length = std::min(size, length.value_or(size));
+  }
+  return length.value_or(1);
+}
+
+std::string fill_integers(Tensor& tensor, const Graph& graph, const GraphPort& port, RandomBits& random) {
+  const ValueDemands demands = demands_on(graph, port.value);
+  const bool is_signed = kind_of(tensor.type()) == TypeKind::kSigned;
+  const int value_bits = std::min(bits_of(tensor.type()) - (is_signed ? 1 : 0), std::numeric_limits<double>::digits);
+  const std::int64_t largest = (std::int64_t{1} << value_bits) - 1;
+  const std::int64_t last_index = std::clamp<std::int64_t>(demands.table_size.value_or(largest + 1) - 1, 0, largest);
+
+  if (name_mentions(port.name, "position") && tensor.rank() > 0) {
+    const std::int64_t length = tensor.shape().back();
+    fill_with(tensor, [&](std::int64_t i) { return static_cast<double>(std::min(i % length, last_index)); });
+    return "counting up from 0";
+  }
+  if (demands.table_size) return fill_random_integers(tensor, 0, last_index, random);
+  if (name_mentions(port.name, "len") && tensor.rank() <= 1) return fill_constant(tensor, safe_length(graph));
+  // A lone integer is a count, a step or a switch. Narrow ones are pixels or quantised values.
+  if (tensor.size() == 1) return fill_constant(tensor, 1);
+  if (demands.positive) return fill_random_integers(tensor, 1, std::min<std::int64_t>(largest, 9), random);
+  if (bits_of(tensor.type()) <= 8) return fill_random_integers(tensor, is_signed ? -largest - 1 : 0, largest, random);
+  return fill_random_integers(tensor, 0, 1, random);
+}
+
+std::string fill_suitably(Tensor& tensor, const Graph& graph, const GraphPort& port, RandomBits& random) {
+  if (tensor.type() == DType::kString) return fill_random_words(tensor, random);
+  if (name_mentions(port.name, "mask")) return fill_constant(tensor, 1);
+  if (tensor.type() == DType::kBool) {
+    return tensor.size() == 1 ? fill_constant(tensor, 0) : fill_random_integers(tensor, 0, 1, random);
+  }
+  if (is_integer(tensor.type())) return fill_integers(tensor, graph, port, random);
+  const ValueDemands demands = demands_on(graph, port.value);
+  if (demands.table_size) return fill_random_integers(tensor, 0, std::max<std::int64_t>(*demands.table_size - 1, 0), random);
+  return fill_random_reals(tensor, demands.positive ? 0.1 : -1, random);
+}
+
+}  // namespace
+
+MadeValues make_values(const Graph& graph, const GraphPort& port, std::int64_t seed) {
+  TINDRA_REQUIRE(port.type.element != DType::kUnknown, kInvalidArgument,
+                 "input '{}' has no declared type, so values cannot be made up for it. Give them with -i",
+                 printable(port.name));
+  TINDRA_REQUIRE(port.type.has_shape, kInvalidArgument, "input '{0}' has no declared shape. Give one with --shape {0}=...",
+                 printable(port.name));
+  Shape shape;
+  for (const DeclaredType::Axis& axis : port.type.shape) shape.push_back(axis.size);
+  RandomBits random(hash_combine(static_cast<std::uint64_t>(seed), hash_text(port.name)));
+  MadeValues made{Tensor(port.type.element, std::move(shape))};
+  made.description = fill_suitably(made.tensor, graph, port, random);
+  for (auto container = port.type.containers.rbegin(); container != port.type.containers.rend(); ++container) {
+    Tensor wrapped(*container, {1});
+    *wrapped.mutable_data<Tensor>() = std::move(made.tensor);
+    made.tensor = std::move(wrapped);
+  }
+  return made;
+}
+
+}  // namespace tindra

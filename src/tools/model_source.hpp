@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "tindra/session.hpp"
+
+namespace tindra {
+
+struct Model;
+
+// A model as a user hands it to a tool: a file, or a file's bytes.
+class ModelSource {
+ public:
+  explicit ModelSource(std::filesystem::path path) : path_(std::move(path)) {}
+  ModelSource(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
+      : bytes_(bytes), owner_(std::move(owner)), is_file_(false) {}
+
+  bool is_file() const { return is_file_; }
+  const std::filesystem::path& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+  std::string label() const { return is_file_ ? path_.string() : "<bytes>"; }
+
+  Model read() const;  // The graph as the file has it.
+  Session open(const SessionOptions& options) const;
+
+ private:
+  std::filesystem::path path_;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
+  bool is_file_ = true;
+};
+
+}  // namespace tindra
