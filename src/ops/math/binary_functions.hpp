@@ -79,7 +79,7 @@ struct Swapped {
 };
 
 struct Equal {
-  Sym operator()(Sym a, Sym b) const { return 1 - min(Abs{}(a - b), 1); }
+  Sym operator()(Sym a, Sym b) const { return 1 - is_non_zero(a - b); }
   template <class T>
   bool operator()(T a, T b) const {
     return a == b;
@@ -88,10 +88,7 @@ struct Equal {
 
 // Of two values that are 0 or 1.
 struct Xor {
-  template <class T>
-  T operator()(T a, T b) const {
-    return Max{}(a, b) - Min{}(a, b);
-  }
+  Sym operator()(Sym a, Sym b) const { return is_non_zero(a - b); }
 };
 
 struct LeakBelowZero {

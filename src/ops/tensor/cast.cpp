@@ -40,7 +40,7 @@ void infer_cast_to(InferContext& context, DType type) {
   std::optional<std::vector<Sym>> elements = input.elements();
   if (!elements) return;
   if (type == DType::kBool) {
-    for (Sym& element : *elements) element = is_less(element, 0) + is_less(0, element);
+    for (Sym& element : *elements) element = is_non_zero(element);
   }
   context.set_elements(0, std::move(*elements));
 }

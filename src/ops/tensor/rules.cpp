@@ -120,6 +120,8 @@ Sym is_less(Sym a, Sym b) {
   return provably_at_most(b, a) ? 0 : min(max(b - a, 0), 1);
 }
 
+Sym is_non_zero(Sym x) { return max(is_less(x, 0), is_less(0, x)); }
+
 DType require_type(const InferContext& context, int i, Accepts accepted) {
   const DType type = context.type(i);
   const char* expected = type == DType::kUnknown ? nullptr : expected_instead(type, accepted);

@@ -54,6 +54,7 @@ void require_no_negative(const SymShape& sizes, std::string_view name);
 
 // 1 or 0, as an expression if it depends on the symbols.
 Sym is_less(Sym a, Sym b);
+Sym is_non_zero(Sym x);
 
 // The element types that an input may have.
 enum class Accepts : std::uint8_t {

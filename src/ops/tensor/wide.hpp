@@ -105,7 +105,7 @@ struct Neg {
 };
 
 struct Abs {
-  Sym operator()(Sym x) const { return max(x, -x); }
+  Sym operator()(Sym x) const { return max(max(x, -x), 0); }  // The 0 only tells the bounds.
   double operator()(double x) const { return __builtin_fabs(x); }
   std::int64_t operator()(std::int64_t x) const { return x < 0 ? Neg{}(x) : x; }
   std::uint64_t operator()(std::uint64_t x) const { return x; }
