@@ -139,7 +139,7 @@ Upscaled upscale(const Image& image, const UpscaleModel& model, const UpscaleOpt
                   .tiles = std::ssize(rows.spans) * std::ssize(columns.spans),
                   .faded = (rows.fade > 0 && rows.spans.size() > 1) || (columns.fade > 0 && columns.spans.size() > 1)};
 
-  std::int64_t done = 0;
+  double done = 0;
   for (const TileSpan& row : rows.spans) {
     const std::int64_t bottom = std::min(row.end + rows.fade, small.height());
     EnlargedTile left;
@@ -151,7 +151,7 @@ Upscaled upscale(const Image& image, const UpscaleModel& model, const UpscaleOpt
                             .fade_down = row.begin > 0 ? rows.fade * scale : 0};
       paste_tile(tile, left, model.planes(), place, threads, result.image);
       left = std::move(tile);
-      if (options.on_progress) options.on_progress(++done, result.tiles);
+      if (options.on_progress) options.on_progress(++done / static_cast<double>(result.tiles));
     }
   }
   return result;

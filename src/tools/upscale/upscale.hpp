@@ -11,7 +11,7 @@ namespace tindra {
 struct UpscaleOptions {
   std::int64_t tile = 256;  // The side of a tile, where the model leaves it open. 0: the whole picture at once.
   int threads = 0;
-  std::function<void(std::int64_t done, std::int64_t total)> on_progress;
+  std::function<void(double fraction_done)> on_progress;
 };
 
 struct Upscaled {
