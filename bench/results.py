@@ -97,7 +97,7 @@ def chart(results: Results) -> str:
     ratios = speed_ups(results)
     count = len(results["rows"])
     bars = sorted(ratios[:count], key=lambda bar: -bar[1]) + ratios[count:]
-    width, left, top, pitch = 720, 170, 62, 22
+    width, left, top, pitch = 760, 190, 62, 22
     bottom = top + pitch * len(bars)
     unit = (width - left - 60) / max([1.0] + [ratio for _, ratio in bars])
     subject, *peers = map(title, contenders(results))

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import timm
-import tindra
 import torch
 from PIL import Image
 from tokenizers import Padding, Tokenizer
 
+import tindra
 from catalog import TOLERANCE, relative_error
 
 PHOTO = Path(__file__).parents[2] / "examples" / "astronaut.png"

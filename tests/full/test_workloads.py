@@ -1,8 +1,8 @@
 """Every case of every workload gives its expected output."""
 
 import pytest
-import tindra
 
+import tindra
 from catalog import NAMES, TOLERANCE, read_tensors, relative_error
 
 
