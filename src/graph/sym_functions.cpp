@@ -87,6 +87,16 @@ bool never_negative(Sym sym, int splits = 3) {
     return never_negative(without + term.factors[0]->operands[0] * term.coefficient, splits - 1) &&
            never_negative(without, splits - 1);
   }
+  // k * (x // k) lies between x - k + 1 and x. This proves 8 * ((h + 7) // 8) - h >= 0.
+  for (const SymTerm& term : sym.expr()->terms) {
+    if (term.factors.size() != 1 || term.factors[0]->kind != AtomKind::kFloorDiv) continue;
+    const Sym dividend = term.factors[0]->operands[0];
+    const Sym divisor = term.factors[0]->operands[1];
+    if (!divisor.is_constant() || sym.expr()->terms.size() == 1) continue;
+    const Sym without = sym - make_sym(pool_of(sym, sym), {term});
+    const Sym least = (term.coefficient > 0 ? dividend - divisor + 1 : dividend) * term.coefficient;
+    return never_negative(without * divisor + least + divisor - 1, splits - 1);
+  }
   return false;
 }
 

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numbers>
 
-#include "base/text.hpp"
 #include "ops/families.hpp"
 #include "ops/math/clip.hpp"
 #include "ops/math/elementwise.hpp"
@@ -85,9 +84,7 @@ void compute_shrink(ComputeContext& context) {
 }
 
 void infer_gelu(InferContext& context) {
-  const std::string_view form = context.attributes().get_string("approximate", "none");
-  TINDRA_REQUIRE(form == "none" || form == "tanh", kInvalidModel, "'approximate' must be none or tanh, not '{}'",
-                 printable(form));
+  choice_index(context.attributes(), "approximate", {"none", "tanh"});
   infer_like_input(context);
 }
 
@@ -103,7 +100,7 @@ void compute_gelu(ComputeContext& context) {
 void infer_clip(InferContext& context) {
   for (const int i : {1, 2}) {
     if (!context.has_input(i)) continue;
-    require_same_type(context, 0, i);
+    expect_same_type(context, {0, i});
     require_one_element(context.input(i), i == 1 ? "min" : "max");
     TINDRA_REQUIRE(context.rank(i) <= std::max(context.rank(0), 1), kInvalidModel, "a bound must be a scalar, not {}",
                    to_string(context.input(i)));

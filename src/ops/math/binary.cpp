@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "base/text.hpp"
 #include "ops/families.hpp"
 #include "ops/math/binary_functions.hpp"
 #include "ops/math/elementwise.hpp"
@@ -59,7 +58,7 @@ SymShape variadic_shape(const InferContext& context) {
 }
 
 DType common_type(const InferContext& context, Accepts accepted) {
-  for (int i = 1; i < context.input_count(); ++i) require_same_type(context, 0, i);
+  for (int i = 1; i < context.input_count(); ++i) expect_same_type(context, {0, i});
   return require_type(context, 0, accepted);
 }
 
@@ -185,9 +184,8 @@ void compute_bitwise(ComputeContext& context) {
 }
 
 void infer_bit_shift(InferContext& context) {
-  const std::string_view direction = context.attributes().get_string("direction");
-  TINDRA_REQUIRE(direction == "LEFT" || direction == "RIGHT", kInvalidModel,
-                 "'direction' must be LEFT or RIGHT, not '{}'", printable(direction));
+  TINDRA_REQUIRE(context.attributes().has("direction"), kInvalidModel, "'direction' is missing");
+  choice_index(context.attributes(), "direction", {"LEFT", "RIGHT"});
   context.set_output(0, common_type(context, Accepts::kUnsigned), binary_shape(context));
 }
 
@@ -215,7 +213,7 @@ Sym select_sym(Sym condition, Sym yes, Sym no) {
 
 void infer_where(InferContext& context) {
   require_type(context, 0, Accepts::kBools);
-  require_same_type(context, 1, 2);
+  expect_same_type(context, {1, 2});
   const DType type = require_type(context, 1, Accepts::kTensors);
   SymShape shape = variadic_shape(context);
   const std::optional<Shape> tracked = trackable_shape(type, shape);

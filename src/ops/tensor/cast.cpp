@@ -31,9 +31,7 @@ void infer_cast_to(InferContext& context, DType type) {
   require_type(context, 0, Accepts::kComparables);
   TINDRA_REQUIRE(kind_of(type) != TypeKind::kComplex && !is_container(type), kInvalidModel, "cannot cast to {}",
                  name_of(type));
-  const std::string_view rounding = context.attributes().get_string("round_mode", "up");
-  TINDRA_REQUIRE(rounding == "up" || rounding == "down" || rounding == "nearest", kInvalidModel,
-                 "'round_mode' must be up, down or nearest, not '{}'", printable(rounding));
+  choice_index(context.attributes(), "round_mode", {"up", "down", "nearest"});
   if (input.type == type) return context.set_output(0, input);
   context.set_output(0, type, input.shape);
   if (!is_integer(type) && type != DType::kBool) return;

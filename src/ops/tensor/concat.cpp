@@ -37,7 +37,7 @@ void infer_concat(InferContext& context) {
   SymShape shape = context.shape(0);
   bool parts_are_fixed = shape[axis].is_constant();
   for (int i = 1; i < context.input_count(); ++i) {
-    require_same_type(context, 0, i);
+    expect_same_type(context, {0, i});
     const SymShape& part = context.shape(i);
     TINDRA_REQUIRE(part.size() == shape.size(), kRunFailed, "inputs 0 and {} have ranks {} and {}", i, shape.size(),
                    part.size());
@@ -65,9 +65,7 @@ void compute_concat(ComputeContext& context) {
 std::vector<Sym> equal_split_sizes(const Node& node, Sym total) {
   const std::int64_t count = std::ssize(node.outputs);
   if (node.op->opset < 18) {
-    TINDRA_REQUIRE(!total.is_constant() || total.value() % count == 0, kRunFailed,
-                   "a size of {} does not split into {} equal parts", to_string(total), count);
-    std::vector<Sym> sizes(count, floor_div(total, count));
+    std::vector<Sym> sizes(count, expect_divisible(total, count, "entries to split"));
     return sizes;
   }
   TINDRA_REQUIRE(node.attributes.has("num_outputs"), kInvalidModel, "either 'split' or 'num_outputs' must be given");

@@ -49,8 +49,7 @@ Sym float_range_length(const InferContext& context) {
 
 void infer_range(InferContext& context) {
   const DType type = require_type(context, 0, Accepts::kNumbers);
-  require_same_type(context, 0, 1);
-  require_same_type(context, 0, 2);
+  expect_same_type(context, {0, 1, 2});
   if (is_float(type)) return context.set_output(0, type, SymShape{float_range_length(context)});
   const Sym start = int_scalar(context.input(0), "start");
   const Sym delta = int_scalar(context.input(2), "delta");
@@ -77,7 +76,7 @@ void compute_range(ComputeContext& context) {
 }
 
 void infer_eye_like(InferContext& context) {
-  TINDRA_REQUIRE(context.rank(0) == 2, kRunFailed, "the input must have rank 2, not {}", context.rank(0));
+  expect_rank(context, 0, 2);
   const DType like = require_type(context, 0, Accepts::kNumbersOrBools);
   const DType type = context.attributes().has("dtype") ? dtype_from_onnx(context.attributes().get_int("dtype")) : like;
   TINDRA_REQUIRE(is_float(type) || is_integer(type) || type == DType::kBool, kInvalidModel, "'dtype' cannot be {}",
@@ -109,7 +108,7 @@ void infer_one_hot(InferContext& context) {
     depth = to_int64s(given_depth.constant)[0];
   }
   TINDRA_REQUIRE(depth.highest() > 0, kRunFailed, "'depth' must be positive, not {}", to_string(depth));
-  same_shape(context.shape(2), {2}, "the shape of 'values' and that of an off and an on value");
+  expect_shape(context, 2, {2});
   SymShape shape = context.shape(0);
   shape.insert(shape.begin() + normalize_axis(context.attributes().get_int("axis", -1), context.rank(0) + 1), depth);
   context.set_output(0, require_type(context, 2, Accepts::kTensors), std::move(shape));

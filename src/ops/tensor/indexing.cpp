@@ -194,7 +194,7 @@ void infer_scatter(InferContext& context, const std::optional<SymShape>& address
       reduction == "none" || reduction == "add" || reduction == "mul" || (is_extreme && context.opset() >= 18),
       kInvalidModel, "opset {} has no reduction '{}'", context.opset(), printable(reduction));
   const DType type = require_type(context, 0, reduction == "none" ? Accepts::kTensors : Accepts::kNumbersOrBools);
-  require_same_type(context, 0, 2);
+  expect_same_type(context, {0, 2});
   if (addressed) same_shape(context.shape(2), *addressed, "the shapes of the updates and of what the indices address");
   context.set_output(0, type, context.shape(0));
 }

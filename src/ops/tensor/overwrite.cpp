@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "ops/families.hpp"
 #include "ops/registry.hpp"
 #include "ops/tensor/move.hpp"
@@ -13,7 +12,7 @@ namespace tindra {
 namespace {
 
 void set_like_matrices(InferContext& context) {
-  TINDRA_REQUIRE(context.rank(0) >= 2, kRunFailed, "the input must have at least 2 axes, not {}", context.rank(0));
+  expect_rank_at_least(context, 0, 2);
   context.set_output(0, require_type(context, 0, Accepts::kTensors), context.shape(0));
 }
 
@@ -44,9 +43,7 @@ void compute_trilu(ComputeContext& context) {
 // Input `i` must hold one integer for each member of the batch.
 void require_batch_list(const InferContext& context, int i, Sym batch) {
   require_type(context, i, Accepts::kIndices);
-  TINDRA_REQUIRE(context.rank(i) == 1 && !differ(context.shape(i)[0], batch), kRunFailed,
-                 "input {} must have one entry for each of the {} in the batch, not the shape {}", i, to_string(batch),
-                 to_string(context.shape(i)));
+  expect_shape(context, i, {batch});
 }
 
 void infer_reverse_sequence(InferContext& context) {
@@ -81,10 +78,8 @@ void compute_reverse_sequence(ComputeContext& context) {
 
 void infer_tensor_scatter(InferContext& context) {
   set_like_matrices(context);
-  require_same_type(context, 0, 1);
-  const std::string_view mode = context.attributes().get_string("mode", "linear");
-  TINDRA_REQUIRE(mode == "linear" || mode == "circular", kInvalidModel, "'mode' must be linear or circular, not '{}'",
-                 printable(mode));
+  expect_same_type(context, {0, 1});
+  choice_index(context.attributes(), "mode", {"linear", "circular"});
   const int axis = axis_attribute(context, -2);
   TINDRA_REQUIRE(axis != 0, kInvalidModel, "'axis' cannot be the batch axis");
   const SymShape& cache = context.shape(0);

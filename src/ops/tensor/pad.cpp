@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/text.hpp"
 #include "ops/families.hpp"
 #include "ops/registry.hpp"
 #include "ops/tensor/move.hpp"
@@ -15,13 +14,7 @@ namespace tindra {
 namespace {
 
 PadMode pad_mode(const Node& node) {
-  const std::string_view mode = node.attributes.get_string("mode", "constant");
-  if (mode == "constant") return PadMode::kConstant;
-  if (mode == "reflect") return PadMode::kReflect;
-  if (mode == "edge") return PadMode::kEdge;
-  TINDRA_REQUIRE(mode == "wrap", kInvalidModel, "'mode' must be constant, reflect, edge or wrap, not '{}'",
-                 printable(mode));
-  return PadMode::kWrap;
+  return choice_of<PadMode>(node.attributes, "mode", {"constant", "reflect", "edge", "wrap"});
 }
 
 Tensor pad_value(const Node& node, InputInfos inputs) {
@@ -40,7 +33,7 @@ Ints every_axis(std::size_t rank) {
 void infer_pad(InferContext& context) {
   const DType type = require_type(context, 0, Accepts::kTensors);
   if (context.has_input(2)) {
-    require_same_type(context, 0, 2);
+    expect_same_type(context, {0, 2});
     require_one_element(context.input(2), "constant_value");
   }
   const Padding padding = padding_of(context.node(), context.inputs());

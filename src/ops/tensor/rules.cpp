@@ -129,12 +129,6 @@ DType require_type(const InferContext& context, int i, Accepts accepted) {
   return type;
 }
 
-void require_same_type(const InferContext& context, int i, int j) {
-  TINDRA_REQUIRE(context.type(i) == context.type(j), kInvalidModel,
-                 "inputs {} and {} must have one type, but are {} and {}", i, j, name_of(context.type(i)),
-                 name_of(context.type(j)));
-}
-
 std::optional<TrackedElements> tracked_elements(const TensorInfo& info) {
   std::optional<std::vector<Sym>> elements = info.elements();
   std::optional<Shape> shape = elements ? info.fixed_shape() : std::nullopt;

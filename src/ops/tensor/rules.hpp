@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/nn/expect.hpp"
 #include "ops/op.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -69,7 +70,6 @@ enum class Accepts : std::uint8_t {
   kComparables,  // Strings too.
 };
 DType require_type(const InferContext& context, int i, Accepts accepted);
-void require_same_type(const InferContext& context, int i, int j);
 
 // The shape and elements of a small integer or boolean tensor of which something is known.
 struct TrackedElements {

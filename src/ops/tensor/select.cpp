@@ -70,7 +70,7 @@ SelectionSource selection_source(const ComputeContext& context) {
 
 void infer_compress(InferContext& context) {
   require_type(context, 1, Accepts::kBools);
-  TINDRA_REQUIRE(context.rank(1) == 1, kRunFailed, "the condition must have rank 1, not {}", context.rank(1));
+  expect_rank(context, 1, 1);
   context.set_output(0, require_type(context, 0, Accepts::kTensors), selection_shape(context));
 }
 

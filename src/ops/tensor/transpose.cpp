@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/text.hpp"
 #include "ops/families.hpp"
 #include "ops/registry.hpp"
 #include "ops/tensor/move.hpp"
@@ -47,23 +46,16 @@ void compute_transpose(ComputeContext& context) {
 std::int64_t checked_block_size(const InferContext& context) {
   const std::int64_t block = context.attributes().get_int("blocksize");
   TINDRA_REQUIRE(block > 0 && block <= kMaxInputDimension, kInvalidModel, "'blocksize' cannot be {}", block);
-  TINDRA_REQUIRE(context.rank(0) == 4, kRunFailed, "the input must have rank 4, not {}", context.rank(0));
+  expect_rank(context, 0, 4);
   return block;
-}
-
-Sym count_blocks(Sym size, std::int64_t block, std::string_view what) {
-  TINDRA_REQUIRE(!size.is_constant() || size.value() % block == 0, kRunFailed, "the {}, {}, is not a multiple of {}",
-                 what, to_string(size), block);
-  return floor_div(size, block);
 }
 
 void infer_depth_to_space(InferContext& context) {
   const std::int64_t block = checked_block_size(context);
-  const std::string_view mode = context.attributes().get_string("mode", "DCR");
-  TINDRA_REQUIRE(mode == "DCR" || mode == "CRD", kInvalidModel, "'mode' must be DCR or CRD, not '{}'", printable(mode));
+  choice_index(context.attributes(), "mode", {"DCR", "CRD"});
   const SymShape& x = context.shape(0);
   context.set_output(0, require_type(context, 0, Accepts::kTensors),
-                     SymShape{x[0], count_blocks(x[1], block * block, "channel count"), x[2] * block, x[3] * block});
+                     SymShape{x[0], expect_divisible(x[1], block * block, "channels"), x[2] * block, x[3] * block});
 }
 
 void compute_depth_to_space(ComputeContext& context) {
@@ -80,9 +72,9 @@ void compute_depth_to_space(ComputeContext& context) {
 void infer_space_to_depth(InferContext& context) {
   const std::int64_t block = checked_block_size(context);
   const SymShape& x = context.shape(0);
-  context.set_output(
-      0, require_type(context, 0, Accepts::kTensors),
-      SymShape{x[0], x[1] * (block * block), count_blocks(x[2], block, "height"), count_blocks(x[3], block, "width")});
+  context.set_output(0, require_type(context, 0, Accepts::kTensors),
+                     SymShape{x[0], x[1] * (block * block), expect_divisible(x[2], block, "rows"),
+                              expect_divisible(x[3], block, "columns")});
 }
 
 void compute_space_to_depth(ComputeContext& context) {

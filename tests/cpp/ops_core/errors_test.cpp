@@ -25,13 +25,13 @@ TEST(Errors, Shapes) {
   expect_error("off the joined axis differ: 3 and 4", "Concat", {x, zeros({2, 4})}, {{"axis", 0}});
   expect_error("cannot split a size of 2 into [3, -1]", "Split", {x, ints({3, -1})}, {}, 27, 2);
   expect_error("cannot split", "Split", {x, ints({kHighest, kHighest, 4})}, {}, 27, 3);
-  expect_error("equal parts", "Split", {x}, {{"axis", 1}}, 13, 2);
+  expect_error("3 entries to split do not divide by 2", "Split", {x}, {{"axis", 1}}, 13, 2);
   expect_error("crop more than", "Pad", {x, ints({-3, 0, 3, 0})});
   expect_error("crop more than", "Pad", {x, ints({kLowest, 0, -9, 0})});
   expect_error("only constant mode", "Pad", {zeros({0}), ints({1, 1})}, {{"mode", "edge"}});
   expect_error("do not fit", "GatherElements", {x, ints({0, 0, 0, 0}).reshaped({1, 4})});
   expect_error("shapes of the updates", "ScatterND", {x, ints({0}).reshaped({1, 1}), zeros({1, 2})});
-  expect_error("not a multiple of 4", "DepthToSpace", {zeros({1, 6, 1, 1})}, {{"blocksize", 2}});
+  expect_error("6 channels do not divide by 4", "DepthToSpace", {zeros({1, 6, 1, 1})}, {{"blocksize", 2}});
   expect_error("top 4 of 3", "TopK", {x, ints({4})}, {}, 27, 2);
   expect_error("no extreme", "ArgMax", {zeros({0})});
   expect_error("single value", "Clip", {x, floats({0, 1})});

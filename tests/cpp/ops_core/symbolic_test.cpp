@@ -50,7 +50,9 @@ TEST(Symbolic, PadsSurviveRearrangement) {
   const ValueId pairs = g.op("Reshape", {g.list({g.ints({0}), missing, g.ints({1, 2})}), g.ints({-1, 2})});
   const ValueId reversed = g.op("Slice", {pairs, g.ints({-1}), g.ints({-kHighest}), g.ints({0}), g.ints({-1})});
   const ValueId pads = g.op("Reshape", {g.op("Transpose", {reversed}), g.ints({-1})});
-  EXPECT_EQ(g.shape(g.op("Pad", {x, g.op("Cast", {pads}, {{"to", 7}})})), "[h + 3, 8*((w + 7)//8)]");
+  const ValueId padded = g.op("Pad", {x, g.op("Cast", {pads}, {{"to", 7}})});
+  EXPECT_EQ(g.shape(padded), "[h + 3, 8*((w + 7)//8)]");
+  EXPECT_EQ(g.shape(g.op("Slice", {padded, g.ints({0, 0}), g.op("Shape", {x})})), "[h, w]");
 }
 
 TEST(Symbolic, RollKeepsTheSize) {
