@@ -49,7 +49,9 @@ debian='' fedora='' arch=''
 while read -r group probe on_debian on_fedora on_arch; do
   case "${groups:- build} " in *" $group "*) ;; *) continue ;; esac
   if ! is_present "$probe"; then
-    debian="$debian $on_debian" fedora="$fedora $on_fedora" arch="$arch $on_arch"
+    debian="$debian $on_debian"
+    fedora="${fedora% "$on_fedora"} $on_fedora"
+    arch="${arch% "$on_arch"} $on_arch"
   fi
 done <<END
 $needs
