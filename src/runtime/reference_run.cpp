@@ -10,6 +10,14 @@
 namespace tindra {
 namespace {
 
+// BitCast reads the bits of the type that the model has, not of the one it is held in.
+void restore_float32(const Node& bit_cast, std::span<Tensor> arguments) {
+  if (bits_of(dtype_from_onnx(bit_cast.attributes.get_int("to"))) != 32) return;
+  for (Tensor& argument : arguments) {
+    if (argument.type() == DType::kFloat64) argument = convert(argument, DType::kFloat32);
+  }
+}
+
 class Interpreter final : public SubgraphRunner {
  public:
   explicit Interpreter(const ReferenceOptions& options)
@@ -30,6 +38,7 @@ class Interpreter final : public SubgraphRunner {
       const Node& node = graph.node(id);
       std::vector<Tensor> arguments(node.inputs.size());
       std::ranges::transform(node.inputs, arguments.begin(), fetch);
+      if (float64_ && node.is("BitCast")) restore_float32(node, arguments);
       const std::vector<Tensor> results = with_context([&] { return describe(graph, node, arguments); },
                                                        [&] { return evaluate_node(node, arguments, resources_); });
       for (std::size_t i = 0; i < results.size(); ++i) {

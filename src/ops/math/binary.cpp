@@ -13,7 +13,9 @@ namespace {
 
 constexpr int kNumpyBroadcastOpset = 7;
 
-bool has_legacy_broadcast(const Node& node) { return !node.op->def->has(kElementwise); }
+bool has_legacy_broadcast(const Node& node) {
+  return !node.op->def->has(kElementwise) && (node.is("PRelu") || node.attributes.get_flag("broadcast"));
+}
 
 // Before opset 7 the second input lines up with the first at an axis. This many 1s after its shape do the same.
 std::size_t legacy_trailing_ones(const Node& node, std::int64_t first_rank, std::int64_t second_rank) {

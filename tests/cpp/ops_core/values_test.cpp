@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops_core/harness.hpp"
+#include "runtime/reference_run.hpp"
 
 namespace tindra::testing {
 namespace {
@@ -66,6 +67,13 @@ TEST(Floats, LargeArgumentsDoNotOverflow) {
   EXPECT_TRUE(is_close(run("ReduceLogSumExp", {floats({1000, 1000, -kInfinity})}), floats({1000.693147F}), 1e-7));
 }
 
+TEST(Floats, KeepTheirBitsWhenHeldInFloat64) {
+  GraphBuilder g(27);
+  const ValueId ones = g.op("ConstantOfShape", {g.ints({1})}, {{"value", floats({1})}});
+  g.output(g.op("BitCast", {g.op("Add", {g.input({1}), ones})}, {{"to", 6}}));
+  EXPECT_EQ(to_int64s(run_reference(g.model(), {{"x0", floats({1})}}, {.float64 = true})[0]), Ints{0x40000000});
+}
+
 TEST(Broadcasting, CrossesChunksAndRows) {
   Floats columns(700);
   std::iota(columns.begin(), columns.end(), 0);
@@ -82,6 +90,7 @@ TEST(OldOpsets, BroadcastAtAnAxis) {
   EXPECT_EQ(to_int64s(run_in(6, "Add", {square, ints({10, 20})}, {{"broadcast", 1}})), (Ints{11, 22, 13, 24}));
   EXPECT_EQ(to_int64s(run_in(6, "Add", {square, ints({10, 20})}, {{"broadcast", 1}, {"axis", 0}})),
             (Ints{11, 12, 23, 24}));
+  EXPECT_EQ(to_int64s(run_in(6, "Add", {square, square}, {{"axis", 1}})), (Ints{2, 4, 6, 8}));
   const Tensor channels = floats({-1, -1, -1, -1}).reshaped({1, 2, 2});
   EXPECT_EQ(to_int64s(run_in(6, "PRelu", {channels, floats({2, 3})})), (Ints{-2, -2, -3, -3}));
   EXPECT_EQ(to_int64s(run_in(7, "PRelu", {channels, floats({2, 3})})), (Ints{-2, -3, -2, -3}));
