@@ -1,3 +1,4 @@
 // The commands, in the order that the help lists them. NAME_command.cpp defines make_NAME_command().
 TINDRA_COMMAND(run, "Run a model and summarise or save its outputs")
 TINDRA_COMMAND(upscale, "Enlarge a photo with a super-resolution model")
+TINDRA_COMMAND(optimize, "Simplify a model and write it as standard ONNX")

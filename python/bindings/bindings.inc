@@ -1,3 +1,4 @@
 // NAME.cpp defines bind_NAME(), and tindra/_native.pyi describes what it adds. The tools' argument types come first.
 TINDRA_BINDING(arguments)
 TINDRA_BINDING(session)
+TINDRA_BINDING(optimize)

@@ -1,6 +1,7 @@
 """Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
 
 from tindra import _native
+from tindra._optimize import optimize
 from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from tindra._providers import get_available_providers, get_device
 from tindra._report import Record, Report
@@ -22,4 +23,5 @@ __all__ = [
     "SessionOptions",
     "get_available_providers",
     "get_device",
+    "optimize",
 ]

@@ -40,3 +40,13 @@ class Session:
     def warnings(self) -> list[str]: ...
 
 # The tools. Each returns its report's JSON and text.
+
+class OptimizeOptions:
+    inputs: InputOptions
+    disabled_rules: list[str]
+    compare: bool
+    tolerance: float | None
+    external_data: bool
+    threads: int
+
+def optimize(model: ModelSource, output: str | os.PathLike[str], options: OptimizeOptions, /) -> tuple[str, str]: ...

@@ -37,6 +37,10 @@ class CancelledError(Error):
     """The caller asked for the work to stop."""
 
 
+class ModelsDifferError(Error):
+    """A rewritten model gives other results than the original, and so was not written."""
+
+
 class InternalError(Error):
     """A bug in Tindra."""
 

@@ -31,17 +31,20 @@ void read_from_input_shape(Rewrite& r) {
   r.replace_root(is_whole ? whole : r.add("Gather", {whole, r.add_constant(Tensor::of(*layout, axes))}));
 }
 
+// Whether the value is anything but the Shape of an input, or a Gather from that.
+bool takes_a_detour(const Match& m) {
+  const Node* shape = m.root().is("Gather") ? m.graph().producer(m.root().input(0)) : &m.root();
+  return shape == nullptr || !shape->is("Shape") || m.graph().producer(shape->input(0)) != nullptr;
+}
+
 }  // namespace
 
 std::vector<Rule> shape_rules() {
   using namespace pattern;
-  const Pattern intermediate =
-      any().where([](const Graph& graph, ValueId id) { return graph.producer(id) != nullptr; });
-  const Pattern shape = op("Shape", {intermediate}).shared();
-  const Pattern bound = optional(constant());
-  return {{"read-input-shapes",
-           either({shape, op("Gather", {shape, constant()}), op("Slice", {shape, bound, bound, bound, bound})}),
-           nullptr, read_from_input_shape}};
+  const Pattern sizes =
+      either({op("Shape"), op("Gather"), op("Slice"), op("Concat"), op("Unsqueeze"), op("Squeeze"), op("Reshape")})
+          .where([](const Graph& graph, ValueId id) { return !graph.info(id).symbolic.empty(); });
+  return {{"read-input-shapes", sizes, takes_a_detour, read_from_input_shape}};
 }
 
 }  // namespace tindra

@@ -1,0 +1,174 @@
+#include "tools/optimize/comparison.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "passes/simplify.hpp"
+#include "runtime/load.hpp"
+#include "tensor/dtype.hpp"
+
+namespace tindra {
+namespace {
+
+struct ExpectedRun {
+  NamedTensors inputs;
+  std::vector<Tensor> outputs;
+};
+
+double usual_tolerance(DType type) {
+  if (type == DType::kFloat16) return 1e-2;
+  return is_float(type) && bits_of(type) <= 16 ? 5e-2 : 1e-4;
+}
+
+Session open_unsimplified(const Model& model, int threads) {
+  return open_session(model.clone(), {.threads = threads, .disabled_rules = simplify_rule_names(Target::kPortable)});
+}
+
+// Ways to change the size of the n-th dynamic axis, from the most searching to the most likely to suit the model.
+// Sizes of 2 to 4 are left alone, being most often channels.
+using Resizing = std::int64_t (*)(std::int64_t size, std::int64_t n);
+constexpr std::array<Resizing, 3> kResizings = {
+    [](std::int64_t size, std::int64_t n) { return size <= 1   ? size + 1
+                                                   : size <= 4 ? size
+                                                               : size / 2 + 1 + 2 * n; },
+    [](std::int64_t size, std::int64_t) { return size <= 1   ? size + 1
+                                                 : size <= 4 ? size
+                                                             : size + 32; },
+    [](std::int64_t size, std::int64_t) { return size <= 1 ? size + 1 : size; },
+};
+
+// The shapes of `inputs` with their dynamic axes resized. Empty if that changes nothing.
+ShapeChoices resized_shapes(const Graph& graph, const NamedTensors& inputs, Resizing resize) {
+  ShapeChoices choices;
+  std::map<std::string, std::int64_t> size_by_name;
+  bool changed = false;
+  std::int64_t axes = 0;
+  for (const GraphPort& port : graph.inputs()) {
+    const auto given = inputs.find(port.name);
+    if (given == inputs.end() || !port.type.containers.empty()) continue;
+    Shape& shape = choices.shapes[port.name] = given->second.shape();
+    for (std::size_t i = 0; i < port.type.shape.size(); ++i) {
+      const DeclaredType::Axis& axis = port.type.shape[i];
+      if (axis.size >= 0) continue;
+      const std::int64_t size = resize(shape[i], axes++ % 4);
+      shape[i] = axis.name.empty() ? size : size_by_name.emplace(axis.name, size).first->second;
+    }
+    changed = changed || shape != given->second.shape();
+  }
+  return changed ? choices : ShapeChoices();
+}
+
+bool has_dynamic_axes(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(), [](const GraphPort& port) {
+    return std::ranges::any_of(port.type.shape, [](const DeclaredType::Axis& axis) { return axis.size < 0; });
+  });
+}
+
+class ModelComparer {
+ public:
+  ModelComparer(const Model& original, const OptimizeOptions& options) : original_(original), options_(options) {}
+
+  ModelComparison compare_with(const Model& optimized) {
+    run_original();
+    std::optional<Session> session;
+    for (const ExpectedRun& expected : expected_) {
+      RunComparison& run = result_.runs.emplace_back();
+      for (const auto& [name, tensor] : expected.inputs) run.input_shapes[name] = tensor.shape();
+      try {
+        if (!session) session = open_unsimplified(optimized, options_.threads);
+        run.outputs = compare_outputs(session->run(expected.inputs), expected.outputs);
+      } catch (const Error& error) {
+        run.error = error.what();
+      }
+    }
+    session.reset();
+    if (!result_.passed() && original_is_random()) {
+      return {.caveats = {"the original gives different results each time it runs"}};
+    }
+    note_empty_evidence();
+    return std::move(result_);
+  }
+
+ private:
+  void run_original() {
+    InputOptions first = options_.inputs;
+    first.shapes = {};  // Those are part of both models by now.
+    const bool user_chose = !first.files.empty() || !first.tensors.empty();
+    try {
+      const Session session = open_unsimplified(original_, options_.threads);
+      NamedTensors inputs = make_inputs(original_, first).tensors;
+      expected_.push_back({inputs, session.run(inputs)});
+      if (has_dynamic_axes(original_.graph)) run_original_at_another_size(session, inputs);
+    } catch (const Error& error) {
+      const bool can_run = error.code() != ErrorCode::kUnsupported;
+      if (can_run && user_chose) throw;
+      result_.caveats.push_back(fmt::format("the original does not run{}: {}",
+                                            can_run ? " on random inputs; give it real ones" : " in Tindra",
+                                            error.what()));
+    }
+  }
+
+  void run_original_at_another_size(const Session& session, const NamedTensors& first) {
+    std::string reason = "none was found";
+    for (const Resizing resize : kResizings) {
+      const InputOptions other{.shapes = resized_shapes(original_.graph, first, resize), .seed = options_.inputs.seed};
+      if (other.shapes.empty()) continue;
+      try {
+        const NamedTensors inputs = make_inputs(original_, other).tensors;
+        expected_.push_back({inputs, session.run(inputs)});
+        return;
+      } catch (const Error& error) {
+        reason = fmt::format("the original fails at the others tried: {}", error.what());
+      }
+    }
+    result_.caveats.push_back(fmt::format("a second size of the dynamic axes, as {}", reason));
+  }
+
+  std::vector<OutputComparison> compare_outputs(const std::vector<Tensor>& actual,
+                                                const std::vector<Tensor>& expected) const {
+    std::vector<OutputComparison> outputs;
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      outputs.push_back({original_.graph.outputs()[i].name, measure_difference(actual[i], expected[i]),
+                         options_.tolerance.value_or(usual_tolerance(expected[i].type()))});
+    }
+    return outputs;
+  }
+
+  bool original_is_random() const {
+    const std::vector<Tensor> again = open_unsimplified(original_, options_.threads).run(expected_[0].inputs);
+    return std::ranges::any_of(compare_outputs(again, expected_[0].outputs),
+                               [](const OutputComparison& output) { return output.difference.unequal > 0; });
+  }
+
+  void note_empty_evidence() {
+    for (std::size_t i = 0; !result_.runs.empty() && i < original_.graph.outputs().size(); ++i) {
+      const auto shows_nothing = [&](const RunComparison& run) {
+        if (!run.passed()) return false;
+        const Difference& difference = run.outputs[i].difference;
+        return difference.elements == 0 || (difference.finite == 0 && !difference.must_be_exact);
+      };
+      if (!std::ranges::all_of(result_.runs, shows_nothing)) continue;
+      result_.caveats.push_back(fmt::format("output '{}', which holds no finite number on these inputs",
+                                            printable(original_.graph.outputs()[i].name)));
+    }
+  }
+
+  const Model& original_;
+  const OptimizeOptions& options_;
+  std::vector<ExpectedRun> expected_;
+  ModelComparison result_;
+};
+
+}  // namespace
+
+bool RunComparison::passed() const { return error.empty() && std::ranges::all_of(outputs, &OutputComparison::passed); }
+
+bool ModelComparison::passed() const { return std::ranges::all_of(runs, &RunComparison::passed); }
+
+ModelComparison compare_models(const Model& original, const Model& optimized, const OptimizeOptions& options) {
+  return ModelComparer(original, options).compare_with(optimized);
+}
+
+}  // namespace tindra

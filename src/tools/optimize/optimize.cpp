@@ -1,0 +1,85 @@
+#include "tools/optimize/optimize.hpp"
+
+#include "base/error.hpp"
+#include "formats/onnx/writer.hpp"
+#include "passes/simplify.hpp"
+#include "tools/optimize/comparison.hpp"
+#include "tools/stopwatch.hpp"
+
+namespace tindra {
+namespace {
+
+ModelCensus take_census(const Graph& top) {
+  ModelCensus census;
+  for (std::vector<const Graph*> graphs = {&top}; !graphs.empty();) {
+    const Graph& graph = *graphs.back();
+    graphs.pop_back();
+    for (const NodeId id : graph.nodes()) {
+      const Node& node = graph.node(id);
+      ++census.nodes;
+      ++census.operators[node.op->domain.empty() ? node.op->name : node.op->domain + "." + node.op->name];
+      for (const Attribute& attribute : node.attributes) {
+        if (const auto* tensor = std::get_if<Tensor>(&attribute.value)) census.constant_bytes += tensor->byte_size();
+        if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value)) graphs.push_back(body->get());
+      }
+    }
+    for (std::size_t i = 0; i < graph.value_id_limit(); ++i) {
+      const auto id = static_cast<ValueId>(i);
+      if (graph.producer(id) == nullptr) census.constant_bytes += graph.constant(id).byte_size();
+    }
+    for (const GraphPort& port : graph.inputs()) census.constant_bytes += port.fallback.byte_size();
+  }
+  return census;
+}
+
+// Corrects the declared sizes that inference contradicts. Dynamic axes keep their names unless `fix_dynamic_axes`.
+void update_output_shapes(Graph& graph, bool fix_dynamic_axes) {
+  std::vector<GraphPort> ports = graph.outputs();
+  for (GraphPort& port : ports) {
+    const std::optional<SymShape>& inferred = graph.info(port.value).shape;
+    if (!inferred || !port.type.has_shape || !port.type.containers.empty()) continue;
+    if (inferred->size() != port.type.shape.size()) {
+      port.type.has_shape = false;  // The writer then declares what is inferred.
+      port.type.shape.clear();
+    }
+    for (std::size_t i = 0; i < port.type.shape.size(); ++i) {
+      DeclaredType::Axis& axis = port.type.shape[i];
+      if ((*inferred)[i].is_constant() && (fix_dynamic_axes || axis.size >= 0)) axis = {.size = (*inferred)[i].value()};
+    }
+  }
+  graph.set_outputs(std::move(ports));
+}
+
+}  // namespace
+
+OptimizeReport optimize(const ModelSource& source, const std::filesystem::path& destination,
+                        const OptimizeOptions& options) {
+  require_known_rules(options.disabled_rules, simplify_rule_names(Target::kPortable));
+  Model original = source.read();
+  fix_input_axes(original.graph, options.inputs.shapes);
+  OptimizeReport report{.before = take_census(original.graph), .warnings = original.warnings};
+
+  Model optimized = original.clone();
+  const Stopwatch simplifying;
+  report.dead_nodes = static_cast<std::int64_t>(optimized.graph.remove_dead_code());
+  report.rules = with_context([&] { return source.label(); },
+                              [&] { return simplify(optimized, {options.disabled_rules, Threads(options.threads)}); });
+  report.simplify_seconds = simplifying.seconds();
+  update_output_shapes(optimized.graph, !options.inputs.shapes.empty());
+  report.after = take_census(optimized.graph);
+
+  if (options.compare) {
+    report.comparison = compare_models(original, optimized, options);
+  } else {
+    report.comparison.caveats.emplace_back("the comparison was switched off");
+  }
+  if (!report.comparison.passed()) return report;
+
+  const WrittenModel written = write_onnx(optimized, destination, {options.external_data});
+  report.written = destination;
+  report.data_file = written.data_file;
+  report.written_bytes = written.bytes;
+  return report;
+}
+
+}  // namespace tindra
