@@ -6,9 +6,9 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from catalog import TOLERANCE, read_tensors, relative_error
 
 import tindra
+from catalog import TOLERANCE, read_tensors, relative_error
 
 
 def optimized_operators(model, output):
