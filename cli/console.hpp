@@ -32,6 +32,17 @@ void print_warning(std::string_view warning);
 void print_warnings(const std::vector<std::string>& warnings);
 void print_error(std::string_view error);
 
+// A tool's warnings and then its result.
+template <class Report>
+void print_report(const Report& report, bool as_json) {
+  print_warnings(report.warnings);
+  if (as_json) {
+    print_json(to_json(report));
+  } else {
+    print(to_text(report));
+  }
+}
+
 // Opens a session and prints its warnings.
 Session open_and_warn(const ModelSource& model, const SessionOptions& options);
 

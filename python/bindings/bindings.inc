@@ -2,3 +2,4 @@
 TINDRA_BINDING(arguments)
 TINDRA_BINDING(session)
 TINDRA_BINDING(optimize)
+TINDRA_BINDING(graph_tools)

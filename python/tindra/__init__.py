@@ -1,6 +1,7 @@
 """Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
 
 from tindra import _native
+from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
 from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from tindra._providers import get_available_providers, get_device
@@ -11,6 +12,7 @@ from tindra.errors import Error
 __version__ = _native.version()
 
 __all__ = [
+    "CheckReport",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
@@ -21,7 +23,10 @@ __all__ = [
     "Report",
     "RunOptions",
     "SessionOptions",
+    "check",
+    "extract",
     "get_available_providers",
     "get_device",
+    "inspect",
     "optimize",
 ]

@@ -1,10 +1,14 @@
 #include "tools/model_source.hpp"
 
-#include "formats/onnx/reader.hpp"
+#include "runtime/model_file.hpp"
 
 namespace tindra {
 
-Model ModelSource::read() const { return is_file_ ? read_onnx(path_) : read_onnx(bytes_, owner_); }
+Model ModelSource::read() const { return read({}); }
+
+Model ModelSource::read(const ReadOptions& options) const {
+  return is_file_ ? read_model(path_, options) : read_model(bytes_, owner_, options);
+}
 
 Session ModelSource::open(const SessionOptions& options) const {
   return is_file_ ? Session(path_, options) : Session::from_bytes(bytes_, options);

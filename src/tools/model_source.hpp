@@ -12,6 +12,7 @@
 namespace tindra {
 
 struct Model;
+struct ReadOptions;
 
 // A model as a user hands it to a tool: a file, or a file's bytes.
 class ModelSource {
@@ -26,6 +27,7 @@ class ModelSource {
   std::string label() const { return is_file_ ? path_.string() : "<bytes>"; }
 
   Model read() const;  // The graph as the file has it.
+  Model read(const ReadOptions& options) const;
   Session open(const SessionOptions& options) const;
 
  private:

@@ -1,0 +1,33 @@
+#include <nlohmann/json.hpp>
+
+#include "command.hpp"
+#include "tools/inspect/inspect.hpp"
+
+namespace tindra::cli {
+namespace {
+
+class InspectCommand final : public Command {
+ public:
+  void declare(Options& options) override {
+    options.argument("MODEL", model_path_, "The model to describe");
+    options.shapes(options_.shapes);
+    options.json(json_);
+  }
+
+  ExitStatus run() override {
+    const InspectReport report = inspect(ModelSource(model_path_), options_);
+    print_report(report, json_);
+    return ExitStatus::kDone;
+  }
+
+ private:
+  std::filesystem::path model_path_;
+  InspectOptions options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_inspect_command() { return std::make_unique<InspectCommand>(); }
+
+}  // namespace tindra::cli

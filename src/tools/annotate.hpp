@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "ops/evaluate.hpp"
+
+namespace tindra {
+
+struct AnnotateOptions {
+  InputSymbolOptions symbols;
+  bool trust_declared_types = false;  // Where nothing can be inferred, as after an unsupported operator.
+  bool enter_subgraphs = false;       // This edits them: use it only on a graph that will not be written.
+
+  // Told of each node whose shape rule throws. Its outputs stay unknown, so the fault is not reported again further on.
+  std::function<void(const Graph&, const Node&, const Error&)> on_failure;
+};
+
+// Infers what it can of every value while keeping each node, for the tools that speak of the model as the file has it.
+// It passes over unknown operators, nodes that break their signature, and graphs with a cycle.
+void annotate(Graph& graph, const AnnotateOptions& options);
+
+// Whether the operator is known and the node has what its definition takes for granted.
+bool fits_signature(const Node& node);
+
+// What is inferred of a value, with the gaps filled from its declaration.
+DeclaredType best_known_type(const TensorInfo& info, const DeclaredType& declared);
+
+}  // namespace tindra

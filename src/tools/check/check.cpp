@@ -1,0 +1,157 @@
+#include "tools/check/check.hpp"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "formats/onnx/reader.hpp"
+#include "graph/declared_type.hpp"
+#include "ops/validate.hpp"
+#include "runtime/inputs.hpp"
+#include "tools/annotate.hpp"
+
+namespace tindra {
+namespace {
+
+struct Deprecation {
+  std::string_view op;
+  int first_opset;
+  int last_opset;
+  std::string_view remedy;
+};
+
+constexpr std::array<Deprecation, 3> kDeprecations = {{
+    {"Upsample", 10, kNewestOpset, "Resize"},
+    {"Scatter", 11, kNewestOpset, "ScatterElements"},
+    {"GroupNormalization", 18, 20, "opset 21"},
+}};
+
+constexpr std::array<std::string_view, 3> kProblemKindNames = {"invalid", "unsupported", "tolerated"};
+
+std::string_view name_of(ProblemKind kind) { return kProblemKindNames[static_cast<std::size_t>(kind)]; }
+
+class Checker {
+ public:
+  explicit Checker(std::vector<CheckProblem>& problems) : problems_(problems) {}
+
+  void check_operators(const Graph& graph) {
+    for_each_node(graph, [&](const Graph& owner, const Node& node) { check_node(owner, node); });
+    for (const UnsupportedOperator& op : find_unsupported_operators(graph)) {
+      // The reader also leaves a node without a definition if it has already found fault with it.
+      if (op.opset == 0 || onnx_operators().find(op.domain, op.name, op.opset) != nullptr) continue;
+      problems_.push_back({ProblemKind::kUnsupported, op.first_node, op.name, "unknown operator " + to_string(op)});
+    }
+  }
+
+  void check_shapes(Graph& graph) {
+    const auto on_failure = [&](const Graph& owner, const Node& node, const Error& error) {
+      // The problem names the node already.
+      std::string_view message = error.what();
+      const std::string subject = describe(owner, node);
+      if (message.starts_with(subject)) message.remove_prefix(message.find_first_not_of(": ", subject.size()));
+      const bool is_ours = error.code() == ErrorCode::kUnsupported || error.code() == ErrorCode::kLimitExceeded;
+      add(is_ours ? ProblemKind::kUnsupported : ProblemKind::kInvalid, owner, &node, std::string(message));
+    };
+    annotate(graph, {.enter_subgraphs = true, .on_failure = on_failure});
+    for_each_node(graph, [&](const Graph& owner, const Node& node) {
+      for (const ValueId output : node.outputs) {
+        const auto declared = owner.declared_types.find(output);
+        if (declared == owner.declared_types.end() || owner.value(output).is_output()) continue;
+        check_declaration(owner, output, "value", owner.value(output).name, declared->second);
+      }
+    });
+    for (const GraphPort& port : graph.outputs()) check_declaration(graph, port.value, "output", port.name, port.type);
+  }
+
+  void check_defaults(const Graph& graph) {
+    for (const GraphPort& port : graph.inputs()) {
+      if (!port.fallback || !contradicts(port.type, TensorInfo::of(port.fallback))) continue;
+      add(ProblemKind::kInvalid, graph, nullptr,
+          fmt::format("the input '{}' is declared as {}, but its initializer is {}", printable(port.name),
+                      to_string(port.type), to_string(TensorInfo::of(port.fallback))));
+    }
+  }
+
+ private:
+  void add(ProblemKind kind, const Graph& graph, const Node* node, std::string message) {
+    if (node == nullptr) return problems_.push_back({kind, {}, {}, std::move(message)});
+    problems_.push_back({kind, std::string(label_of(graph, *node)), node->op->name, std::move(message)});
+  }
+
+  void check_node(const Graph& graph, const Node& node) {
+    const OpType& op = *node.op;
+    if (op.def == nullptr) return;
+    check_signature(node, signature_of(*op.def, op.opset),
+                    [&](std::string fault) { add(ProblemKind::kInvalid, graph, &node, std::move(fault)); });
+    for (const Deprecation& old : kDeprecations) {
+      if (!node.is(old.op) || op.opset < old.first_opset || op.opset > old.last_opset) continue;
+      add(ProblemKind::kTolerated, graph, &node,
+          fmt::format("the operator is deprecated in opset {}. Use {}", op.opset, old.remedy));
+    }
+  }
+
+  // Tindra goes by what is computed, but other runtimes refuse the model or believe the declaration.
+  void check_declaration(const Graph& graph, ValueId id, std::string_view role, std::string_view name,
+                         const DeclaredType& declared) {
+    if (!contradicts(declared, graph.info(id))) return;
+    add(ProblemKind::kTolerated, graph, graph.producer(id),
+        fmt::format("the {} '{}' is declared as {}, but is {}", role, printable(name), to_string(declared),
+                    to_string(graph.info(id))));
+  }
+
+  std::vector<CheckProblem>& problems_;
+};
+
+bool has_kind(const CheckReport& report, ProblemKind kind) {
+  return std::ranges::find(report.problems, kind, &CheckProblem::kind) != report.problems.end();
+}
+
+}  // namespace
+
+CheckReport check(const ModelSource& source, const ShapeChoices& shapes) {
+  std::vector<Problem> found;
+  Model model = source.read({.problems = &found});
+  CheckReport report{source.label(), {}, model.warnings};
+  for (Problem& problem : found) {
+    report.problems.push_back({problem.tolerated ? ProblemKind::kTolerated : ProblemKind::kInvalid,
+                               std::move(problem.node), std::move(problem.op), std::move(problem.message)});
+  }
+  Checker checker(report.problems);
+  checker.check_defaults(model.graph);
+  checker.check_operators(model.graph);
+  fix_input_axes(model.graph, shapes);
+  checker.check_shapes(model.graph);
+  std::ranges::stable_sort(report.problems, {}, &CheckProblem::kind);
+  return report;
+}
+
+std::string to_text(const CheckReport& report) {
+  if (report.passed()) return fmt::format("{}: no problems\n", printable(report.model));
+  std::string text;
+  for (const CheckProblem& problem : report.problems) {
+    text += fmt::format("{}: ", name_of(problem.kind));
+    if (!problem.op.empty() || !problem.node.empty()) {
+      text += fmt::format("node '{}' ({}): ", printable(problem.node), printable(problem.op));
+    }
+    text += printable(problem.message) + '\n';
+  }
+  const bool runs = !has_kind(report, ProblemKind::kInvalid) && !has_kind(report, ProblemKind::kUnsupported);
+  return text + fmt::format("{}: {} problem{}{}\n", printable(report.model), report.problems.size(),
+                            report.problems.size() == 1 ? "" : "s",
+                            runs ? ". Tindra runs this model, but other runtimes may refuse it" : "");
+}
+
+Json to_json(const CheckReport& report) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json problems = Json::array();
+  for (const CheckProblem& problem : report.problems) {
+    problems.push_back({{"kind", name_of(problem.kind)},
+                        {"node", or_null(problem.node)},
+                        {"operator", or_null(problem.op)},
+                        {"message", problem.message}});
+  }
+  return {{"model", report.model}, {"passed", report.passed()}, {"problems", problems}, {"warnings", report.warnings}};
+}
+
+}  // namespace tindra
