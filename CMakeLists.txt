@@ -4,6 +4,7 @@ project(tindra VERSION 0.1.0 LANGUAGES CXX)
 option(TINDRA_BUILD_CLI "Build the tindra program" ON)
 option(TINDRA_BUILD_PYTHON "Build the Python module" OFF)
 option(TINDRA_BUILD_TESTS "Build the C++ tests" OFF)
+option(TINDRA_SELF_CONTAINED "Need no libpng, libjpeg or zlib at run time, as a wheel must" OFF)
 set(TINDRA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

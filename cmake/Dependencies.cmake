@@ -20,9 +20,7 @@ tindra_find_header(TINDRA_FMT_INCLUDE fmt/core.h libfmt-dev)
 add_library(tindra_fmt STATIC cmake/fmt_library.cpp)
 target_include_directories(tindra_fmt SYSTEM PUBLIC ${TINDRA_FMT_INCLUDE})
 
+tindra_find_header(TINDRA_JSON_INCLUDE nlohmann/json.hpp nlohmann-json3-dev)
 find_package(nlohmann_json REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(PNG REQUIRED)
-find_package(JPEG REQUIRED)
-add_library(tindra_codecs INTERFACE)
-target_link_libraries(tindra_codecs INTERFACE PNG::PNG JPEG::JPEG ZLIB::ZLIB)
+
+include(${CMAKE_CURRENT_LIST_DIR}/Codecs.cmake)

@@ -30,5 +30,12 @@ foreach(source IN LISTS sources)
 endforeach()
 
 if(SKBUILD)
-  install(TARGETS tindra_python DESTINATION tindra)
+  install(TARGETS tindra_python DESTINATION tindra COMPONENT wheel)
+  install(TARGETS tindra DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  if(TINDRA_BUNDLES_CODECS)
+    set(site_packages python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages)
+    set_target_properties(tindra_python PROPERTIES INSTALL_RPATH $ORIGIN/_libs)
+    set_target_properties(tindra PROPERTIES INSTALL_RPATH
+                          "$ORIGIN/../lib/${site_packages}/tindra/_libs;$ORIGIN/../lib64/${site_packages}/tindra/_libs")
+  endif()
 endif()

@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "tensor/dtype.hpp"
 
-// Arrays cross through the buffer protocol, so the module is tied to no version of numpy's C interface. What is common is
-// done here, in well under a microsecond, and the rest in tindra/_arrays.py.
+// Arrays cross through the buffer protocol, so the module is tied to no version of numpy's C interface. What is common
+// is done here, in well under a microsecond, and the rest in tindra/_arrays.py.
 
 namespace tindra::python {
 namespace {
@@ -74,8 +74,18 @@ Tensor to_container(DType container, const nb::tuple& items, std::string_view it
   return tensor;
 }
 
+// A refusal comes back as an Error, so that the caller can add the input's name.
+nb::object prepare_input(nb::handle value, std::string_view element_name) {
+  try {
+    return array_functions.prepare_input(value, to_str(element_name));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_ValueError)) throw;
+    throw Error(ErrorCode::kInvalidArgument, to_utf8(nb::str(error.value())));
+  }
+}
+
 Tensor to_tensor_slowly(nb::handle value, std::string_view element_name) {
-  const nb::object prepared = array_functions.prepare_input(value, to_str(element_name));
+  const nb::object prepared = prepare_input(value, element_name);
   const DType type = dtype_from_onnx(nb::cast<int>(prepared[0]));
   const nb::object array = prepared[1];
   if (type == DType::kString) {

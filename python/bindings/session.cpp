@@ -65,7 +65,9 @@ nb::list describe_ports(const std::vector<Port>& ports) {
   nb::list described;
   for (const Port& port : ports) {
     nb::list shape;
-    for (const Dimension& axis : port.shape.value_or(std::vector<Dimension>())) {
+    // As in onnxruntime, a sequence does not show its items' shape.
+    const bool has_shape = port.shape && port.onnx_type.find("seq(") == std::string::npos;
+    for (const Dimension& axis : has_shape ? *port.shape : std::vector<Dimension>()) {
       if (axis.size || axis.name.empty()) {
         shape.append(axis.size);
       } else {
@@ -102,8 +104,10 @@ nb::list session_warnings(const Session& session) {
 
 void bind_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
-      .def_static("open", [](const ModelSource& model,
-                             const SessionOptions& options) { return without_gil([&] { return model.open(options); }); })
+      .def_static("open",
+                  [](const ModelSource& model, const SessionOptions& options) {
+                    return without_gil([&] { return model.open(options); });
+                  })
       .def("run", &run_session, nb::arg().none(), nb::arg().none())
       .def("inputs", [](const Session& session) { return describe_ports(session.inputs()); })
       .def("optional_inputs", [](const Session& session) { return describe_ports(session.optional_inputs()); })

@@ -52,7 +52,7 @@ def _from_python_values(value: object, wanted: int | None) -> NDArray[Any]:
         return array
     with np.errstate(invalid="ignore"):
         converted = array.astype(dtype_of(wanted))
-    if _NAMES[wanted].startswith(("int", "uint", "bool")) and not np.array_equal(converted.astype(array.dtype), array):
+    if _NAMES[wanted].startswith(("int", "uint", "bool")) and not np.array_equal(converted, array):
         raise ValueError(f"some are not {_NAMES[wanted]} values")
     return converted
 

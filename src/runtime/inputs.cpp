@@ -16,12 +16,22 @@ std::string declared_shape_text(const DeclaredType& type) {
   return "[" + join(type.shape, ", ", show) + "]";
 }
 
+// `depth` counts the containers around `tensor`.
+void require_type(const GraphPort& port, const Tensor& tensor, std::size_t depth) {
+  const std::vector<DType>& containers = port.type.containers;
+  const DType wanted = depth < containers.size() ? containers[depth] : port.type.element;
+  TINDRA_REQUIRE(tensor, kInvalidArgument, "input '{}' {} an empty Tensor object", printable(port.name),
+                 depth == 0 ? "is" : "holds");
+  TINDRA_REQUIRE(wanted == DType::kUnknown || tensor.type() == wanted, kInvalidArgument,
+                 "input '{}' has {}type {}, but the model takes {}", printable(port.name),
+                 depth == 0 ? "" : "an item of ", name_of(tensor.type()), name_of(wanted));
+  if (depth == containers.size()) return;
+  for (const Tensor& item : tensor.values<Tensor>()) require_type(port, item, depth + 1);
+}
+
 void require_match(const GraphPort& port, const Tensor& tensor) {
   const DeclaredType& type = port.type;
-  TINDRA_REQUIRE(tensor, kInvalidArgument, "input '{}' is an empty Tensor object", printable(port.name));
-  TINDRA_REQUIRE(type.outermost() == DType::kUnknown || tensor.type() == type.outermost(), kInvalidArgument,
-                 "input '{}' has type {}, but the model takes {}", printable(port.name), name_of(tensor.type()),
-                 name_of(type.outermost()));
+  require_type(port, tensor, 0);
   if (!type.has_shape || !type.containers.empty()) return;
   const Shape& shape = tensor.shape();
   TINDRA_REQUIRE(shape.size() == type.shape.size(), kInvalidArgument,

@@ -59,8 +59,8 @@ class InputLoader {
 
   const GraphPort& next_open_port() const {
     const auto port = std::ranges::find_if(ports_, [&](const GraphPort& candidate) { return is_open(candidate); });
-    TINDRA_REQUIRE(port != ports_.end(), kInvalidArgument, "more tensors are given than the model has inputs. It takes {}",
-                   list_ports(ports_));
+    TINDRA_REQUIRE(port != ports_.end(), kInvalidArgument,
+                   "more tensors are given than the model has inputs. It takes {}", list_ports(ports_));
     return *port;
   }
 
@@ -74,24 +74,27 @@ class InputLoader {
     const Image image = read_image(file.path);
     const Tensor tensor = image_to_tensor(image, to_public(port));
     assign(port, tensor);
-    inputs_.notes.push_back(fmt::format("input '{}': a picture of {} x {} as {} {}", printable(port.name), image.width(),
-                                        image.height(), name_of(tensor.type()), to_string(tensor.shape())));
+    inputs_.notes.push_back(fmt::format("input '{}': a picture of {} x {} as {} {}", printable(port.name),
+                                        image.width(), image.height(), name_of(tensor.type()),
+                                        to_string(tensor.shape())));
   }
 
   void pick(const std::vector<NamedTensor>& tensors, const GraphPort& port) {
-    const auto chosen = tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, port.name, &NamedTensor::name);
+    const auto chosen =
+        tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, port.name, &NamedTensor::name);
     TINDRA_REQUIRE(chosen != tensors.end(), kInvalidArgument, "none of its {} tensors is named '{}'", tensors.size(),
                    printable(port.name));
     assign(port, chosen->tensor);
   }
 
   void distribute(const std::vector<NamedTensor>& tensors, const std::filesystem::path& path) {
-    TINDRA_REQUIRE(!tensors.empty() || std::ranges::none_of(ports_, is_required), kInvalidArgument, "it holds no inputs");
+    TINDRA_REQUIRE(!tensors.empty() || std::ranges::none_of(ports_, is_required), kInvalidArgument,
+                   "it holds no inputs");
     // Someone chose the names in an archive, unless numpy did. Those in .pb files are often an older model's.
     const bool names_bind = tensor_format_by_name(path) == TensorFormat::kNpz;
     std::vector<const Tensor*> unnamed;
     for (const NamedTensor& item : tensors) {
-      if (find_port(ports_, item.name) != nullptr || (names_bind && !item.name.starts_with("arr_"))) {
+      if (find_port(ports_, item.name) != nullptr || (names_bind && !item.name.empty())) {
         assign(require_port(ports_, item.name), item.tensor);
       } else {
         unnamed.push_back(&item.tensor);
