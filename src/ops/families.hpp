@@ -25,14 +25,28 @@
   X(reduce)                   \
   X(unary)                    \
   /* nn/ */                   \
+  X(attention)                \
   X(conv)                     \
+  X(einsum)                   \
+  X(loss)                     \
   X(matmul)                   \
   X(normalization)            \
   X(pool)                     \
+  X(recurrent)                \
   X(resize)                   \
+  X(sampling)                 \
   X(softmax)                  \
+  X(state_space)              \
   /* control/ */              \
-  /* special/ */
+  X(containers)               \
+  X(control_flow)             \
+  X(scan)                     \
+  /* special/ */              \
+  X(detection)                \
+  X(quantization)             \
+  X(signal)                   \
+  X(strings)                  \
+  X(tfidf)
 // clang-format on
 
 namespace tindra {

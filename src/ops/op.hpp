@@ -90,7 +90,8 @@ class ComputeContext {
 
   int input_count() const { return node_.input_count(); }
   bool has_input(int i) const { return i < input_count() && static_cast<bool>(inputs_[i]); }
-  const Tensor& input(int i) const;  // Throws if it is omitted.
+  const Tensor& input(int i) const;                           // Throws if it is omitted.
+  std::span<const Tensor> inputs() const { return inputs_; }  // Followed by the captures.
 
   int output_count() const { return static_cast<int>(outputs_.size()); }
   bool has_output(int i) const { return node_.output(i) != ValueId::kNone; }

@@ -22,16 +22,19 @@ Doubles doubles_or(const ComputeContext& context, int input, std::int64_t count,
   return context.has_input(input) ? to_doubles(context.input(input)) : Doubles(count, fallback);
 }
 
-Ints broadcast_sources(const Shape& shape, const Shape& target) {
-  const Strides strides = broadcast_strides(shape, target);
-  Ints sources(element_count(target));
+Ints strided_sources(const Shape& shape, const Ints& strides) {
+  Ints sources(element_count(shape));
   if (sources.empty()) return sources;
   std::int64_t filled = 1;
-  for (std::size_t axis = target.size(); axis-- > 0;) {
-    for (std::int64_t i = filled; i < filled * target[axis]; ++i) sources[i] = sources[i - filled] + strides[axis];
-    filled *= target[axis];
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    for (std::int64_t i = filled; i < filled * shape[axis]; ++i) sources[i] = sources[i - filled] + strides[axis];
+    filled *= shape[axis];
   }
   return sources;
+}
+
+Ints broadcast_sources(const Shape& shape, const Shape& target) {
+  return strided_sources(target, broadcast_strides(shape, target));
 }
 
 Doubles broadcast_doubles(const Tensor& tensor, const Shape& target) {
@@ -74,6 +77,17 @@ void copy_run(const Tensor& source, std::int64_t from, Tensor& target, std::int6
 
 void store(Tensor& target, const Tensor& values) {
   copy_run(convert(values, target.type()), 0, target, 0, target.size());
+}
+
+double scalar_double(const Tensor& tensor) {
+  TINDRA_REQUIRE(tensor.size() == 1, kRunFailed, "expected one value, not the shape {}", to_string(tensor.shape()));
+  return to_doubles(tensor)[0];
+}
+
+std::int64_t scalar_int(const Tensor& tensor) {
+  TINDRA_REQUIRE(tensor.size() == 1 && !is_float(tensor.type()), kRunFailed, "expected one integer, not {} {}",
+                 name_of(tensor.type()), to_string(tensor.shape()));
+  return to_int64s(tensor)[0];
 }
 
 double round_to_integer_type(double value, DType type) {

@@ -19,6 +19,9 @@ Doubles scratch_doubles(const Shape& shape);
 // The input's elements, or `count` times `fallback` if it is omitted.
 Doubles doubles_or(const ComputeContext& context, int input, std::int64_t count, double fallback = 0);
 
+// For each element of `shape`, in order, its offset under `strides`.
+Ints strided_sources(const Shape& shape, const Ints& strides);
+
 // For each element of `target`, in order, the element of `shape` that broadcasts to it.
 Ints broadcast_sources(const Shape& shape, const Shape& target);
 Doubles broadcast_doubles(const Tensor& tensor, const Shape& target);
@@ -37,6 +40,10 @@ void copy_run(const Tensor& source, std::int64_t from, Tensor& target, std::int6
 
 // Fills `target` with as many `values`, rounded to its type.
 void store(Tensor& target, const Tensor& values);
+
+// The value of an input that must have one element.
+double scalar_double(const Tensor& tensor);
+std::int64_t scalar_int(const Tensor& tensor);
 
 // Whether `value` takes over from `best` in a search for the first maximum, which a NaN wins.
 inline bool beats(double value, double best) { return value > best || (std::isnan(value) && !std::isnan(best)); }

@@ -5,30 +5,16 @@
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
 #include "ops/registry.hpp"
+#include "ops/tensor/rules.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
 namespace tindra {
 namespace {
 
-std::vector<const TensorInfo*> resize_inputs(const InferContext& context) {
-  std::vector<const TensorInfo*> inputs(context.input_count());
-  for (int i = 0; i < context.input_count(); ++i) inputs[i] = context.has_input(i) ? &context.input(i) : nullptr;
-  return inputs;
-}
-
-std::vector<ResizeAxis> tables_for(const ComputeContext& context) {
-  std::vector<TensorInfo> infos(context.input_count());
-  std::vector<const TensorInfo*> inputs(infos.size());
-  for (int i = 0; i < context.input_count(); ++i) {
-    if (context.has_input(i)) inputs[i] = &(infos[i] = TensorInfo::of(context.input(i)));
-  }
-  return resize_tables(context.node(), inputs);
-}
-
 void infer_resize(InferContext& context) {
   const DType type = context.type(0);
-  context.set_output(0, type, resize_shape(context.node(), resize_inputs(context)));
+  context.set_output(0, type, resize_shape(context.node(), context.inputs()));
 }
 
 Tensor resize_along(const Tensor& input, int axis, const ResizeAxis& table, bool copies) {
@@ -64,7 +50,7 @@ void extrapolate_along(Tensor& output, int axis, const ResizeAxis& table, const 
 
 void compute_resize(ComputeContext& context) {
   const Tensor& input = context.input(0);
-  const std::vector<ResizeAxis> tables = tables_for(context);
+  const std::vector<ResizeAxis> tables = resize_tables(context.node(), ComputeInfos(context).inputs());
   const bool copies = std::ranges::all_of(tables, [](const ResizeAxis& table) { return table.taps == 1; });
   Tensor result = copies ? input.clone() : convert(input, DType::kFloat64);
   // Axes that shrink go first, so that no step is larger than both the input and the output.

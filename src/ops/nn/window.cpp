@@ -5,6 +5,7 @@
 #include "base/checked.hpp"
 #include "base/text.hpp"
 #include "ops/nn/expect.hpp"
+#include "ops/tensor/rules.hpp"
 
 namespace tindra {
 namespace {
@@ -104,13 +105,6 @@ Window to_fixed(const SymWindow& window) {
   return fixed;
 }
 
-const SymShape& known_input_shape(std::span<const TensorInfo* const> inputs, std::size_t i) {
-  TINDRA_REQUIRE(i < inputs.size() && inputs[i] != nullptr, kInvalidModel, "input {} is missing", i);
-  const std::optional<SymShape>& shape = inputs[i]->shape;
-  if (!shape) fail(ErrorCode::kInternal, "internal error: the rank of input {} is unknown", i);
-  return *shape;
-}
-
 std::span<const Sym> spatial_axes(const SymShape& shape) {
   TINDRA_REQUIRE(shape.size() >= 3, kRunFailed, "the shape {} has no spatial axis: it needs rank 3 or more",
                  to_string(shape));
@@ -157,10 +151,10 @@ Window fixed_window(WindowKind kind, const Attributes& attributes, const Shape& 
 }
 
 SymWindow sym_window(const Node& node, std::span<const TensorInfo* const> inputs) {
-  const SymShape& input = known_input_shape(inputs, 0);
+  const SymShape& input = input_shape(inputs, 0);
   if (node.op->name.ends_with("Pool")) return sym_window(WindowKind::kPool, node.attributes, input);
   const WindowKind kind = node.is("ConvTranspose") ? WindowKind::kConvTranspose : WindowKind::kConv;
-  const SymShape& weights = known_input_shape(inputs, node.is("QLinearConv") ? 3 : 1);
+  const SymShape& weights = input_shape(inputs, node.is("QLinearConv") ? 3 : 1);
   return sym_window(kind, node.attributes, input, spatial_axes(weights));
 }
 

@@ -137,9 +137,9 @@ std::optional<TrackedElements> tracked_elements(const TensorInfo& info) {
 }
 
 ComputeInfos::ComputeInfos(const ComputeContext& context)
-    : infos_(context.input_count()), pointers_(context.input_count(), nullptr) {
-  for (int i = 0; i < context.input_count(); ++i) {
-    if (context.has_input(i)) pointers_[i] = &(infos_[i] = TensorInfo::of(context.input(i)));
+    : infos_(context.inputs().size()), pointers_(infos_.size(), nullptr) {
+  for (std::size_t i = 0; i < infos_.size(); ++i) {
+    if (const Tensor& input = context.inputs()[i]) pointers_[i] = &(infos_[i] = TensorInfo::of(input));
   }
 }
 

@@ -1,0 +1,262 @@
+// Operators that read an image between its pixels, at places that data gives.
+
+#include <algorithm>
+
+#include "ops/families.hpp"
+#include "ops/nn/conv.hpp"
+#include "ops/nn/expect.hpp"
+#include "ops/nn/matrix_product.hpp"
+#include "ops/nn/resize.hpp"
+#include "ops/nn/window.hpp"
+#include "ops/registry.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+
+namespace tindra {
+namespace {
+
+constexpr int kMaxSampledAxes = 6;  // A cubic sample reads 4 to this power pixels.
+
+enum class SampleMode : std::uint8_t { kLinear, kNearest, kCubic };
+enum class SamplePadding : std::uint8_t { kZeros, kBorder, kReflection };
+
+struct SampleTap {
+  std::int64_t offset;
+  double weight;
+};
+
+double weighted_sum(const std::vector<SampleTap>& taps, const double* plane) {
+  double sum = 0;
+  for (const SampleTap& tap : taps) sum += tap.weight * plane[tap.offset];
+  return sum;
+}
+
+// Reads planes at fractional coordinates, as PyTorch's grid_sample does.
+struct Sampler {
+  SampleMode mode = SampleMode::kLinear;
+  SamplePadding padding = SamplePadding::kZeros;
+  bool align_corners = false;
+
+  // The pixels of a plane of `shape`, which is [N, C, spatial...], that make up the value at `point`.
+  std::vector<SampleTap> taps(const Shape& shape, const Doubles& point) const {
+    std::vector<SampleTap> all{{0, 1}};
+    for (std::size_t axis = 0; axis < point.size(); ++axis) {
+      const std::int64_t size = shape[axis + 2];
+      std::vector<SampleTap> extended;
+      for (const SampleTap& inner : axis_taps(point[axis], static_cast<double>(size))) {
+        for (const SampleTap& outer : all) {
+          extended.push_back({outer.offset * size + inner.offset, outer.weight * inner.weight});
+        }
+      }
+      all = std::move(extended);
+    }
+    return all;
+  }
+
+  std::vector<SampleTap> axis_taps(double at, double size) const {
+    if (size == 0) return {};
+    if (mode != SampleMode::kCubic) at = padded(at, size);
+    if (std::isnan(at)) return {{0, at}};
+    std::vector<SampleTap> taps;
+    const auto add = [&](double pixel, double weight) {
+      pixel = padded(pixel, size);
+      if (pixel >= 0 && pixel < size) taps.push_back({static_cast<std::int64_t>(pixel), weight});
+    };
+    const double left = std::floor(at);
+    if (mode == SampleMode::kNearest) {
+      add(std::nearbyint(at), 1);
+    } else if (mode == SampleMode::kLinear) {
+      add(left, 1 - (at - left));
+      add(left + 1, at - left);
+    } else {
+      for (const int step : {-1, 0, 1, 2}) add(left + step, cubic_weight(at - left - step, -0.75));
+    }
+    return taps;
+  }
+
+  double padded(double at, double size) const {
+    if (padding == SamplePadding::kZeros) return at;
+    if (padding == SamplePadding::kReflection && size > 1) {
+      const double edge = align_corners ? 0 : -0.5;
+      at = edge + std::abs(std::remainder(at - edge, 2 * (align_corners ? size - 1 : size)));
+    }
+    return std::clamp(at, 0.0, size - 1);
+  }
+};
+
+Sampler grid_sampler(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  return {node.op->opset < 20 ? choice_of<SampleMode>(attributes, "mode", {"bilinear", "nearest", "bicubic"})
+                              : choice_of<SampleMode>(attributes, "mode", {"linear", "nearest", "cubic"}),
+          choice_of<SamplePadding>(attributes, "padding_mode", {"zeros", "border", "reflection"}),
+          attributes.get_flag("align_corners")};
+}
+
+int sampled_axes(const InferContext& context) {
+  expect_rank_at_least(context, 0, 3);
+  const int axes = context.rank(0) - 2;
+  TINDRA_REQUIRE(axes <= kMaxSampledAxes, kLimitExceeded, "{} spatial axes are above the limit of {}", axes,
+                 kMaxSampledAxes);
+  return axes;
+}
+
+void infer_grid_sample(InferContext& context) {
+  grid_sampler(context.node());
+  expect_float(context, {1});
+  expect_rank(context, 1, context.rank(0));
+  const int axes = sampled_axes(context);
+  SymShape shape = context.shape(1);
+  expect_equal(shape.back(), axes, "the grid's last axis and the number of spatial axes");
+  expect_equal(shape[0], context.shape(0)[0], "the batch sizes of the input and the grid");
+  shape.pop_back();
+  shape.insert(shape.begin() + 1, context.shape(0)[1]);
+  const DType type = context.type(0);
+  TINDRA_REQUIRE(is_float(type) || is_integer(type) || type == DType::kBool, kUnsupported, "{} cannot be interpolated",
+                 name_of(type));
+  context.set_output(0, type, std::move(shape));
+}
+
+void compute_grid_sample(ComputeContext& context) {
+  const Sampler sampler = grid_sampler(context.node());
+  const Shape& shape = context.input(0).shape();
+  const std::int64_t axes = std::ssize(shape) - 2;
+  const std::int64_t plane_size = size_from_axis(shape, 2);
+  const std::int64_t positions = size_from_axis(context.output().shape(), 2);
+  const Doubles x = to_doubles(context.input(0));
+  const Doubles grid = to_doubles(context.input(1));
+  Doubles y = scratch_doubles(context.output().shape());
+  context.threads().run(shape[0] * positions, [&](std::int64_t index, int) {
+    Doubles point(axes);
+    for (std::int64_t axis = 0; axis < axes; ++axis) {
+      const double unit = (grid[(index + 1) * axes - 1 - axis] + 1) / 2;  // The grid lists the last axis first.
+      const auto size = static_cast<double>(shape[axis + 2]);
+      point[axis] = sampler.align_corners ? unit * (size - 1) : unit * size - 0.5;
+    }
+    const std::vector<SampleTap> taps = sampler.taps(shape, point);
+    for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
+      const std::int64_t plane = index / positions * shape[1] + channel;
+      y[plane * positions + index % positions] = weighted_sum(taps, x.data() + plane * plane_size);
+    }
+  });
+  assign(context.output(), y);
+}
+
+void infer_affine_grid(InferContext& context) {
+  expect_float(context, {0});
+  expect_rank(context, 0, 3);
+  const SymShape& theta = context.shape(0);
+  context.set_output(0, context.type(0), std::nullopt);
+  if (!theta[1].is_constant()) return;
+  const std::int64_t axes = theta[1].value();
+  TINDRA_REQUIRE(axes == 2 || axes == 3, kRunFailed, "theta must have 2 or 3 rows, not {}", axes);
+  SymShape shape = integer_elements(context, 1, axes + 2);
+  expect_shape(context, 0, {shape[0], axes, axes + 1});
+  shape.erase(shape.begin());
+  shape[0] = theta[0];
+  shape.emplace_back(axes);
+  context.set_output(0, context.type(0), std::move(shape));
+}
+
+void compute_affine_grid(ComputeContext& context) {
+  const Shape& shape = context.output().shape();
+  const std::int64_t axes = shape.back();
+  const bool align_corners = context.attributes().get_flag("align_corners");
+  const Doubles theta = to_doubles(context.input(0));
+  Doubles grid = scratch_doubles(shape);
+  Doubles point(axes + 1, 1);
+  for (std::int64_t index = 0; index < std::ssize(grid) / axes; ++index) {
+    std::int64_t rest = index;
+    for (std::int64_t i = 0; i < axes; ++i) {
+      const std::int64_t size = shape[axes - i];
+      const auto from_centre = static_cast<double>(2 * (rest % size) + 1 - size);
+      point[i] = size == 1 ? 0 : from_centre / static_cast<double>(align_corners ? size - 1 : size);
+      rest /= size;
+    }
+    add_product({&theta[rest * axes * (axes + 1)], axes + 1}, {point.data(), 1}, {&grid[index * axes], 1},
+                {axes, 1, axes + 1});
+  }
+  assign(context.output(), grid);
+}
+
+void infer_deform_conv(InferContext& context) {
+  const DType type = expect_same_float(context, {0, 1, 2, 3, 4});
+  const int axes = sampled_axes(context);
+  const SymShape shape = conv_output_shape(WindowKind::kConv, context.attributes(), context.shape(0), context.shape(1));
+  const std::int64_t offset_groups = positive_int(context.attributes(), "offset_group", 1);
+  expect_divisible(context.shape(0)[1], offset_groups, "input channels");
+  SymShape per_tap = shape;
+  per_tap[1] = offset_groups * product(std::span(context.shape(1)).subspan(2));
+  expect_shape(context, 4, per_tap);
+  per_tap[1] = per_tap[1] * axes;
+  expect_shape(context, 2, per_tap);
+  expect_shape(context, 3, {shape[1]});
+  context.set_output(0, type, shape);
+}
+
+// Where a tap of the window lies before its offset.
+Doubles undeformed_point(const Window& window, std::int64_t position, std::int64_t tap) {
+  Doubles point(window.size());
+  for (std::size_t i = window.size(); i-- > 0;) {
+    const WindowAxis& axis = window[i];
+    point[i] =
+        static_cast<double>(position % axis.output * axis.stride + tap % axis.kernel * axis.dilation - axis.pad_begin);
+    position /= axis.output;
+    tap /= axis.kernel;
+  }
+  return point;
+}
+
+void compute_deform_conv(ComputeContext& context) {
+  const Shape& shape = context.input(0).shape();
+  const Shape& kernel = context.input(1).shape();
+  const Window window = fixed_window(WindowKind::kConv, context.attributes(), shape, std::span(kernel).subspan(2));
+  const std::int64_t groups = context.attributes().get_int("group", 1);
+  const std::int64_t offset_groups = context.attributes().get_int("offset_group", 1);
+  const std::int64_t channels = shape[1] / offset_groups;
+  const std::int64_t taps = size_from_axis(kernel, 2);
+  const std::int64_t depth = size_from_axis(kernel, 1);
+  const std::int64_t filters = kernel[0] / groups;
+  const std::int64_t plane_size = size_from_axis(shape, 2);
+  const std::int64_t positions = window_size(window, &WindowAxis::output);
+  const Doubles x = to_doubles(context.input(0));
+  const Doubles w = to_doubles(context.input(1));
+  const Doubles offsets = to_doubles(context.input(2));
+  const Doubles mask = doubles_or(context, 4, 0);
+  Doubles y = scratch_doubles(context.output().shape());
+  context.threads().run(shape[0] * positions, [&](std::int64_t index, int) {
+    const std::int64_t image = index / positions;
+    const std::int64_t position = index % positions;
+    Doubles column(shape[1] * taps);
+    for (std::int64_t moved = 0; moved < offset_groups * taps; ++moved) {
+      const std::int64_t map = image * offset_groups * taps + moved;
+      Doubles point = undeformed_point(window, position, moved % taps);
+      for (std::size_t i = 0; i < point.size(); ++i)
+        point[i] += offsets[(map * point.size() + i) * positions + position];
+      const std::vector<SampleTap> pixels = Sampler().taps(shape, point);
+      const double factor = mask.empty() ? 1 : mask[map * positions + position];
+      for (std::int64_t c = moved / taps * channels; c < (moved / taps + 1) * channels; ++c) {
+        column[c * taps + moved % taps] = factor * weighted_sum(pixels, x.data() + (image * shape[1] + c) * plane_size);
+      }
+    }
+    for (std::int64_t g = 0; g < groups; ++g) {
+      add_product({w.data() + g * filters * depth, depth}, {column.data() + g * depth, 1},
+                  {&y[(image * groups + g) * filters * positions + position], positions}, {filters, 1, depth});
+    }
+  });
+  add_channel_bias(context, 3, y);
+  assign(context.output(), y);
+}
+
+}  // namespace
+
+void register_sampling(OpRegistry& registry) {
+  registry.add({"GridSample", 16, "X, grid -> Y | align_corners:int, mode:string, padding_mode:string",
+                infer_grid_sample, compute_grid_sample});
+  registry.add({"AffineGrid", 20, "theta, size -> grid | align_corners:int", infer_affine_grid, compute_affine_grid});
+  registry.add({"DeformConv", 19,
+                "X, W, offset, B?, mask? -> Y | dilations:ints, group:int, kernel_shape:ints, offset_group:int, "
+                "pads:ints, strides:ints",
+                infer_deform_conv, compute_deform_conv, 0, conv_flops<1>});
+}
+
+}  // namespace tindra
