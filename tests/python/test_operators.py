@@ -1,0 +1,42 @@
+"""The registry of operators agrees with ONNX's definitions, and the manual with the registry."""
+
+import runpy
+from pathlib import Path
+
+import onnx.defs
+import pytest
+
+from tindra import _native
+
+ROOT = Path(__file__).parents[2]
+LEFT_OUT = {"ImageDecoder", "RegexFullMatch"}
+ATTRIBUTE_TYPES = {"SPARSE_TENSOR": "tensor", "TYPE_PROTO": "type"}
+
+
+def operands(parameters):
+    return [
+        (p.name.rstrip("."), p.option.name == "Optional" or p.min_arity == 0, p.option.name == "Variadic")
+        for p in parameters
+    ]
+
+
+def signature(schema):
+    attributes = {
+        name: (ATTRIBUTE_TYPES.get(attribute.type.name, attribute.type.name.lower()), attribute.required)
+        for name, attribute in schema.attributes.items()
+    }
+    return operands(schema.inputs), operands(schema.outputs), attributes
+
+
+@pytest.mark.parametrize("opset", range(1, _native.newest_opset() + 1))
+def test_signatures_agree_with_onnx(opset):
+    assert onnx.defs.onnx_opset_version() >= opset
+    names = {s.name for s in onnx.defs.get_all_schemas_with_history() if s.domain == "" and s.since_version <= opset}
+    ours = _native.operator_signatures(opset)
+    assert set(ours) == names - LEFT_OUT
+    assert ours == {name: signature(onnx.defs.get_schema(name, opset)) for name in ours}
+
+
+def test_the_manual_is_current():
+    page = runpy.run_path(str(ROOT / "scripts" / "operator_docs.py"))["render"]()
+    assert (ROOT / "docs" / "operators.md").read_text() == page, "run scripts/operator_docs.py"
