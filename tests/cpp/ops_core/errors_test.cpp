@@ -1,4 +1,4 @@
-#include "ops_core/harness.hpp"
+#include "support/op_harness.hpp"
 
 namespace tindra::testing {
 namespace {

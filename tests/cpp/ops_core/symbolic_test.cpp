@@ -2,7 +2,7 @@
 #include "ops/math/reduce.hpp"
 #include "ops/tensor/pad.hpp"
 #include "ops/tensor/slice.hpp"
-#include "ops_core/harness.hpp"
+#include "support/op_harness.hpp"
 
 namespace tindra::testing {
 namespace {

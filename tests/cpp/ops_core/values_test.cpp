@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ops_core/harness.hpp"
 #include "runtime/reference_run.hpp"
+#include "support/op_harness.hpp"
 
 namespace tindra::testing {
 namespace {
