@@ -37,6 +37,7 @@ A model that needs one of these gets an error that names it.
 | Resize | Interpolated integers are rounded to nearest and saturate. |
 | GridSample | Padding works as in PyTorch. |
 | Attention | A query whose keys are all masked out gives NaN. |
+| RNN, GRU, LSTM | A sequence of length 0 ends in its initial state. |
 | Loop | With a trip count and no `cond` input, the body's condition is ignored. |
 | Loop, Scan | If the body never runs, a stacked output has the size 0 wherever its size is unknown. |
 | Random operators, Dropout | The values differ from other engines', even with a seed. |

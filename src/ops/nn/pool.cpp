@@ -63,7 +63,7 @@ void pool_with(ComputeContext& context, PoolReducer reduce) {
   const Doubles x = to_doubles(context.input(0));
   Doubles y = scratch_doubles(context.output().shape());
   context.threads().run(positions, [&](std::int64_t position, int) {
-    const PoolCells cells = pool_cells(window, position);
+    const PoolCells cells = plane_size == 0 ? PoolCells{Ints(), 0} : pool_cells(window, position);
     for (std::int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
       const std::int64_t index = plane * positions + position;
       y[index] = reduce(x.data() + plane * plane_size, cells, index);

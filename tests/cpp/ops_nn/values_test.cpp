@@ -36,6 +36,7 @@ TEST(Values, EmptyTensors) {
   EXPECT_TRUE(is_close(run("Conv", {zeros({1, 0, 2}), zeros({1, 0, 1}), floats({7})}), line({7, 7})));
   const Shape vast{std::int64_t{1} << 60, 0};
   EXPECT_EQ(run("Softmax", {zeros(vast)}).shape(), vast);
+  EXPECT_EQ(to_doubles(run("GlobalMaxPool", {zeros({1, 1, vast[0], 0})}))[0], -kInfinity);
 }
 
 TEST(Values, GridSampleAtCoordinatesThatAreNotFinite) {
