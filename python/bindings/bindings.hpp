@@ -29,10 +29,22 @@ std::string to_utf8(nb::handle text);  // From str or bytes.
 // What tindra.Report is made from: the fields, and the text that the program would print.
 nb::tuple report(const Json& fields, std::string_view text);
 
+// Unlike nanobind's, it does not abort the process if the interpreter ends while a daemon thread is at work.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 // Lets other Python threads run during `work`, which must not touch a Python object.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release release;
+  const GilRelease release;
   return work();
 }
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "base/error.hpp"
 #include "bindings/bindings.hpp"
 #include "tindra/tindra.hpp"
@@ -10,7 +12,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const std::string_view text = error.what();
-    const nb::object type = nb::module_::import_("tindra.errors").attr("_BY_CODE")[nb::int_(static_cast<int>(error.code()))];
+    const nb::object type =
+        nb::module_::import_("tindra.errors").attr("_BY_CODE")[nb::int_(static_cast<int>(error.code()))];
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
     if (message) PyErr_SetObject(type.ptr(), message.ptr());
   }
@@ -28,7 +31,8 @@ std::string to_utf8(nb::handle text) {
   if (PyBytes_Check(text.ptr())) {
     return {PyBytes_AsString(text.ptr()), static_cast<std::size_t>(PyBytes_Size(text.ptr()))};
   }
-  TINDRA_REQUIRE(PyUnicode_Check(text.ptr()), kInvalidArgument, "expected a string, got {}", nb::inst_name(text).c_str());
+  TINDRA_REQUIRE(PyUnicode_Check(text.ptr()), kInvalidArgument, "expected a string, got {}",
+                 nb::inst_name(text).c_str());
   Py_ssize_t size = 0;
   if (const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {data, static_cast<std::size_t>(size)};
   PyErr_Clear();
@@ -40,9 +44,18 @@ nb::tuple report(const Json& fields, std::string_view text) {
   return nb::make_tuple(to_str(to_text(fields)), to_str(text));
 }
 
+GilRelease::~GilRelease() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    // Before 3.14 an ending interpreter unwinds such a thread, which a destructor cannot allow. Later ones park it too.
+    while (true) pause();
+  }
+}
+
 void check_interrupt() {
   const nb::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (acquire && PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 }  // namespace tindra::python

@@ -1,6 +1,7 @@
 """InferenceSession. The tests that take `ort` hold Tindra and onnxruntime to the same assertions."""
 
 import re
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -190,3 +191,18 @@ def test_run_releases_the_gil(make_model, request):
     threading.Thread(target=lambda: go.wait() and advanced.set()).start()
     go.set()
     assert any(session.run(None, feed) and advanced.is_set() for _ in range(2000))
+
+
+def test_interpreter_may_end_while_daemon_threads_run(model):
+    script = """
+import sys, threading, time, numpy, tindra
+session = tindra.InferenceSession(sys.argv[1])
+def serve():
+    while True:
+        session.run(None, {"x": numpy.ones((1000, 3), numpy.float32)})
+for _ in range(4):
+    threading.Thread(target=serve, daemon=True).start()
+time.sleep(0.05)
+"""
+    result = subprocess.run([sys.executable, "-c", script, model], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
