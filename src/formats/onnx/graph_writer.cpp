@@ -78,10 +78,11 @@ class ModelEncoder {
     message.add_text_if_any(field::kDoc,
                             graph.description.empty() && is_main ? metadata_.graph_description : graph.description);
 
-    // What is inferred in a subgraph may hold for one iteration only.
+    // Only the main graph's ports need a full type.
     const auto encode_port = [&](std::string_view port_name, const GraphPort& port) {
-      return encode_value_info(port_name, is_main ? completed(port.type, graph.info(port.value)) : port.type,
-                               port.description);
+      const TensorInfo& info = graph.info(port.value);
+      const DeclaredType type = contradicts(port.type, info) ? to_declared_type(info) : port.type;
+      return encode_value_info(port_name, is_main ? completed(type, info) : type, port.description);
     };
     for (const GraphPort& port : graph.inputs()) {
       message.add_message(field::kInput, encode_port(names.of(port.value), port));

@@ -18,8 +18,8 @@ struct WrittenModel {
 };
 
 // Writes standard ONNX: nodes sorted, names unique, constants as initializers, unread ones dropped. A port that
-// declares no type or shape gets what is inferred of its value. Weights stream from where they lie, and `path` may be
-// the file that the model was read from.
+// declares no type or shape, or a provably wrong one, gets what is inferred of its value. Weights stream from where
+// they lie, and `path` may be the file that the model was read from.
 //
 // External data goes to PATH.data or, if that holds something else, to PATH.1.data and so on. No data file is ever
 // changed, so whenever the process is killed `path` is the old model or the new one, each with its own weights.

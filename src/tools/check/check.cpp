@@ -60,8 +60,11 @@ class Checker {
         if (declared == owner.declared_types.end() || owner.value(output).is_output()) continue;
         check_declaration(owner, output, "value", owner.value(output).name, declared->second);
       }
+      for (const Attribute& attribute : node.attributes) {
+        if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value)) check_outputs(**body);
+      }
     });
-    for (const GraphPort& port : graph.outputs()) check_declaration(graph, port.value, "output", port.name, port.type);
+    check_outputs(graph);
   }
 
   void check_defaults(const Graph& graph) {
@@ -84,11 +87,23 @@ class Checker {
     if (op.def == nullptr) return;
     check_signature(node, signature_of(*op.def, op.opset),
                     [&](std::string fault) { add(ProblemKind::kInvalid, graph, &node, std::move(fault)); });
+    if (const auto* kernel = std::get_if<Ints>(node.attributes.find("kernel_shape"));
+        kernel != nullptr && kernel->empty()) {
+      add(ProblemKind::kTolerated, graph, &node, "the attribute 'kernel_shape' is an empty list");
+    }
+    // The only operator whose optional inputs come before a list, so that they must be written even if empty.
+    if (node.is("Loop") && node.input_count() < 2) {
+      add(ProblemKind::kTolerated, graph, &node, "the operator has at least 2 inputs, though both may be empty");
+    }
     for (const Deprecation& old : kDeprecations) {
       if (!node.is(old.op) || op.opset < old.first_opset || op.opset > old.last_opset) continue;
       add(ProblemKind::kTolerated, graph, &node,
           fmt::format("the operator is deprecated in opset {}. Use {}", op.opset, old.remedy));
     }
+  }
+
+  void check_outputs(const Graph& graph) {
+    for (const GraphPort& port : graph.outputs()) check_declaration(graph, port.value, "output", port.name, port.type);
   }
 
   // Tindra goes by what is computed, but other runtimes refuse the model or believe the declaration.
