@@ -23,8 +23,10 @@ std::uint64_t hash_bytes(std::span<const std::byte> bytes) {
     for (const std::uint64_t lane : lanes) hash = hash_combine(hash, lane);
   }
   for (; at + 8 <= bytes.size(); at += 8) hash = hash_combine(hash, word_at(at));
-  if (at < bytes.size()) hash = hash_combine(hash, word_at(at, bytes.size() - at));
-  return hash;
+  const std::size_t rest = bytes.size() - at;
+  if (rest == 0) return hash;
+  // Most of a name's cost would be a copy of variable length, so the last whole word is read and shifted instead.
+  return hash_combine(hash, at > 0 ? word_at(bytes.size() - 8) >> (64 - 8 * rest) : word_at(0, rest));
 }
 
 }  // namespace tindra

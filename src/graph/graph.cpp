@@ -212,6 +212,47 @@ std::size_t Graph::remove_dead_code() {
   return before - live_nodes_;
 }
 
+void Graph::compact() {
+  std::deque<Node> kept_nodes;
+  std::deque<Value> kept_values;
+  std::vector<ValueId> new_ids(values_.size(), ValueId::kNone);
+  const auto renumber = [&](ValueId& id) {
+    if (id == ValueId::kNone) return;
+    ValueId& new_id = new_ids[index_of(id)];
+    if (new_id == ValueId::kNone) {
+      new_id = static_cast<ValueId>(kept_values.size());
+      kept_values.push_back(std::move(values_[index_of(id)]));
+    }
+    id = new_id;
+  };
+  for (GraphPort& port : inputs_) renumber(port.value);
+  std::ranges::for_each(captures_, renumber);
+  for (Node& old : nodes_) {
+    if (!old.op) continue;
+    const auto id = static_cast<NodeId>(kept_nodes.size());
+    Node& kept = kept_nodes.emplace_back(std::move(old));
+    for (std::size_t slot = 0; slot < kept.inputs.size(); ++slot) {
+      if (kept.inputs[slot] == ValueId::kNone) continue;
+      renumber(kept.inputs[slot]);
+      kept_values[index_of(kept.inputs[slot])].uses[kept.use_positions_[slot]].node = id;
+    }
+    for (ValueId& output : kept.outputs) {
+      renumber(output);
+      if (output != ValueId::kNone) kept_values[index_of(output)].producer = id;
+    }
+  }
+  output_positions_.clear();
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    renumber(outputs_[i].value);
+    output_positions_.emplace(outputs_[i].value, i);
+  }
+  for (auto& [id, type] : std::exchange(declared_types, {})) {
+    if (new_ids[index_of(id)] != ValueId::kNone) declared_types.emplace(new_ids[index_of(id)], std::move(type));
+  }
+  nodes_ = std::move(kept_nodes);
+  values_ = std::move(kept_values);
+}
+
 std::string_view Graph::intern(std::string_view text) {
   if (text.empty()) return {};
   if (text.size() > free_text_.size()) {

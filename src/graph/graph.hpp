@@ -140,6 +140,9 @@ class Graph {
   // Removes the nodes that no output depends on, and lets go of unread constants. Returns how many nodes went.
   std::size_t remove_dead_code();
 
+  // Closes the gaps that removed nodes and unused values have left. The one edit that changes ids and moves nodes.
+  void compact();
+
   const std::vector<GraphPort>& inputs() const { return inputs_; }
   const std::vector<GraphPort>& outputs() const { return outputs_; }
   void set_inputs(std::vector<GraphPort> ports) { inputs_ = std::move(ports); }

@@ -16,6 +16,9 @@ constexpr int kOldestRewrittenOpset = 7;
 // Rules can make nodes equal, and merging those can let more rules fire. Real models settle in two rounds.
 constexpr int kMostRounds = 4;
 
+// What is left of a large export lies scattered among the gaps, which every later pass and table would pay for.
+constexpr std::size_t kGapsWorthClosing = 1000;
+
 const RuleSet& portable_rules() {
   static const RuleSet rules = [] {
     std::vector<Rule> all;
@@ -36,6 +39,7 @@ class Simplifier {
     const auto simplify_subgraph = [&](Graph& body) { simplify(body, SweepMode::kInferSubgraph); };
     const SweepContext context{options_, folder_, counts_, simplify_subgraph};
     sweep(graph, mode, context);
+    if (graph.node_id_limit() > 2 * graph.node_count() + kGapsWorthClosing) graph.compact();
     if (mode == SweepMode::kInfer && options_.target == Target::kRuntime && options_.allows(kShapeExpressionRule)) {
       if (const std::int64_t count = introduce_shape_expressions(graph)) counts_.emplace(kShapeExpressionRule, count);
     }

@@ -20,7 +20,7 @@ struct SimplifyOptions {
 };
 
 // Declares the inputs, infers shapes and applies the portable rules, to subgraphs too. Afterwards every value's info is
-// set, and there is no dead code and no Constant node. Inputs with a fallback stay inputs.
+// set, and there is no dead code and no Constant node. Inputs with a fallback stay inputs. Ids may change.
 RuleCounts simplify(Model& model, const SimplifyOptions& options = {});
 
 // Every name that disabled_rules can hold for that target.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <functional>
 
 #include "ops/evaluate.hpp"
 #include "passes/edits.hpp"
@@ -20,12 +21,7 @@ class Sweep {
 
   bool run() {
     merge_initializers(0);
-    schedule(graph_.sorted_nodes());
-    while (!pending_.empty()) {
-      const NodeId id = pending_.back();
-      pending_.pop_back();
-      visit(id);
-    }
+    visit_in_running_order();
     graph_.remove_dead_code();
     for (const auto& [id, error] : failures_) {
       if (graph_.is_live(id)) std::rethrow_exception(error);
@@ -40,6 +36,35 @@ class Sweep {
   // A folded node stays until the sweep ends, so that its duplicates need not be computed. That holds on to its
   // constants, so beyond this many bytes it goes at once.
   static constexpr std::size_t kMostRetainedBytes = std::size_t{16} << 20U;
+
+  // Files are nearly always sorted already, and sorting would be one more pass over far more than fits in the cache.
+  void visit_in_running_order() {
+    const std::size_t end = graph_.node_id_limit();
+    for (std::size_t next = 0; next < end; ++next) {
+      const auto is_to_come = [&](NodeId id) { return index_of(id) >= next && index_of(id) < end; };
+      const auto is_made_later = [&](ValueId id) {
+        return id != ValueId::kNone && is_to_come(graph_.value(id).producer);
+      };
+      const auto id = static_cast<NodeId>(next);
+      if (!graph_.is_live(id)) continue;
+      if (std::ranges::any_of(graph_.node(id).inputs, is_made_later)) {
+        std::vector<NodeId> rest = graph_.sorted_nodes();
+        std::erase_if(rest, std::not_fn(is_to_come));
+        schedule(rest);
+        return visit_pending();
+      }
+      visit(id);
+      visit_pending();
+    }
+  }
+
+  void visit_pending() {
+    while (!pending_.empty()) {
+      const NodeId id = pending_.back();
+      pending_.pop_back();
+      visit(id);
+    }
+  }
 
   void schedule(const std::vector<NodeId>& order) { pending_.insert(pending_.end(), order.rbegin(), order.rend()); }
 

@@ -211,6 +211,18 @@ TEST(Simplify, WithEveryRuleDisabledOnlyInfers) {
   EXPECT_TRUE(result.counts.empty());
 }
 
+TEST(Simplify, ClosesTheGapsThatDuplicatesLeave) {
+  GraphBuilder g;
+  const ValueId x = g.input({"n", 4});
+  std::vector<ValueId> copies(3000);
+  for (ValueId& copy : copies) copy = g.op("Mul", {x, g.scalar(3)});
+  g.output(concat(g, copies));
+  g.output(g.op("Clip", {copies.back(), ValueId::kNone, g.scalar(1)}));
+  const Simplified result = simplify_and_check(g);
+  EXPECT_EQ(result.model.graph.node_id_limit(), 3);
+  EXPECT_EQ(result.model.graph.value_id_limit(), 6);
+}
+
 TEST(Simplify, DeepChainsNeedNoDeepStack) {
   constexpr int kDepth = 30001;
   GraphBuilder g;
