@@ -1,6 +1,7 @@
 // Nodes that hand on their input as it is.
 
 #include <algorithm>
+#include <cstring>
 
 #include "passes/operands.hpp"
 #include "passes/rules/rules.hpp"
@@ -34,13 +35,12 @@ bool pads_nothing(const Match& m) {
 Pattern filled_with(double number) {
   return pattern::constant().where([number](const Graph& graph, ValueId id) {
     const Tensor& tensor = graph.constant(id);
-    if (!is_float(tensor.type()) && !is_integer(tensor.type())) return false;
-    for (std::size_t offset = 0; offset < tensor.byte_size(); offset += size_of(tensor.type())) {
-      double element = 0;
-      widen(tensor.type(), tensor.bytes().data() + offset, 1, &element);
-      if (element != number) return false;
-    }
-    return true;
+    if (tensor.size() == 0 || (!is_float(tensor.type()) && !is_integer(tensor.type()))) return false;
+    const std::byte* elements = tensor.bytes().data();
+    const std::size_t step = size_of(tensor.type());
+    double first = 0;
+    widen(tensor.type(), elements, 1, &first);
+    return first == number && std::memcmp(elements, elements + step, tensor.byte_size() - step) == 0;
   });
 }
 
