@@ -7,6 +7,7 @@ The exit status is 1 if Tindra fails or its result is wrong.
 """
 
 import argparse
+import contextlib
 import importlib
 import multiprocessing
 import sys
@@ -36,7 +37,8 @@ OPTIMIZERS: dict[str, Callable[[Any, str, str], object]] = {
 def timed(optimizer: str, source: Path, target: Path) -> float:
     module = importlib.import_module(optimizer)
     start = time.perf_counter()
-    OPTIMIZERS[optimizer](module, str(source), str(target))
+    with contextlib.redirect_stdout(sys.stderr):  # Standard output is for the table.
+        OPTIMIZERS[optimizer](module, str(source), str(target))
     return time.perf_counter() - start
 
 

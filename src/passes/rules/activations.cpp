@@ -46,11 +46,12 @@ Pattern hard_swish() {
     return std::abs(attributes.get_float("alpha", 0.2F) * 6 - 1) < 1e-5 && attributes.get_float("beta", 0.5F) == 0.5F;
   });
   const Pattern bound = optional(scalar());
-  const Pattern relu6 = op("Clip", {maybe("Relu", x + 3), bound, bound}).where([](const Graph& graph, ValueId id) {
+  const Pattern clipped = op("Clip", {maybe("Relu", x + 3), bound, bound}).where([](const Graph& graph, ValueId id) {
     const Node& clip = *graph.producer(id);
     return scalar_operand(graph, clip, "min", 1, -HUGE_VAL) == 0 &&
            scalar_operand(graph, clip, "max", 2, HUGE_VAL) == 6;
   });
+  const Pattern relu6 = clipped | op("Min", {op("Relu", {x + 3}), 6});
   return either({x * hard_sigmoid, x * relu6 / 6, x * (relu6 / 6), product(x, relu6, near(1.0 / 6))});
 }
 

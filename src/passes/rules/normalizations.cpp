@@ -28,7 +28,8 @@ Pattern mean_of(const Pattern& x) { return pattern::op("ReduceMean", {x, pattern
 // x / sqrt(mean(x^2) + epsilon)
 Pattern over_root_mean_square(const Pattern& x) {
   using namespace pattern;
-  const Pattern root = sqrt(mean_of(pow(x, 2) | x * x).named("mean_square") + scalar("epsilon"));
+  // An exporter may have dropped an epsilon as small as 1e-12.
+  const Pattern root = sqrt(maybe("Add", mean_of(pow(x, 2) | x * x).named("mean_square"), {scalar("epsilon")}));
   return x / root | x * (1 / root | op("Reciprocal", {root}));
 }
 
@@ -66,8 +67,8 @@ Rule normalization_rule(std::string_view name, Pattern spelled_out, std::string_
       if (product(shape).highest() > kMostOnes) return;
       scale = r.add_constant(convert(Tensor::of(*fixed, Floats(element_count(*fixed), 1)), r.info("x").type));
     }
-    const Attributes attributes = {{"axis", -axes}, {"epsilon", static_cast<float>(r.scalar("epsilon"))}};
-    r.replace(last, r.add(op, {r["x"], scale, bias}, attributes));
+    const float epsilon = r.has("epsilon") ? static_cast<float>(r.scalar("epsilon")) : 0;
+    r.replace(last, r.add(op, {r["x"], scale, bias}, {{"axis", -axes}, {"epsilon", epsilon}}));
   };
   return {name, std::move(spelled_out), condition, replacement};
 }

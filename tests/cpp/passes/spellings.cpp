@@ -45,7 +45,9 @@ ValueId spelled_gelu(GraphBuilder& g, ValueId x, int spelling, float error) {
 
 ValueId spelled_hard_swish(GraphBuilder& g, ValueId x, int spelling, float error) {
   if (spelling == 0) return g.op("Mul", {x, g.op("HardSigmoid", {x}, {{"alpha", 1.0F / 6 + error}})});
-  const ValueId clipped = g.op("Clip", {g.op("Add", {x, g.scalar(3)}), g.scalar(0), g.scalar(6 - error)});
+  const ValueId shifted = g.op("Add", {x, g.scalar(3)});
+  const ValueId clipped = spelling == 3 ? g.op("Min", {g.op("Relu", {shifted}), g.scalar(6 - error)})
+                                        : g.op("Clip", {shifted, g.scalar(0), g.scalar(6 - error)});
   return spelling == 1 ? g.op("Div", {g.op("Mul", {x, clipped}), g.scalar(6)})
                        : g.op("Mul", {x, g.op("Div", {clipped, g.scalar(6)})});
 }

@@ -20,7 +20,7 @@ ValueId spelled_norm(GraphBuilder& g, ValueId x, const NormSpelling& spelling = 
 inline constexpr int kGeluSpellings = 7;
 ValueId spelled_gelu(GraphBuilder& g, ValueId x, int spelling, float error = 0);
 
-inline constexpr int kHardSwishSpellings = 3;
+inline constexpr int kHardSwishSpellings = 4;
 ValueId spelled_hard_swish(GraphBuilder& g, ValueId x, int spelling, float error = 0);  // For opset 11 and up.
 
 }  // namespace tindra::testing
