@@ -1,11 +1,20 @@
 #include "passes/checks.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "passes/edits.hpp"
 #include "runtime/reference_run.hpp"
 #include "support/assertions.hpp"
+#include "tensor/convert.hpp"
 
 namespace tindra::testing {
 namespace {
+
+// As from normalising a constant row. Two such results have no relative error to speak of.
+bool is_noise_around_zero(const Tensor& tensor) {
+  return std::ranges::all_of(to_doubles(tensor), [](double element) { return std::abs(element) < 1e-5; });
+}
 
 void expect_sound(const Model& model, Target target) {
   const Graph& graph = model.graph;
@@ -42,6 +51,9 @@ Simplified simplify_and_check(GraphBuilder& g, const SimplifyOptions& options) {
     const std::vector<Tensor> actual = run_reference(result.model, inputs, {.threads = 1});
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_EQ(actual[i].type(), expected[i].type()) << "output " << i;
+      if (actual[i].shape() == expected[i].shape() && is_noise_around_zero(actual[i]) &&
+          is_noise_around_zero(expected[i]))
+        continue;
       EXPECT_TRUE(is_close(actual[i], expected[i], 2e-4)) << "output " << i;
     }
   }
