@@ -127,8 +127,9 @@ class TINDRA_API Tensor {
   std::span<const std::byte> bytes() const;
 
   Tensor clone() const;
-  Tensor reshaped(Shape shape) const;  // Shares the elements.
-  bool owns_memory() const;
+  Tensor reshaped(Shape shape) const;                  // Shares the elements.
+  Tensor part(std::int64_t first, Shape shape) const;  // Shares as many elements as `shape` holds, from `first` on.
+  bool owns_memory() const;                            // False if it is borrowed.
 
  private:
   void require_type(DType type) const;

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #ifdef __GLIBC__
@@ -43,6 +45,29 @@ std::size_t mapped_size(std::size_t size) { return size; }
 void* map_huge_pages(std::size_t /*size*/) { return nullptr; }
 #endif
 
+// A run's large outputs are freed and wanted again at the same size, and a fresh mapping is zeroed page by page.
+// A spare block holds its own size in its first bytes.
+constexpr std::size_t kLargestSpare = std::size_t{16} << 20U;
+std::array<std::atomic<void*>, 3> spare_blocks;
+
+void unmap_spare(void* block) {
+  if (block != nullptr) munmap(block, *static_cast<std::size_t*>(block));
+}
+
+void keep_spare(void* block) {
+  for (std::atomic<void*>& slot : spare_blocks) block = block != nullptr ? slot.exchange(block) : nullptr;
+  unmap_spare(block);
+}
+
+void* take_spare(std::size_t length) {
+  for (std::atomic<void*>& slot : spare_blocks) {
+    void* block = slot.exchange(nullptr);
+    if (block != nullptr && *static_cast<std::size_t*>(block) == length) return block;
+    unmap_spare(slot.exchange(block));
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Buffer::Buffer(std::size_t size) : size_(size) {
@@ -50,7 +75,8 @@ Buffer::Buffer(std::size_t size) : size_(size) {
                  format_bytes(size), format_bytes(physical_memory()));
   void* block = nullptr;
   if (wants_huge_pages(size)) {
-    block = map_huge_pages(size);
+    block = take_spare(mapped_size(size));
+    if (block == nullptr) block = map_huge_pages(size);
   } else if (posix_memalign(&block, kAlignment, size == 0 ? 1 : size) != 0) {
     block = nullptr;
   }
@@ -60,7 +86,8 @@ Buffer::Buffer(std::size_t size) : size_(size) {
 
 Buffer::~Buffer() {
   if (wants_huge_pages(size_)) {
-    munmap(data_, mapped_size(size_));
+    *reinterpret_cast<std::size_t*>(data_) = mapped_size(size_);
+    size_ <= kLargestSpare ? keep_spare(data_) : unmap_spare(data_);
   } else {
     std::free(data_);
   }
@@ -73,6 +100,7 @@ std::size_t physical_memory() {
 }
 
 void release_free_memory() {
+  for (std::atomic<void*>& slot : spare_blocks) unmap_spare(slot.exchange(nullptr));
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

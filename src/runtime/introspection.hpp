@@ -42,7 +42,7 @@ double time_bind(const Session& session, const NamedTensors& inputs);
 
 // What this machine can do at best, measured now in about a third of a second.
 struct MachineCeilings {
-  std::string instruction_set;  // "AVX-512"
+  std::string instruction_set;  // "avx512"
   double flops_per_second = 0;
   double memory_bytes_per_second = 0;
 };

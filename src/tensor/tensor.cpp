@@ -68,6 +68,17 @@ class BorrowedStorage : public Storage {
   std::shared_ptr<const void> owner_;
 };
 
+class PartStorage final : public Storage {
+ public:
+  PartStorage(std::shared_ptr<Storage> whole, std::size_t offset) : whole_(std::move(whole)) {
+    point_at(static_cast<std::byte*>(whole_->aligned_data()) + offset);
+  }
+  bool owns_memory() const override { return whole_->owns_memory(); }
+
+ private:
+  std::shared_ptr<Storage> whole_;
+};
+
 // An ONNX file puts weights at any offset. Most are only ever read as bytes, so the aligned copy waits until needed.
 class MisalignedStorage final : public BorrowedStorage {
  public:
@@ -166,6 +177,17 @@ Tensor Tensor::reshaped(Shape shape) const {
   view.storage_ = storage_;
   view.shape_ = std::move(shape);
   view.size_ = size_;
+  view.type_ = type_;
+  return view;
+}
+
+Tensor Tensor::part(std::int64_t first, Shape shape) const {
+  Tensor view;
+  view.size_ = element_count(shape);
+  TINDRA_REQUIRE(storage_ && first >= 0 && view.size_ <= size_ - first, kInvalidArgument,
+                 "a tensor of {} elements has no part of shape {} at {}", size_, to_string(shape), first);
+  view.storage_ = std::make_shared<PartStorage>(storage_, static_cast<std::size_t>(first) * size_of(type_));
+  view.shape_ = std::move(shape);
   view.type_ = type_;
   return view;
 }

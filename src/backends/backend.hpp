@@ -1,0 +1,72 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "backends/plan_builder.hpp"
+#include "ops/registry.hpp"
+#include "passes/rewriter.hpp"
+
+namespace tindra {
+
+// One node at bind, when every shape is a number and the node's shape rule has passed.
+class NodeBinding {
+ public:
+  virtual ~NodeBinding() = default;
+
+  virtual const Node& node() const = 0;
+  virtual PlanBuilder& plan() = 0;
+
+  // Null for an omitted input. What depends on shapes alone has become a constant.
+  virtual std::span<const TensorInfo* const> input_infos() const = 0;
+  virtual const TensorInfo& output_info(int i) const = 0;
+
+  // The input as it happens to lie; false in a condition if it is omitted.
+  virtual View input(int i) = 0;
+
+  // The input as rows (PlanBuilder::rows). If that takes a copy, later readers of the value share it.
+  virtual RowsView input_rows(int i, const AxisOrder& order, int inner_axes = 1) = 0;
+
+  // Memory for an output, nested in `order`. Its rows, the innermost axis, may be further apart than they are long:
+  // that is how the parts of a Concat are written in place.
+  virtual RowsView new_output_rows(int i, const AxisOrder& order) = 0;
+
+  // For a Concat's output: the memory in which some of its parts may already lie, or else new memory in `order`.
+  virtual View concatenation(const AxisOrder& order) = 0;
+
+  virtual void set_output(int i, View view) = 0;
+
+  const Attributes& attributes() const { return node().attributes; }
+  bool has_input(int i) const { return node().input(i) != ValueId::kNone; }
+  const TensorInfo& input_info(int i) const { return *input_infos()[i]; }
+  Shape output_shape(int i = 0) const { return output_info(i).fixed_shape().value_or(Shape{}); }
+
+  View new_output(int i, const AxisOrder& order) {
+    View view = plan().temporary(output_info(i).type, output_shape(i), order);
+    set_output(i, view);
+    return view;
+  }
+};
+
+struct LoweringContext {
+  RewriteOptions rewrite;
+  std::span<const std::string> excluded_ops;
+};
+
+// A way to run nodes. Back ends are asked in order of preference, and the reference, which comes last, takes anything.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+
+  // At load, with symbolic shapes: replaces nodes by the back end's own fused operators and packs their weights.
+  // The result is still a graph, which is what a compiled file stores.
+  virtual void lower(Graph& /*graph*/, const LoweringContext& /*context*/) const {}
+
+  // At bind: gives every output a view and emits the steps that fill it, or returns false having done nothing.
+  // Any number of threads may call it at once.
+  virtual bool bind(NodeBinding& binding) const = 0;
+};
+
+}  // namespace tindra

@@ -1,0 +1,55 @@
+#include "backends/cpu/bind/binders.hpp"
+
+#include "backends/cpu/fused_ops.hpp"
+
+namespace tindra::cpu {
+
+bool is_simple_float_node(const NodeBinding& binding) {
+  const TensorInfo& input = binding.input_info(0);
+  const std::vector<ValueId>& outputs = binding.node().outputs;
+  return input.type == DType::kFloat32 && binding.output_info(0).type == DType::kFloat32 &&
+         product(input.shape.value_or(SymShape{})) != 0 &&
+         std::count(outputs.begin() + 1, outputs.end(), ValueId::kNone) == std::ssize(outputs) - 1;
+}
+
+View packed_weights(NodeBinding& binding, const WeightPacking& packing) {
+  const View weights = binding.plan().row_major(binding.input(kWeightsSlot));
+  if (!has_packed_weights(binding.node())) return emit_packing(binding.plan(), weights, packing);
+  TINDRA_REQUIRE(weights.layout.size() == packing.floats(), kInvalidModel, "the packed weights have the wrong size");
+  return weights;
+}
+
+View emit_packing(PlanBuilder& plan, const View& weights, const WeightPacking& packing) {
+  View packed = plan.temporary(DType::kFloat32, {packing.floats()});
+  if (packing.floats() == 0) return packed;
+  const double cycles = 0.5 * static_cast<double>(packing.floats()) / static_cast<double>(packing.tasks());
+  emit_by_rows(plan, "pack", packing.tasks(), cycles, {}, {weights, packed},
+               [packing](const StepCall& call, Index first, Index count, int) {
+                 for (Index task = first; task < first + count; ++task) packing.pack(task, call.at(0), call.at(1));
+               });
+  return packed;
+}
+
+EpilogueViews::EpilogueViews(NodeBinding& binding, const AxisOrder& order)
+    : bias(binding.plan().row_major(binding.input(kBiasSlot))) {
+  if (const View addend = binding.input(kResidualSlot)) {
+    const Shape shape = binding.output_shape();
+    residual = addend.shape() == shape ? binding.input_rows(kResidualSlot, order)
+                                       : binding.plan().rows(binding.plan().broadcast(addend, shape), order);
+  }
+  output = binding.new_output_rows(0, order);
+  bound = {residual.pitch, output.pitch, activation_of(binding.attributes())};
+}
+
+kernels::ImageSweep sweep_of(Index batch, const Window& window) {
+  kernels::ImageSweep sweep{.batch = batch};
+  const std::array axes = {&sweep.depth, &sweep.height, &sweep.width};
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    *axes.at(axes.size() - window.size() + i) = {axis.input,    axis.output,    axis.kernel, axis.stride,
+                                                 axis.dilation, axis.pad_begin, axis.pad_end};
+  }
+  return sweep;
+}
+
+}  // namespace tindra::cpu

@@ -1,0 +1,62 @@
+#include <cstring>
+
+#include "backends/cpu/bind/binders.hpp"
+#include "ops/tensor/move.hpp"
+#include "tensor/convert.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+struct GatherShape {
+  Index size;  // Of the axis.
+  Index count;
+  Index slice_bytes;
+};
+
+template <class Integer>
+void gather_slices(const GatherShape& shape, const StepCall& call, Index first, Index count) {
+  const Integer* indices = call.at<Integer>(1);
+  const std::byte* plane = call.at<std::byte>(0) + first / shape.count * shape.size * shape.slice_bytes;
+  std::byte* out = call.at<std::byte>(2) + first * shape.slice_bytes;
+  for (Index i = first % shape.count; count > 0; --count, out += shape.slice_bytes) {
+    const std::byte* slice = plane + checked_index(indices[i], shape.size) * shape.slice_bytes;
+    if (shape.slice_bytes == sizeof(float)) {
+      std::memcpy(out, slice, sizeof(float));
+    } else {
+      std::memcpy(out, slice, shape.slice_bytes);
+    }
+    if (++i < shape.count) continue;
+    i = 0;
+    plane += shape.size * shape.slice_bytes;
+  }
+}
+
+bool bind_gather(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  PlanBuilder& plan = binding.plan();
+  const View input = binding.input(0);
+  const int axis = normalize_axis(binding.attributes().get_int("axis", 0), input.rank());
+  const Index size = input.shape()[axis];
+  if (const Tensor& index = binding.input_info(1).constant; index && index.size() == 1) {
+    const View slice = plan.sliced(input, axis, checked_index(to_int64s(index)[0], size), 1);
+    binding.set_output(0, slice.reshaped(binding.output_shape()));
+    return true;
+  }
+  const View data = plan.row_major(input);
+  const View indices = plan.row_major(binding.input(1));
+  const View output = binding.new_output(0, row_major_order(binding.output_info(0).rank()));
+  const Index inner = element_count(std::span(input.shape()).subspan(axis + 1));
+  const GatherShape shape{size, indices.layout.size(), inner * static_cast<Index>(size_of(input.type))};
+  const auto gather = indices.type == DType::kInt64 ? gather_slices<std::int64_t> : gather_slices<std::int32_t>;
+  emit_by_rows(plan, "gather", output.layout.size() / inner, 4 + static_cast<double>(shape.slice_bytes) / 4, {},
+               {data, indices, output}, [shape, gather](const StepCall& call, Index first, Index count, int) {
+                 gather(shape, call, first, count);
+               });
+  plan.steps.back().bytes = 2.0 * static_cast<double>(output.layout.size()) * static_cast<double>(size_of(input.type));
+  return true;
+}
+
+}  // namespace
+
+void add_gather_binders(BinderTable& table) { table["Gather"] = bind_gather; }
+
+}  // namespace tindra::cpu

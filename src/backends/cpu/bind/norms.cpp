@@ -1,0 +1,156 @@
+// Softmax and the normalisations: each works on rows, made of the axes that it normalises.
+
+#include "backends/cpu/bind/binders.hpp"
+#include "kernels/simd/elementwise.hpp"
+#include "kernels/simd/row_statistics.hpp"
+#include "kernels/simd/transpose.hpp"
+#include "ops/nn/softmax.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+// Input 0 and a new output, with axes `first` to `end` - 1 innermost and the others as they lie.
+struct NormRows {
+  NormRows(NodeBinding& binding, int first, int end) {
+    AxisOrder order = binding.input(0).layout.memory_order();
+    for (int axis = first; axis < end; ++axis) order = with_innermost(std::move(order), axis);
+    input = binding.input_rows(0, order, end - first);
+    output = end - first == 1 ? binding.new_output_rows(0, order)
+                              : binding.plan().rows(binding.new_output(0, order), order, end - first);
+    columns = element_count(std::span(input.shape()).subspan(first, end - first));
+    rows = input.layout.size() / columns;
+  }
+
+  // `kernel(call, in, out, rows, thread)` gets a range of rows. `first_extra` and `second_extra` are operands 1 and 2.
+  template <class Kernel>
+  void emit(PlanBuilder& plan, std::string name, double flops_per_element, Kernel kernel, const View& first_extra = {},
+            const View& second_extra = {}, Index thread_floats = 0) const {
+    emit_by_rows(
+        plan, std::move(name), rows, static_cast<double>(columns) * flops_per_element / 12 + 30,
+        {.thread_floats = thread_floats, .flops = flops_per_element * static_cast<double>(rows * columns)},
+        {input, first_extra, second_extra, output},
+        [kernel, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count, int thread) {
+          kernel(call, call.rows(0, in).from(first), call.rows(3, out).from(first), count, thread);
+        });
+  }
+
+  RowsView input;
+  RowsView output;
+  Index rows = 0;
+  Index columns = 0;
+};
+
+bool bind_softmax(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding)) return false;
+  const SoftmaxAxes axes = softmax_axes(binding.node(), binding.input_info(0).rank());
+  const NormRows rows(binding, axes.first, axes.last);
+  const bool takes_log = binding.node().is("LogSoftmax");
+  rows.emit(
+      binding.plan(), takes_log ? "log softmax" : "softmax", 16,
+      [takes_log, columns = rows.columns](const StepCall&, kernels::Rows in, kernels::Rows out, Index count, int) {
+        if (takes_log) return kernels::log_softmax_rows(in, out, count, columns);
+        kernels::softmax_rows(in, 1, {}, out, count, columns);
+      });
+  return true;
+}
+
+bool bind_layer_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding)) return false;
+  const int rank = binding.input_info(0).rank();
+  const int axis = normalize_axis(binding.attributes().get_int("axis", -1), rank);
+  Shape row = binding.output_shape();
+  std::fill_n(row.begin(), axis, 1);
+  const auto is_per_column = [&](int i) {
+    return !binding.has_input(i) ||
+           broadcast(binding.input_info(i).shape.value_or(SymShape{}), to_syms(row)) == to_syms(row);
+  };
+  if (!is_per_column(1) || !is_per_column(2)) return false;
+  PlanBuilder& plan = binding.plan();
+  const auto parameter = [&](int i) {
+    return binding.has_input(i) ? plan.row_major(plan.broadcast(binding.input(i), row)) : View{};
+  };
+  const NormRows rows(binding, axis, rank);
+  const bool centres = binding.node().is("LayerNormalization");
+  const float epsilon = binding.attributes().get_float("epsilon", 1e-5F);
+  rows.emit(
+      plan, centres ? "layer norm" : "rms norm", centres ? 7 : 4,
+      [=, columns = rows.columns](const StepCall& call, kernels::Rows in, kernels::Rows out, Index count, int) {
+        kernels::normalize_rows({centres, epsilon, call.at(1), call.at(2)}, in, out, count, columns);
+      },
+      parameter(1), parameter(2));
+  return true;
+}
+
+// A group of one sample is a row. Its channels then take their scale and bias while it is still in the cache.
+bool bind_group_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding)) return false;
+  PlanBuilder& plan = binding.plan();
+  const View input = plan.row_major(binding.input(0));
+  const View scale = plan.row_major(binding.input(1));
+  const View bias = plan.row_major(binding.input(2));
+  const Index groups = binding.attributes().get_int("num_groups", input.shape()[1]);
+  const Index rows = input.shape()[0] * groups;
+  const Index columns = input.layout.size() / rows;
+  const Index members = scale.layout.size() / groups;
+  const float epsilon = binding.attributes().get_float("epsilon", 1e-5F);
+  emit_by_rows(plan, "group norm", rows, static_cast<double>(columns) / 2 + 60,
+               {.flops = 7 * static_cast<double>(input.layout.size())},
+               {input, scale, bias, binding.new_output(0, row_major_order(input.rank()))},
+               [=](const StepCall& call, Index first, Index count, int) {
+                 for (Index row = first; row < first + count; ++row) {
+                   const kernels::Rows out{call.at(3) + row * columns, columns / members};
+                   kernels::normalize_rows({.epsilon = epsilon}, call.rows(0, columns).from(row), out, 1, columns);
+                   for (Index member = 0, i = row % groups * members; member < members; ++member, ++i) {
+                     kernels::apply_unary({kernels::UnaryOp::kAffine, call.at(1)[i], call.at(2)[i]}, out.from(member),
+                                          out.from(member), 1, out.pitch);
+                   }
+                 }
+               });
+  return true;
+}
+
+bool bind_lrn(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  constexpr Index kWidestWindow = 16;
+  constexpr Index kBlockRows = 8;
+  const Attributes& attributes = binding.attributes();
+  const Index size = attributes.get_int("size");
+  if (!is_simple_float_node(binding) || size > kWidestWindow) return false;
+  const NormRows rows(binding, 1, 2);
+  const Index channels = rows.columns;
+  const Index pitch = round_up(channels + size, kernels::kMaxLanes);
+  const kernels::Unary affine{kernels::UnaryOp::kAffine,
+                              attributes.get_float("alpha", 1e-4F) / static_cast<float>(size),
+                              attributes.get_float("bias", 1)};
+  const kernels::Unary power{kernels::UnaryOp::kPower, -attributes.get_float("beta", 0.75F)};
+  const auto kernel = [=](const StepCall& call, kernels::Rows in, kernels::Rows out, Index count, int thread) {
+    using kernels::BinaryOp;
+    // Squares with zeros on both sides, so that a window is a sum of shifted rows.
+    const kernels::Rows squares{call.workspace().scratch(thread), pitch};
+    const kernels::Rows sums = squares.from(kBlockRows);
+    kernels::fill(0, squares.data, kBlockRows * pitch);
+    for (Index first = 0; first < count; first += kBlockRows) {
+      const Index block = std::min(kBlockRows, count - first);
+      kernels::apply_binary(BinaryOp::kMul, in.from(first), in.from(first), squares.from(0, (size - 1) / 2), block,
+                            channels);
+      for (Index i = 1; i < size; ++i)
+        kernels::apply_binary(BinaryOp::kAdd, i == 1 ? squares : sums, squares.from(0, i), sums, block, channels);
+      kernels::apply_unary(affine, size == 1 ? squares : sums, sums, block, channels);
+      kernels::apply_unary(power, sums, sums, block, channels);
+      kernels::apply_binary(BinaryOp::kMul, in.from(first), sums, out.from(first), block, channels);
+    }
+  };
+  rows.emit(binding.plan(), "local response norm", static_cast<double>(size + 20), kernel, {}, {},
+            2 * kBlockRows * pitch);
+  return true;
+}
+
+}  // namespace
+
+void add_norm_binders(BinderTable& table) {
+  table["Softmax"] = table["LogSoftmax"] = bind_softmax;
+  table["LayerNormalization"] = table["RMSNormalization"] = bind_layer_norm;
+  table["InstanceNormalization"] = table["GroupNormalization"] = bind_group_norm;
+  table["LRN"] = bind_lrn;
+}
+
+}  // namespace tindra::cpu

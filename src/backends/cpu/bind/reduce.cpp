@@ -1,0 +1,120 @@
+// Reductions see their input as [outer, reduced, inner] in whatever order it lies, and copy it only if it has no such
+// form.
+
+#include "ops/math/reduce.hpp"
+
+#include "backends/cpu/bind/binders.hpp"
+#include "kernels/simd/elementwise.hpp"
+#include "kernels/simd/row_statistics.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+struct ReductionKind {
+  kernels::Reduction reduction;
+  bool averages = false;
+  kernels::UnaryOp then = kernels::UnaryOp::kIdentity;
+};
+
+const std::map<std::string_view, ReductionKind>& reduction_kinds() {
+  using enum kernels::Reduction;
+  static const std::map<std::string_view, ReductionKind> kinds = {
+      {"GlobalAveragePool", {kSum, true}},
+      {"GlobalMaxPool", {kMax}},
+      {"ReduceL1", {kSumOfMagnitudes}},
+      {"ReduceL2", {kSumOfSquares, false, kernels::UnaryOp::kSqrt}},
+      {"ReduceLogSum", {kSum, false, kernels::UnaryOp::kLog}},
+      {"ReduceMax", {kMax}},
+      {"ReduceMean", {kSum, true}},
+      {"ReduceMin", {kMin}},
+      {"ReduceSum", {kSum}},
+      {"ReduceSumSquare", {kSumOfSquares}},
+  };
+  return kinds;
+}
+
+struct ReductionLoops {
+  Run outer;
+  Run reduced;
+  Index inner;  // Consecutive. If it is 1, the reduced elements are consecutive instead.
+};
+
+std::optional<ReductionLoops> find_loops(const Layout& layout, const AxisOrder& order, const AxisSet& axes) {
+  const std::optional<Layout> nested = layout.transposed(order);
+  if (!nested) return std::nullopt;
+  const auto is_reduced = [&](int axis) { return axes[axis] && layout.shape()[axis] != 1; };
+  const auto is_kept = [&](int axis) { return !axes[axis] && layout.shape()[axis] != 1; };
+  const auto first = std::ranges::find_if(order, is_reduced);
+  const auto end = std::find_if(first, order.end(), is_kept);
+  if (std::any_of(end, order.end(), is_reduced)) return std::nullopt;
+  const std::array bounds = {0, static_cast<int>(first - order.begin()), static_cast<int>(end - order.begin()),
+                             layout.rank()};
+  std::array<Run, 3> runs{};
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const std::optional<Walk> walk = nested->walk(bounds.at(i), bounds.at(i + 1));
+    if (!walk || walk->size() > 1) return std::nullopt;
+    runs.at(i) = walk->empty() ? Run{1, 1} : walk->front();
+  }
+  if ((runs[2].size > 1 ? runs[2] : runs[1]).stride != 1) return std::nullopt;
+  return ReductionLoops{runs[0], runs[1], runs[2].size};
+}
+
+bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding)) return false;
+  const bool is_pool = binding.node().op->name.starts_with("Global");
+  const std::optional<Reduction> reduction =
+      is_pool ? Reduction{~AxisSet(0b11)} : reduction_of(binding.node(), binding.input_infos());
+  if (!reduction || reduction->axes.none()) return false;
+  PlanBuilder& plan = binding.plan();
+  View input = binding.input(0);
+  AxisOrder order = input.layout.memory_order();
+  std::optional<ReductionLoops> found = find_loops(input.layout, order, reduction->axes);
+  if (!found) {
+    std::ranges::stable_partition(order, [&](int axis) { return !reduction->axes[axis]; });
+    input = plan.copy(input, order);
+    found = find_loops(input.layout, order, reduction->axes);
+  }
+  const ReductionLoops loops = found.value_or(ReductionLoops{});
+  Shape kept = input.shape();
+  for (int axis = 0; axis < input.rank(); ++axis) kept[axis] = reduction->axes[axis] ? 1 : kept[axis];
+  const View output = plan.temporary(DType::kFloat32, kept, order);
+  binding.set_output(0, output.reshaped(binding.output_shape()));
+
+  const ReductionKind kind = reduction_kinds().at(binding.node().op->name);
+  const float scale = kind.averages ? 1 / static_cast<float>(loops.reduced.size) : 1;
+  const double cycles = static_cast<double>(loops.reduced.size * loops.inner) / 4 + 20;
+  const kernels::Pieces columns(
+      loops.inner, kernels::worthwhile_tasks(cycles * static_cast<double>(loops.outer.size)) / loops.outer.size,
+      kernels::kMaxLanes);
+  emit_by_rows(plan, "reduce", loops.outer.size * columns.count(), cycles / static_cast<double>(columns.count()),
+               {.flops = static_cast<double>(input.layout.size())}, {input, output},
+               [=](const StepCall& call, Index first, Index count, int) {
+                 const kernels::Rows in = call.rows(0, loops.outer.stride);
+                 const auto finish = [&](float* out, Index size) {
+                   if (kind.then != kernels::UnaryOp::kIdentity)
+                     kernels::apply_unary({kind.then}, {out}, {out}, 1, size);
+                 };
+                 if (loops.inner == 1) {
+                   kernels::reduce_rows(kind.reduction, in.from(first), scale, call.at(1) + first, count,
+                                        loops.reduced.size);
+                   return finish(call.at(1) + first, count);
+                 }
+                 for (Index i = first; i < first + count; ++i) {
+                   const Index outer = i / columns.count();
+                   const Index piece = i % columns.count();
+                   float* out = call.at(1) + outer * loops.inner + columns.start(piece);
+                   kernels::reduce_columns(kind.reduction, {in.row(outer) + columns.start(piece), loops.reduced.stride},
+                                           scale, out, loops.reduced.size, columns.size(piece));
+                   finish(out, columns.size(piece));
+                 }
+               });
+  return true;
+}
+
+}  // namespace
+
+void add_reduce_binders(BinderTable& table) {
+  for (const auto& [name, kind] : reduction_kinds()) table[name] = bind_reduction;
+}
+
+}  // namespace tindra::cpu

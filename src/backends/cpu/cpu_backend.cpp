@@ -1,0 +1,70 @@
+#include "backends/cpu/cpu_backend.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/bind/binders.hpp"
+#include "backends/cpu/fused_ops.hpp"
+#include "backends/cpu/lower/lowering.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+constexpr std::string_view kWinogradRule = "winograd";
+
+const BinderTable& binders() {
+  static const BinderTable* const table = [] {
+    auto* all = new BinderTable;
+    for (const auto add : {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders,
+                           add_matmul_binders, add_norm_binders, add_pad_binders, add_pool_binders, add_reduce_binders,
+                           add_resize_binders, add_view_binders}) {
+      add(*all);
+    }
+    return all;
+  }();
+  return *table;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(bool uses_winograd) { shared_.uses_winograd = uses_winograd; }
+
+  std::string_view name() const override { return "cpu"; }
+
+  void lower(Graph& graph, const LoweringContext& context) const override {
+    const Claims claims(graph, context.excluded_ops);
+    RuleCounts counts;
+    // Whole patterns come first, before their parts are taken for something smaller.
+    for (const auto rules : {attention_rules, product_rules, epilogue_rules}) {
+      apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
+    }
+    chain_elementwise(graph, claims, context.rewrite.allows(kChainRule));
+    pack_weights(graph, context.rewrite.threads);
+  }
+
+  bool bind(NodeBinding& binding) const override {
+    const OpType& op = *binding.node().op;
+    const auto entry = binders().find(op.domain.empty() ? op.name : op.domain + "." + op.name);
+    return entry != binders().end() && entry->second(binding, shared_);
+  }
+
+ private:
+  mutable SharedByPlans shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(std::span<const std::string> disabled_rules) {
+  return std::make_unique<CpuBackend>(std::ranges::count(disabled_rules, kWinogradRule) == 0);
+}
+
+std::vector<std::string> rule_names() {
+  const Graph empty;
+  const Claims claims(empty, {});
+  std::vector<std::string> names = {std::string(kChainRule), std::string(kWinogradRule)};
+  for (const auto rules : {attention_rules, product_rules, epilogue_rules}) {
+    for (std::string& name : RuleSet(rules(claims)).names()) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+}  // namespace tindra::cpu

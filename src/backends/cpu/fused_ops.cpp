@@ -1,0 +1,187 @@
+#include "backends/cpu/fused_ops.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "backends/cpu/cpu_backend.hpp"
+#include "kernels/attention.hpp"
+#include "ops/nn/matmul.hpp"
+#include "ops/nn/window.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+using kernels::ChainLink;
+using kernels::UnaryOp;
+
+constexpr std::array<std::string_view, 27> kUnaryNames = {
+    "identity",   "clip",  "leaky relu", "affine", "abs",          "ceil",       "cos",  "elu",   "erf",
+    "exp",        "floor", "gelu",       "gelu",   "hard sigmoid", "hard swish", "log",  "mish",  "power",
+    "reciprocal", "round", "sigmoid",    "sin",    "softplus",     "softsign",   "sqrt", "swish", "tanh"};
+constexpr std::array<std::string_view, 8> kBinaryNames = {"add", "sub", "mul", "div", "max", "min", "pow", "prelu"};
+static_assert(kUnaryNames.size() == static_cast<std::size_t>(UnaryOp::kTanh) + 1);
+static_assert(kBinaryNames.size() == static_cast<std::size_t>(kernels::BinaryOp::kPRelu) + 1);
+
+// Fused nodes may come from a compiled file, so nothing about them is taken on trust.
+void require_well_formed(bool condition) {
+  TINDRA_REQUIRE(condition, kInvalidModel, "the fused operator is malformed");
+}
+
+std::size_t stored_index(std::int64_t value, std::size_t limit) {
+  require_well_formed(value >= 0 && static_cast<std::size_t>(value) < limit);
+  return static_cast<std::size_t>(value);
+}
+
+void require_floats(const InferContext& context, int first, int end) {
+  for (int i = first; i < end; ++i) require_well_formed(!context.has_input(i) || context.type(i) == DType::kFloat32);
+}
+
+void require_broadcasts_to(const SymShape& shape, const SymShape& target) {
+  const SymShape joint = broadcast(shape, target);
+  TINDRA_REQUIRE(std::ranges::equal(joint, target, [](Sym a, Sym b) { return !differ(a, b); }), kRunFailed,
+                 "{} does not broadcast to {}", to_string(shape), to_string(target));
+}
+
+void finish_product(InferContext& context, SymShape shape, Sym channels) {
+  require_floats(context, 0, context.input_count());
+  TINDRA_REQUIRE(!context.has_input(kBiasSlot) || !differ(product(context.shape(kBiasSlot)), channels), kRunFailed,
+                 "the bias must have {} elements", to_string(channels));
+  if (context.has_input(kResidualSlot)) require_broadcasts_to(context.shape(kResidualSlot), shape);
+  context.set_output(0, DType::kFloat32, std::move(shape));
+}
+
+template <WindowKind kKind>
+void infer_fused_conv(InferContext& context) {
+  const SymShape shape = conv_output_shape(kKind, context.attributes(), context.shape(0),
+                                           weight_shape_of(context.node(), context.input(kWeightsSlot)));
+  finish_product(context, shape, shape[1]);
+}
+
+void infer_fused_matmul(InferContext& context) {
+  const SymShape b = weight_shape_of(context.node(), context.input(kWeightsSlot));
+  require_well_formed(b.size() == 2 || !(has_packed_weights(context.node()) || context.has_input(kBiasSlot) ||
+                                         context.has_input(kResidualSlot)));
+  const SymShape shape = matmul_shape(context.shape(0), b);
+  finish_product(context, shape, b.back());
+}
+
+void infer_fused_attention(InferContext& context) {
+  require_floats(context, 0, kFirstAttentionBiasSlot);
+  require_well_formed(context.rank(0) >= 2 && context.rank(1) >= 2 && context.rank(2) >= 2 &&
+                      context.input_count() <=
+                          kFirstAttentionBiasSlot + 2 * static_cast<int>(kernels::kMaxAttentionBiases));
+  std::vector<const TensorInfo*> inputs(context.input_count());
+  for (int i = 0; i < context.input_count(); ++i) inputs[i] = context.has_input(i) ? &context.input(i) : nullptr;
+  context.set_output(0, DType::kFloat32,
+                     matmul_shape(attention_scores_shape(context.node(), inputs), context.shape(2)));
+}
+
+void infer_chain(InferContext& context) {
+  require_floats(context, 0, context.input_count());
+  SymShape shape = context.shape(0);
+  for (int i = 1; i < context.input_count(); ++i) shape = broadcast(shape, context.shape(i));
+  context.set_output(0, DType::kFloat32, std::move(shape));
+}
+
+}  // namespace
+
+const OpRegistry& fused_operators() {
+  static const OpRegistry* const registry = [] {
+    auto* all = new OpRegistry;
+    const auto add = [&](std::string_view name, void (*infer)(InferContext&)) {
+      all->add({.name = name, .infer = infer, .domain = kDomain});
+    };
+    add("Conv", infer_fused_conv<WindowKind::kConv>);
+    add("ConvTranspose", infer_fused_conv<WindowKind::kConvTranspose>);
+    add("MatMul", infer_fused_matmul);
+    add("Attention", infer_fused_attention);
+    add("Elementwise", infer_chain);
+    return all;
+  }();
+  return *registry;
+}
+
+std::shared_ptr<const OpType> fused_op(std::string_view name) { return fused_operators().type(kDomain, name, 1); }
+
+SymShape weight_shape_of(const Node& node, const TensorInfo& weights) {
+  return has_packed_weights(node) ? to_syms(node.attributes.get_ints("weight_shape"))
+                                  : weights.shape.value_or(SymShape{});
+}
+
+kernels::Unary activation_of(const Attributes& attributes) {
+  return {static_cast<UnaryOp>(stored_index(attributes.get_int("activation", 0), kUnaryNames.size())),
+          attributes.get_float("activation_alpha", 0), attributes.get_float("activation_beta", 0)};
+}
+
+void set_activation(Attributes& attributes, const kernels::Unary& activation) {
+  attributes.set("activation", static_cast<std::int64_t>(activation.op));
+  attributes.set("activation_alpha", activation.alpha);
+  attributes.set("activation_beta", activation.beta);
+}
+
+// A link is three integers: its operation, and its operands, of which the second is -1 if it is unary.
+std::vector<ChainLink> links_of(const Attributes& attributes, std::size_t input_count) {
+  const Ints& codes = attributes.get_ints("links");
+  const Floats& parameters = attributes.get_floats("parameters");
+  std::vector<ChainLink> links(codes.size() / 3);
+  require_well_formed(!links.empty() && links.size() <= kernels::kMaxChainLinks &&
+                      input_count <= kernels::kMaxChainInputs && parameters.size() == 2 * links.size());
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    ChainLink& link = links[i];
+    link.a = stored_index(codes[3 * i + 1], input_count + i);
+    if (codes[3 * i + 2] < 0) {
+      link.unary = {static_cast<UnaryOp>(stored_index(codes[3 * i], kUnaryNames.size())), parameters[2 * i],
+                    parameters[2 * i + 1]};
+    } else {
+      link.kind = ChainLink::Kind::kBinary;
+      link.binary = static_cast<kernels::BinaryOp>(stored_index(codes[3 * i], kBinaryNames.size()));
+      link.b = stored_index(codes[3 * i + 2], input_count + i);
+    }
+  }
+  return links;
+}
+
+Attributes chain_attributes(std::span<const ChainLink> links) {
+  Ints codes;
+  Floats parameters;
+  for (const ChainLink& link : links) {
+    const bool unary = link.kind == ChainLink::Kind::kUnary;
+    codes.insert(codes.end(), {unary ? static_cast<int>(link.unary.op) : static_cast<int>(link.binary),
+                               static_cast<std::int64_t>(link.a), unary ? -1 : static_cast<std::int64_t>(link.b)});
+    parameters.insert(parameters.end(), {link.unary.alpha, link.unary.beta});
+  }
+  return {{"links", std::move(codes)}, {"parameters", std::move(parameters)}};
+}
+
+SymShape attention_scores_shape(const Node& node, std::span<const TensorInfo* const> inputs) {
+  const auto shape_of = [&](int i) { return inputs[i]->shape.value_or(SymShape{}); };
+  SymShape scores = matmul_shape(shape_of(0), shape_of(1));
+  for (int slot = kFirstAttentionBiasSlot; slot < node.input_count(); slot += 2) {
+    require_well_formed(inputs[slot] != nullptr && inputs[slot]->type == DType::kFloat32);
+    if (node.input(slot + 1) == ValueId::kNone) {
+      scores = broadcast(scores, shape_of(slot));
+      continue;
+    }
+    const SymShape frame = inputs[slot + 1]->elements().value_or(SymShape{});
+    require_broadcasts_to(shape_of(slot), frame);
+    TINDRA_REQUIRE(!differ(product(frame), product(scores)), kRunFailed, "cannot reshape {} to {}", to_string(scores),
+                   to_string(frame));
+  }
+  return scores;
+}
+
+std::string_view name_of(const kernels::Unary& function) {
+  const bool is_relu = function.op == UnaryOp::kClip && function.alpha == 0 && std::isinf(function.beta);
+  return is_relu ? "relu" : kUnaryNames.at(static_cast<std::size_t>(function.op));
+}
+
+std::string_view name_of(kernels::BinaryOp op) { return kBinaryNames.at(static_cast<std::size_t>(op)); }
+
+std::string epilogue_text(const Node& node) {
+  std::string text = node.input(kResidualSlot) != ValueId::kNone ? " + residual" : "";
+  const kernels::Unary activation = activation_of(node.attributes);
+  if (activation.op != UnaryOp::kIdentity) (text += " + ") += name_of(activation);
+  return text;
+}
+
+}  // namespace tindra::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/elementwise_chain.hpp"
+#include "ops/op.hpp"
+
+// The back end's own operators, all on float32:
+//
+//   Conv, ConvTranspose (x, weights, bias?, residual?) with ONNX's attributes and an activation
+//   MatMul (a, b, bias?, residual?) with an activation
+//   Attention (q, k transposed, v, then for each bias: the bias, a frame?)
+//   Elementwise (inputs...) with the links of a chain
+//
+// Once weights are packed, their input is a flat array and the attribute `weight_shape` says what it was. An attention
+// bias with a frame, a list of sizes, is broadcast to that shape and then reshaped to the scores'.
+
+namespace tindra::cpu {
+
+inline constexpr std::string_view kDomain = "tindra.cpu";
+
+inline constexpr int kWeightsSlot = 1;
+inline constexpr int kBiasSlot = 2;
+inline constexpr int kResidualSlot = 3;
+inline constexpr int kFirstAttentionBiasSlot = 3;
+
+std::shared_ptr<const OpType> fused_op(std::string_view name);
+
+inline bool has_packed_weights(const Node& node) { return node.attributes.has("weight_shape"); }
+SymShape weight_shape_of(const Node& node, const TensorInfo& weights);
+
+kernels::Unary activation_of(const Attributes& attributes);
+void set_activation(Attributes& attributes, const kernels::Unary& activation);
+
+std::vector<kernels::ChainLink> links_of(const Attributes& attributes, std::size_t input_count);
+Attributes chain_attributes(std::span<const kernels::ChainLink> links);
+
+// The shape of an Attention node's scores, after its biases have been broadcast with them.
+SymShape attention_scores_shape(const Node& node, std::span<const TensorInfo* const> inputs);
+
+// For the names of steps.
+std::string_view name_of(const kernels::Unary& function);
+std::string_view name_of(kernels::BinaryOp op);
+std::string epilogue_text(const Node& node);  // " + residual + relu"
+
+}  // namespace tindra::cpu

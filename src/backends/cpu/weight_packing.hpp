@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.hpp"
+#include "kernels/packed_matrix.hpp"
+
+namespace tindra::cpu {
+
+using kernels::Index;
+
+// How one tensor of weights becomes what a kernel reads. Constant weights are packed at load, others in every run.
+class WeightPacking {
+ public:
+  enum class Source : std::uint8_t {
+    kRows,           // [group][depth][column]
+    kColumns,        // [group][column][channel][tap]
+    kSpreadingRows,  // A transposed convolution's [group][depth][channel][tap], packed with columns [tap][channel].
+    kChannelwise,    // For kernels::SlidingWindow.
+  };
+
+  // Of a fused Conv or ConvTranspose node with weights of this shape.
+  static WeightPacking of_conv(const Node& node, const Shape& weights);
+  static WeightPacking of_matrices(Index count, Index depth, Index columns, bool transposed);
+
+  Source source() const { return source_; }
+  Index group_floats() const { return matrix_.size(); }
+  Index floats() const;
+  Index tasks() const { return source_ == Source::kChannelwise ? 1 : groups_ * tasks_per_group(); }
+
+  // Returns the part of the weights that it read, which no other task reads. They need not be aligned.
+  std::span<const std::byte> pack(Index task, const void* weights, float* packed) const;
+
+ private:
+  WeightPacking(Source source, Index groups, Index depth, Index columns, Index taps)
+      : source_(source), groups_(groups), taps_(taps), matrix_(depth, columns) {}
+
+  Index tasks_per_group() const;
+
+  Source source_;
+  Index groups_;
+  Index taps_;
+  kernels::PackedShape matrix_;  // Of one group.
+};
+
+}  // namespace tindra::cpu

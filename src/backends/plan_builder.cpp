@@ -1,0 +1,189 @@
+#include "backends/plan_builder.hpp"
+
+#include <array>
+
+#include "kernels/strided_copy.hpp"
+
+namespace tindra {
+namespace {
+
+std::size_t bytes_of(DType type, Index count) {
+  return static_cast<std::size_t>(checked_mul(count, static_cast<Index>(size_of(type))));
+}
+
+// Broadcast elements are counted once.
+double distinct_bytes(const View& view) {
+  double count = view.layout.size() == 0 ? 0 : 1;
+  for (const Run& run : view.layout.walk()) count *= run.stride != 0 ? static_cast<double>(run.size) : 1;
+  return count * static_cast<double>(size_of(view.type));
+}
+
+// Applies `change` to the view's layout or, if that cannot express it, to a row-major copy's, which always can.
+template <class Change>
+View change_layout(PlanBuilder& builder, const View& view, const Change& change) {
+  if (std::optional<Layout> layout = change(view.layout)) return view.with(std::move(*layout));
+  const View copy = builder.copy(view, row_major_order(view.rank()));
+  std::optional<Layout> layout = change(copy.layout);
+  if (!layout) fail(ErrorCode::kInternal, "internal error: a row-major layout refused a view");
+  return copy.with(std::move(*layout));
+}
+
+}  // namespace
+
+std::optional<RowsView> as_rows(const View& view, const AxisOrder& order, int inner_axes) {
+  const std::optional<Layout> nested = view.layout.transposed(order);
+  const std::optional<Index> pitch = nested ? nested->row_pitch(view.rank() - inner_axes) : std::nullopt;
+  return pitch ? std::optional(RowsView{view, *pitch}) : std::nullopt;
+}
+
+void PlanBuilder::attribute_to(NodeId node, std::string_view backend) {
+  node_ = node;
+  backend_ = backend;
+}
+
+BufferId PlanBuilder::add_buffer(PlannedBuffer buffer) {
+  buffers.push_back(std::move(buffer));
+  return static_cast<BufferId>(buffers.size() - 1);
+}
+
+View PlanBuilder::constant(Tensor tensor) {
+  View view{BufferId::kNone, tensor.type(), Layout::row_major(tensor.shape())};
+  view.buffer =
+      add_buffer({.kind = PlannedBuffer::Kind::kConstant, .bytes = tensor.byte_size(), .constant = std::move(tensor)});
+  return view;
+}
+
+View PlanBuilder::incoming(ValueId value, DType type, const Shape& shape) {
+  return {add_buffer({.kind = PlannedBuffer::Kind::kIncoming, .value = value}), type, Layout::row_major(shape)};
+}
+
+View PlanBuilder::temporary(DType type, const Shape& shape, const AxisOrder& order) {
+  return {add_buffer({.bytes = bytes_of(type, element_count(shape))}), type, Layout::dense(shape, order)};
+}
+
+View PlanBuilder::temporary(DType type, const Shape& shape) {
+  return temporary(type, shape, row_major_order(static_cast<int>(shape.size())));
+}
+
+void PlanBuilder::mark_used(BufferId id) {
+  PlannedBuffer& buffer = buffers[static_cast<std::size_t>(id)];
+  buffer.last_step = static_cast<std::int32_t>(steps.size()) - 1;
+  if (buffer.first_step < 0) buffer.first_step = buffer.last_step;
+}
+
+Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::span<const View> operands,
+                        StepFunction run) {
+  Step& step = steps.emplace_back(Step{.run = std::move(run),
+                                       .demand = demand,
+                                       .node = node_,
+                                       .kernel = std::move(kernel),
+                                       .backend = backend_,
+                                       .output_shape = operands.back().shape(),
+                                       .nominal_flops = demand.flops});
+  step.operands.reserve(operands.size());
+  for (const View& view : operands) {
+    step.operands.push_back({view.buffer, view.layout.offset() * static_cast<Index>(size_of(view.type))});
+    if (!view) continue;
+    mark_used(view.buffer);
+    step.bytes += distinct_bytes(view);
+  }
+  // Whole cache lines, so that threads never share one.
+  step.demand.shared_floats = round_up(demand.shared_floats, kernels::kMaxLanes);
+  step.demand.thread_floats = round_up(demand.thread_floats, kernels::kMaxLanes);
+  const Index scratch =
+      checked_add(step.demand.shared_floats, checked_mul(step.demand.thread_floats, threads_.count()));
+  if (scratch != 0) {
+    step.scratch = add_buffer({.bytes = bytes_of(DType::kFloat32, scratch)});
+    mark_used(step.scratch);
+  }
+  return step;
+}
+
+void PlanBuilder::copy(std::span<const Move> moves, std::string kernel) {
+  std::vector<kernels::StridedCopy> copies;
+  std::vector<Index> first_tasks = {0};
+  std::vector<View> operands;
+  double bytes = 0;
+  for (const auto& [source, to] : moves) {
+    if (to.layout.size() == 0) continue;
+    View from = source;
+    std::optional<kernels::LoopNest> nest = kernels::LoopNest::join(std::array{to.layout.walk(), from.layout.walk()});
+    if (!nest) {
+      from = copy(from, row_major_order(from.rank()));
+      nest = kernels::LoopNest::join(std::array{to.layout.walk(), from.layout.walk()});
+    }
+    if (!nest) fail(ErrorCode::kInternal, "internal error: a row-major layout refused a copy");
+    first_tasks.push_back(first_tasks.back() + copies.emplace_back(std::move(*nest), size_of(from.type)).tasks());
+    operands.insert(operands.end(), {from, to});
+    bytes += distinct_bytes(to);
+  }
+  if (copies.empty()) return;
+  // Many small copies share a task.
+  const Index pieces = first_tasks.back();
+  const kernels::Pieces tasks(pieces, std::max(kernels::worthwhile_tasks(bytes / 8), pieces - std::ssize(copies) + 1));
+  emit(std::move(kernel), {.tasks = tasks.count()}, operands,
+       [copies = std::move(copies), first_tasks, tasks](const StepCall& call) {
+         call.threads().run(tasks.count(), [&](Index task, int) {
+           for (Index piece = tasks.start(task); piece < tasks.start(task + 1); ++piece) {
+             const auto i =
+                 static_cast<std::size_t>(std::ranges::upper_bound(first_tasks, piece) - first_tasks.begin()) - 1;
+             copies[i].run_task(piece - first_tasks[i], call.at<void>(2 * i), call.at<void>(2 * i + 1));
+           }
+         });
+       });
+}
+
+View PlanBuilder::copy(const View& from, const AxisOrder& order) {
+  View to = temporary(from.type, from.shape(), order);
+  copy(from, to);
+  return to;
+}
+
+View PlanBuilder::row_major(const View& view) {
+  return !view || view.layout.is_row_major() ? view : copy(view, row_major_order(view.rank()));
+}
+
+View PlanBuilder::transposed(const View& view, std::span<const int> permutation) {
+  return change_layout(*this, view, [&](const Layout& layout) { return layout.transposed(permutation); });
+}
+
+View PlanBuilder::sliced(const View& view, int axis, Index start, Index length, Index step) {
+  return change_layout(*this, view, [&](const Layout& layout) { return layout.sliced(axis, start, length, step); });
+}
+
+View PlanBuilder::broadcast(const View& view, const Shape& shape) {
+  return change_layout(*this, view, [&](const Layout& layout) { return layout.broadcast_to(shape); });
+}
+
+View PlanBuilder::repeated(const View& view, int axis, Index factor) {
+  Shape shape = view.shape();
+  shape.insert(shape.begin() + axis + 1, 1);
+  const View spaced = view.reshaped(shape);
+  shape[axis + 1] = factor;
+  const View spread = broadcast(spaced, shape);
+  shape = view.shape();
+  shape[axis] *= factor;
+  return spread.reshaped(shape);
+}
+
+RowsView PlanBuilder::rows(const View& view, const AxisOrder& order, int inner_axes) {
+  if (std::optional<RowsView> ready = as_rows(view, order, inner_axes)) return *ready;
+  Index pitch = 1;
+  for (int i = view.rank() - inner_axes; i < view.rank(); ++i) pitch *= view.shape()[order[i]];
+  return {copy(view, order), pitch};
+}
+
+void PlanBuilder::hand_on(ValueId value, const View& view) {
+  // A whole arena buffer that is laid out right simply becomes the tensor.
+  const PlannedBuffer& source = buffers[static_cast<std::size_t>(view.buffer)];
+  const bool fits = source.kind == PlannedBuffer::Kind::kArena && view.layout.is_row_major() &&
+                    source.bytes == bytes_of(view.type, view.layout.size());
+  const BufferId id = fits ? view.buffer : copy(view, row_major_order(view.rank())).buffer;
+  PlannedBuffer& buffer = buffers[static_cast<std::size_t>(id)];
+  buffer.kind = PlannedBuffer::Kind::kOutgoing;
+  buffer.value = value;
+  buffer.type = view.type;
+  buffer.shape = view.shape();
+}
+
+}  // namespace tindra

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/step.hpp"
+
+namespace tindra {
+
+struct PlannedBuffer {
+  enum class Kind : std::uint8_t {
+    kArena,
+    kConstant,
+    kIncoming,  // A tensor that the run already has: an input, or what an earlier stretch made.
+    kOutgoing,  // A new tensor that outlives the stretch.
+  };
+  Kind kind = Kind::kArena;
+  std::size_t bytes = 0;
+  std::size_t arena_offset = 0;
+  Tensor constant;
+  ValueId value = ValueId::kNone;  // Incoming and outgoing, with the type and shape of the latter.
+  DType type = DType::kUnknown;
+  Shape shape;
+  std::int32_t first_step = -1;
+  std::int32_t last_step = -1;
+};
+
+// What back ends write a plan with: buffers, and steps that work on views of them.
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(Threads threads) : threads_(threads) {}
+
+  const Threads& threads() const { return threads_; }
+
+  // Steps from now on are this node's and this back end's.
+  void attribute_to(NodeId node, std::string_view backend);
+
+  View constant(Tensor tensor);
+  View incoming(ValueId value, DType type, const Shape& shape);
+  View temporary(DType type, const Shape& shape, const AxisOrder& order);
+  View temporary(DType type, const Shape& shape);
+
+  // `operands` lists every view that the step reads or writes, which is what keeps their memory its own; its result
+  // comes last. The returned step is valid until the next one.
+  Step& emit(std::string kernel, const kernels::Demand& demand, std::span<const View> operands, StepFunction run);
+  Step& emit(std::string kernel, const kernels::Demand& demand, std::initializer_list<View> operands,
+             StepFunction run) {
+    return emit(std::move(kernel), demand, std::span(operands), std::move(run));
+  }
+
+  // Each between two views of equal size, and all in one step: none may read what another writes.
+  struct Move {
+    View from;
+    View to;
+  };
+  void copy(std::span<const Move> moves, std::string kernel = "copy");
+  void copy(const View& from, const View& to) { copy(std::vector<Move>{{from, to}}); }
+  View copy(const View& from, const AxisOrder& order);
+
+  // Each of these copies only if the view does not already allow it.
+  View row_major(const View& view);
+  View transposed(const View& view, std::span<const int> permutation);
+  View sliced(const View& view, int axis, Index start, Index length, Index step = 1);
+  View broadcast(const View& view, const Shape& shape);
+  View repeated(const View& view, int axis, Index factor);  // Each element `factor` times in a row.
+
+  // The view with its axes nested in `order`, the last `inner_axes` of which make a row. It keeps its own shape.
+  RowsView rows(const View& view, const AxisOrder& order, int inner_axes = 1);
+
+  // Makes `view` the row-major tensor that the stretch hands on as `value`.
+  void hand_on(ValueId value, const View& view);
+
+  std::vector<Step> steps;
+  std::vector<PlannedBuffer> buffers;
+
+ private:
+  BufferId add_buffer(PlannedBuffer buffer);
+  void mark_used(BufferId id);
+
+  Threads threads_;
+  NodeId node_ = NodeId::kNone;
+  std::string_view backend_;
+};
+
+std::optional<RowsView> as_rows(const View& view, const AxisOrder& order, int inner_axes = 1);
+
+}  // namespace tindra

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "backends/layout.hpp"
+#include "graph/graph.hpp"
+#include "kernels/epilogue.hpp"
+
+namespace tindra {
+
+enum class BufferId : std::int32_t { kNone = -1 };
+
+// A tensor as a plan sees it: a layout within a buffer that only a run gives an address.
+struct View {
+  BufferId buffer = BufferId::kNone;
+  DType type = DType::kUnknown;
+  Layout layout;
+
+  explicit operator bool() const { return buffer != BufferId::kNone; }
+  const Shape& shape() const { return layout.shape(); }
+  int rank() const { return layout.rank(); }
+  View with(Layout other) const { return {buffer, type, std::move(other)}; }
+  View reshaped(Shape shape) const { return with(layout.reshaped(std::move(shape))); }
+};
+
+// A view whose innermost axes are rows of consecutive elements, evenly spaced.
+struct RowsView : View {
+  Index pitch = 0;
+};
+
+struct Address {
+  BufferId buffer = BufferId::kNone;
+  std::ptrdiff_t byte_offset = 0;
+};
+
+// What a step gets when it runs.
+class StepCall {
+ public:
+  StepCall(std::span<const Address> operands, std::span<std::byte* const> buffers, const kernels::Workspace& workspace)
+      : operands_(operands), buffers_(buffers), workspace_(workspace) {}
+
+  // The first element of the operand at that place in the step's list, or null for an absent one.
+  template <class T = float>
+  T* at(std::size_t operand) const {
+    const Address& address = operands_[operand];
+    if (address.buffer == BufferId::kNone) return nullptr;
+    return static_cast<T*>(
+        static_cast<void*>(buffers_[static_cast<std::size_t>(address.buffer)] + address.byte_offset));
+  }
+  kernels::Rows rows(std::size_t operand, Index pitch) const { return {at(operand), pitch}; }
+
+  const kernels::Workspace& workspace() const { return workspace_; }
+  const Threads& threads() const { return workspace_.threads; }
+
+ private:
+  std::span<const Address> operands_;
+  std::span<std::byte* const> buffers_;
+  const kernels::Workspace& workspace_;
+};
+
+using StepFunction = std::function<void(const StepCall&)>;
+
+// One kernel call of a plan.
+struct Step {
+  StepFunction run;
+  std::vector<Address> operands;
+  kernels::Demand demand;
+  BufferId scratch = BufferId::kNone;
+
+  // For messages and profiles.
+  NodeId node = NodeId::kNone;
+  std::string kernel;
+  std::string_view backend;
+  Shape output_shape;
+  double nominal_flops = 0;
+  double bytes = 0;
+};
+
+}  // namespace tindra

@@ -1,0 +1,122 @@
+#include "kernels/attention.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "kernels/simd/microkernel.hpp"
+#include "kernels/simd/row_statistics.hpp"
+#include "kernels/simd/transpose.hpp"
+
+namespace tindra::kernels {
+namespace {
+
+template <class Float>
+RowsOf<Float> matrix_of(Float* data, const AttentionProblem::Matrices& matrices, Index head) {
+  return {data + offset_at(matrices.heads, head), matrices.pitch};
+}
+
+// `whole_vectors` lets it write the padding of C's rows too, which is faster than stopping short.
+void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c,
+                     bool whole_vectors) {
+  for (Index panel = 0; panel < shape.panels(); ++panel) {
+    multiply_panel({.rows = rows,
+                    .columns = whole_vectors ? shape.width(panel) : shape.columns(panel),
+                    .a = a,
+                    .depth = shape.depth(),
+                    .panel = packed + shape.offset(panel),
+                    .c = c.from(0, shape.first_column(panel))});
+  }
+}
+
+}  // namespace
+
+Attention::Attention(AttentionProblem problem)
+    : problem_(std::move(problem)),
+      packed_keys_(problem_.key_width, problem_.keys),
+      packed_values_(problem_.keys, problem_.value_width),
+      score_pitch_(round_up(problem_.keys, kMaxLanes) | kMaxLanes),
+      // Transposing the keys costs as much as a few queries' dot products, and a decoder has just one query.
+      packs_keys_(problem_.keys_transposed || problem_.queries > 2) {
+  const TileShape tile = tile_shape();
+  constexpr Index kScoreFloats = 4096;  // Half of a first-level cache.
+  block_rows_ = std::clamp<Index>(kScoreFloats / score_pitch_ / tile.rows, 2, 8) * tile.rows;
+  const double per_key =
+      static_cast<double>(problem_.queries + 8) * static_cast<double>(problem_.key_width + problem_.value_width + 32);
+  const Index tasks = worthwhile_tasks(static_cast<double>(problem_.heads * problem_.keys) * per_key /
+                                       static_cast<double>(2 * tile.lanes));
+  head_groups_ = Pieces(problem_.heads, tasks);
+  // Each part packs its head's keys and values again, which only many queries pay for.
+  constexpr Index kFewestQueries = 64;
+  query_parts_ =
+      Pieces(problem_.queries, std::min(ceil_div(tasks / 2, head_groups_.count()), problem_.queries / kFewestQueries),
+             tile.rows);
+}
+
+Demand Attention::demand() const {
+  return {.tasks = head_groups_.count() * query_parts_.count(),
+          .thread_floats = packed_keys_.size() + packed_values_.size() + block_rows_ * score_pitch_,
+          .flops = 2.0 * static_cast<double>(problem_.heads * problem_.queries) *
+                   static_cast<double>(problem_.keys * (problem_.key_width + problem_.value_width))};
+}
+
+void Attention::run(const Workspace& workspace, const Operands& operands) const {
+  workspace.threads.run(demand().tasks, [&](Index task, int thread) {
+    const Index group = task / query_parts_.count();
+    const Index part = task % query_parts_.count();
+    for (Index head = head_groups_.start(group); head < head_groups_.start(group + 1); ++head) {
+      attend(operands, head, query_parts_.start(part), query_parts_.size(part), workspace.scratch(thread));
+    }
+  });
+}
+
+void Attention::attend(const Operands& operands, Index head, Index first, Index count, float* scratch) const {
+  float* const keys = scratch;
+  float* const values = keys + packed_keys_.size();
+  const Rows scores{values + packed_values_.size(), score_pitch_};
+  const ConstRows q = matrix_of(operands.q, problem_.q, head);
+  const ConstRows k = matrix_of(operands.k, problem_.k, head);
+  const Rows out = matrix_of(operands.out, problem_.out, head);
+
+  if (problem_.keys_transposed) {
+    pack_rows(packed_keys_, k, 0, problem_.key_width, keys);
+  } else if (packs_keys_) {
+    for (Index panel = 0; panel < packed_keys_.panels(); ++panel) pack_transposed(packed_keys_, k, panel, keys);
+  }
+  pack_rows(packed_values_, matrix_of(operands.v, problem_.v, head), 0, problem_.keys, values);
+
+  const Pieces blocks(count, ceil_div(count, block_rows_), tile_shape().rows);
+  for (Index block = 0; block < blocks.count(); ++block) {
+    const Index row = first + blocks.start(block);
+    const Index rows = blocks.size(block);
+    if (packs_keys_) {
+      multiply_packed(q.from(row), rows, packed_keys_, keys, scores, true);
+    } else {
+      for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
+    }
+    weigh(operands, head, row, rows, scores);
+    multiply_packed(scores, rows, packed_values_, values, out.from(row), false);
+  }
+}
+
+// Turns the scores of queries `first` to `first + count` - 1 into weights.
+void Attention::weigh(const Operands& operands, Index head, Index first, Index count, Rows scores) const {
+  std::array<ConstRows, kMaxAttentionBiases> biases;
+  const std::span used = std::span(biases).first(problem_.biases.size());
+  const auto point_biases_at = [&](Index row) {
+    for (std::size_t i = 0; i < used.size(); ++i)
+      used[i] = matrix_of(operands.biases[i], problem_.biases[i], head).from(row);
+  };
+  const Index keys = problem_.keys;
+  if (!problem_.causal) {
+    point_biases_at(first);
+    return softmax_rows(scores, problem_.scale, used, scores, count, keys, problem_.empty_rows_give_zero);
+  }
+  for (Index i = 0; i < count; ++i) {
+    const Index seen = std::clamp<Index>(first + i + problem_.causal_offset + 1, 0, keys);
+    point_biases_at(first + i);
+    softmax_rows(scores.from(i), problem_.scale, used, scores.from(i), 1, seen, problem_.empty_rows_give_zero);
+    fill(0, scores.row(i) + seen, keys - seen);
+  }
+}
+
+}  // namespace tindra::kernels

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kernels/packed_matrix.hpp"
+
+namespace tindra::kernels {
+
+inline constexpr std::size_t kMaxAttentionBiases = 3;
+
+// softmax(scale Q K' + biases) V for many independent heads.
+struct AttentionProblem {
+  // One matrix for each head: where it starts, and the distance between its rows of consecutive floats.
+  struct Matrices {
+    std::vector<Run> heads;
+    Index pitch = 0;
+  };
+
+  Index heads = 0;
+  Index queries = 0;
+  Index keys = 0;
+  Index key_width = 0;
+  Index value_width = 0;
+  float scale = 1;
+  bool causal = false;  // Query i sees keys 0 to i + causal_offset.
+  Index causal_offset = 0;
+  bool keys_transposed = false;       // K has a row for each feature rather than for each key.
+  bool empty_rows_give_zero = false;  // Instead of NaN weights, as when a mask hides every key.
+  Matrices q, k, v, out;
+  std::vector<Matrices> biases;  // A row for each query, or one for all.
+};
+
+// The scores of a block of queries never leave the cache.
+class Attention {
+ public:
+  explicit Attention(AttentionProblem problem);
+
+  struct Operands {
+    const float* q;
+    const float* k;
+    const float* v;
+    std::array<const float*, kMaxAttentionBiases> biases;
+    float* out;
+  };
+
+  Demand demand() const;
+  void run(const Workspace& workspace, const Operands& operands) const;
+
+ private:
+  void attend(const Operands& operands, Index head, Index first, Index count, float* scratch) const;
+  void weigh(const Operands& operands, Index head, Index first, Index count, Rows scores) const;
+
+  AttentionProblem problem_;
+  PackedShape packed_keys_;
+  PackedShape packed_values_;
+  Index score_pitch_;
+  Index block_rows_;
+  bool packs_keys_;
+  Pieces head_groups_;
+  Pieces query_parts_;
+};
+
+}  // namespace tindra::kernels

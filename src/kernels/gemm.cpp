@@ -1,0 +1,129 @@
+#include "kernels/gemm.hpp"
+
+#include <array>
+
+#include "kernels/simd/microkernel.hpp"
+
+namespace tindra::kernels {
+namespace {
+
+constexpr Index kMostBlockRows = 384;
+constexpr auto kFloatBytes = static_cast<Index>(sizeof(float));
+
+}  // namespace
+
+Gemm::Gemm(GemmProblem problem)
+    : problem_(std::move(problem)), packed_(problem_.segment_depth * std::ssize(problem_.segments), problem_.columns) {
+  split_depth();
+  split_into_tasks();
+}
+
+void Gemm::split_depth() {
+  // The block in use and the one being prefetched take half of the cache between them.
+  const Index most = cache_bytes() / 4 / (tile_shape().columns * kFloatBytes);
+  const Index depth = problem_.segment_depth;
+  const auto segments = std::ssize(problem_.segments);
+  const Pieces segment_groups(segments, depth > most ? segments : ceil_div(segments, most / std::max<Index>(depth, 1)));
+  const Pieces parts(depth, ceil_div(depth, most), kMaxLanes);
+  for (Index group = 0; group < segment_groups.count(); ++group) {
+    for (Index part = 0; part < parts.count(); ++part) {
+      depth_blocks_.push_back({static_cast<std::size_t>(segment_groups.start(group)),
+                               static_cast<std::size_t>(segment_groups.size(group)), parts.start(part),
+                               parts.size(part)});
+    }
+  }
+}
+
+void Gemm::split_into_tasks() {
+  const TileShape tile = tile_shape();
+  const Index rows = problem_.rows;
+  const auto instances = std::ssize(problem_.instances);
+  const Index weight_bytes = packed_.size() * kFloatBytes;
+  const Index row_bytes = std::max<Index>(packed_.depth(), 1) * kFloatBytes;
+  // A few rows are bound by streaming the weights, at about the pace of a full tile.
+  const double cycles = static_cast<double>(std::max(rows, tile.rows)) * static_cast<double>(packed_.size()) /
+                        static_cast<double>(2 * tile.lanes);
+  const Index wanted =
+      ceil_div(worthwhile_tasks(cycles * static_cast<double>(instances)), std::max<Index>(instances, 1));
+
+  // Weights that stay in the cache are cheap to read again, so a block of A is sized for the first level. Others
+  // need enough rows to hide the time it takes to fetch them.
+  const Index block_bytes = weight_bytes <= cache_bytes() / 2 ? Index{16} << 10U : cache_bytes() / 3;
+  const Index fewest_rows = (weight_bytes <= cache_bytes() / 2 ? 4 : 12) * tile.rows;
+  const Index block_rows = std::clamp(block_bytes / row_bytes, fewest_rows, kMostBlockRows - tile.rows);
+  Index blocks = std::max<Index>(ceil_div(rows, block_rows), 1);
+
+  panels_outermost_ = rows * row_bytes <= std::min(weight_bytes, cache_bytes() * 3 / 4);
+  if (!panels_outermost_ && weight_bytes <= cache_bytes() / 2)
+    blocks = std::max(blocks, std::min(wanted, rows / (2 * tile.rows)));
+  panel_groups_ = Pieces(packed_.panels(), panels_outermost_ ? wanted : ceil_div(wanted, blocks));
+  // Splitting the rows further costs nothing when consecutive tasks share a panel.
+  if (panels_outermost_ || packed_.panels() == 1) blocks = std::max(blocks, ceil_div(wanted, panel_groups_.count()));
+  if (panels_outermost_ && blocks > 1) panel_groups_ = Pieces(packed_.panels(), packed_.panels());
+  // Whole tiles, unless the remainder would be a tile too short to run at full speed.
+  const Index remainder = rows % tile.rows;
+  const bool even_out = remainder != 0 && remainder < tile.rows / 2 && rows < 16 * tile.rows;
+  row_blocks_ =
+      Pieces(rows, std::min(blocks, std::max<Index>(rows / tile.rows, 1)), even_out ? tile.rows - 1 : tile.rows);
+}
+
+Demand Gemm::demand() const {
+  const auto instances = std::ssize(problem_.instances);
+  return {.tasks = instances * row_blocks_.count() * panel_groups_.count(),
+          .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
+                   static_cast<double>(packed_.depth() * problem_.columns)};
+}
+
+void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const {
+  if (problem_.rows == 0 || problem_.columns == 0) return;
+  threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue); });
+}
+
+void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const {
+  const Index blocks = row_blocks_.count();
+  const Index groups = panel_groups_.count();
+  const GemmProblem::Instance& instance = problem_.instances[task / (blocks * groups)];
+  task %= blocks * groups;
+  const Index block = panels_outermost_ ? task % blocks : task / groups;
+  const Index group = panels_outermost_ ? task / blocks : task % groups;
+  const Index first_row = row_blocks_.start(block);
+
+  PanelProduct product;
+  product.rows = row_blocks_.size(block);
+  std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
+  ConstRows rows{a + instance.a, 0};
+  if (problem_.row_walk.size() == 1) {
+    rows = ConstRows{rows.data, problem_.row_walk[0].stride}.from(first_row);
+  } else {
+    offsets_from(problem_.row_walk, first_row, std::span(row_offsets).first(product.rows));
+    product.row_offsets = row_offsets.data();
+  }
+
+  const float* const weights = packed_b + instance.b;
+  for (Index panel = panel_groups_.start(group); panel < panel_groups_.start(group + 1); ++panel) {
+    const Index column = packed_.first_column(panel);
+    const Epilogue finish = epilogue.from(first_row, instance.column + column);
+    product.columns = packed_.columns(panel);
+    product.c = c.from(first_row, instance.c + column);
+    product.panel = weights + packed_.offset(panel);
+    for (const DepthBlock& depth : depth_blocks_) {
+      product.a = rows.from(0, depth.start);
+      product.segments = std::span(problem_.segments).subspan(depth.first_segment, depth.segment_count);
+      product.depth = depth.depth;
+      product.accumulate = &depth != &depth_blocks_.front();
+      product.epilogue = &depth == &depth_blocks_.back() ? finish : Epilogue{.bias = finish.bias};
+
+      // Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
+      const Index floats = depth.depth * std::ssize(product.segments) * packed_.width(panel);
+      const bool shared = panels_outermost_ && blocks > 1;
+      const Index ahead = shared ? packed_.depth() * packed_.width(panel) + floats * first_row / problem_.rows : floats;
+      const Index next = std::min(product.panel - weights + ahead, packed_.size());
+      const Index share = shared ? floats * product.rows / problem_.rows : floats;
+      product.upcoming = {weights + next, std::min(share, packed_.size() - next) * kFloatBytes};
+      multiply_panel(product);
+      product.panel += floats;
+    }
+  }
+}
+
+}  // namespace tindra::kernels

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/packed_matrix.hpp"
+
+namespace tindra::kernels {
+
+// C = epilogue(A B) with B packed. A is read where it lies: its rows by a walk, and each row in segments, which makes a
+// convolution over a padded image the same problem as a plain product.
+struct GemmProblem {
+  Index rows = 0;
+  Index columns = 0;
+  std::vector<Run> row_walk;
+  std::vector<Index> segments = {0};
+  Index segment_depth = 0;
+
+  // Independent products, such as the groups of a convolution: where each starts, in floats.
+  struct Instance {
+    Index a = 0;
+    Index b = 0;
+    Index c = 0;
+    Index column = 0;  // Of the bias and the residual.
+  };
+  std::vector<Instance> instances = {{}};
+};
+
+class Gemm {
+ public:
+  explicit Gemm(GemmProblem problem);
+
+  Demand demand() const;
+  void run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const;
+
+ private:
+  // A stretch of the depth short enough that its part of a panel stays in the cache.
+  struct DepthBlock {
+    std::size_t first_segment;
+    std::size_t segment_count;
+    Index start;  // Within each segment.
+    Index depth;
+  };
+
+  void split_depth();
+  void split_into_tasks();
+  void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const;
+
+  GemmProblem problem_;
+  PackedShape packed_;
+  std::vector<DepthBlock> depth_blocks_;
+  Pieces row_blocks_;
+  Pieces panel_groups_;
+  bool panels_outermost_ = false;  // Consecutive tasks share their weights rather than their rows.
+};
+
+}  // namespace tindra::kernels

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace tindra::kernels {
+
+using Index = std::int64_t;
+
+enum class Isa : std::uint8_t { kBaseline, kSse4, kAvx2, kAvx512, kNeon };
+
+std::string_view name_of(Isa isa);  // As TINDRA_ISA takes it: "avx2".
+
+// Those that this build has and this CPU runs, best last.
+const std::vector<Isa>& available_isas();
+
+// The best one, unless the environment variable TINDRA_ISA names another.
+Isa active_isa();
+
+// For tests. Packed weights and plans belong to the instruction set they were made under.
+void set_active_isa(Isa isa);
+
+// The register tile of the matrix microkernel.
+struct TileShape {
+  Index lanes;    // Floats in a vector.
+  Index rows;     // Most rows at once.
+  Index columns;  // The width of a packed panel: two vectors.
+};
+TileShape tile_shape();
+
+inline constexpr Index kMaxLanes = 16;
+inline constexpr Index kMaxPanelWidth = 2 * kMaxLanes;
+
+// One core's second-level cache, which is what blocks of work are sized for.
+Index cache_bytes();
+
+}  // namespace tindra::kernels

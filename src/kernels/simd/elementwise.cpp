@@ -1,0 +1,226 @@
+#include "kernels/simd/elementwise.hpp"
+
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/elementwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "kernels/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+struct Block {
+  ConstRows a;
+  ConstRows b;
+  Rows out;
+  Index rows;
+  Index columns;
+};
+
+// The function is inlined once, not again for a row's partial last vector, which halves this file's code.
+template <class Function>
+HWY_NOINLINE void map_unary(const Block& block, const Function function) {
+  const Index columns = block.columns;
+  for (Index row = 0; row < block.rows; ++row) {
+    const float* in = block.a.row(row);
+    float* out = block.out.row(row);
+    for (Index at = 0; at < columns; at += kLanes) {
+      const bool whole = at + kLanes <= columns;
+      const Vec result = function(HWY_LIKELY(whole) ? load(in + at) : load(in + at, columns - at));
+      HWY_LIKELY(whole) ? store(result, out + at) : store(result, out + at, columns - at);
+    }
+  }
+}
+
+template <class Function>
+HWY_NOINLINE void map_binary(const Block& block, const Function function) {
+  for (Index row = 0; row < block.rows; ++row) {
+    const float* a = block.a.row(row);
+    const float* b = block.b.row(row);
+    float* out = block.out.row(row);
+    for_each_vector(block.columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      store(function(load(a + at, lanes), load(b + at, lanes)), out + at, lanes);
+    });
+  }
+}
+
+// For arguments outside what the vector functions cover.
+HWY_NOINLINE Vec each_lane(Vec a, Vec b, float (*function)(float, float)) {
+  float first[kLanes];
+  float second[kLanes];
+  store(a, first);
+  store(b, second);
+  for (Index i = 0; i < kLanes; ++i) first[i] = function(first[i], second[i]);
+  return load(first);
+}
+
+HWY_INLINE bool all_within(Vec x, float lowest, float highest) {
+  return hn::AllTrue(Tag(), hn::And(hn::Ge(x, splat(lowest)), hn::Le(x, splat(highest))));
+}
+
+HWY_INLINE bool all_positive_and_finite(Vec x) {
+  return all_within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max());
+}
+
+constexpr float kLargestVectorAngle = 1000;
+
+HWY_INLINE Vec sine(Vec x) {
+  if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallSin(Tag(), x);
+  return each_lane(x, x, [](float angle, float) { return std::sin(angle); });
+}
+
+HWY_INLINE Vec cosine(Vec x) {
+  if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallCos(Tag(), x);
+  return each_lane(x, x, [](float angle, float) { return std::cos(angle); });
+}
+
+HWY_INLINE Vec logarithm(Vec x) {
+  if (all_positive_and_finite(x)) return hn::CallLog(Tag(), x);
+  return each_lane(x, x, [](float value, float) { return std::log(value); });
+}
+
+HWY_INLINE Vec power(Vec x, Vec y) {
+  if (all_positive_and_finite(x)) {
+    // The exponent's rounding error is the result's relative error, so this serves only while it is small.
+    const Vec exponent = hn::Mul(y, hn::CallLog(Tag(), x));
+    if (all_within(exponent, -8, 8)) return exp(exponent);
+  }
+  return each_lane(x, y, [](float base, float exponent) { return std::pow(base, exponent); });
+}
+
+// e^x - 1 for x <= 0, without cancellation near zero: with t = tanh(x / 2) it is 2 t / (1 - t).
+HWY_INLINE Vec exp_minus_one(Vec x) {
+  const Vec t = tanh(hn::Mul(x, splat(0.5F)));
+  return hn::Div(hn::Add(t, t), hn::Sub(splat(1), t));
+}
+
+// With n = e^x (e^x + 2), tanh(softplus(x)) is n / (n + 2).
+HWY_INLINE Vec mish(Vec x) {
+  const Vec grown = exp(at_most(x, splat(20)));
+  const Vec n = hn::Mul(grown, hn::Add(grown, splat(2)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
+}
+
+HWY_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
+  return at_most(at_least(hn::MulAdd(x, splat(slope), splat(offset)), zero()), splat(1));
+}
+
+#define TINDRA_MAP(expression) map_unary(block, [=](Vec x) TINDRA_INLINE_LAMBDA { return expression; })
+#define TINDRA_ZIP(expression) map_binary(block, [](Vec x, Vec y) TINDRA_INLINE_LAMBDA { return expression; })
+
+void raise_to(const Block& block, float exponent) {
+  if (exponent == 2) return TINDRA_MAP(hn::Mul(x, x));
+  if (exponent == 3) return TINDRA_MAP(hn::Mul(hn::Mul(x, x), x));
+  if (exponent == -0.75F) return TINDRA_MAP(hn::Div(splat(1), hn::Mul(hn::Sqrt(x), hn::Sqrt(hn::Sqrt(x)))));
+  TINDRA_MAP(power(x, splat(exponent)));
+}
+
+}  // namespace
+
+void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Index columns) {
+  const Block block{in, {}, out, rows, columns};
+  const float alpha = function.alpha;
+  const float beta = function.beta;
+  switch (function.op) {
+    case UnaryOp::kIdentity: return TINDRA_MAP(x);
+    case UnaryOp::kClip: return TINDRA_MAP(at_most(at_least(x, splat(alpha)), splat(beta)));
+    case UnaryOp::kLeakyRelu: return TINDRA_MAP(leak(x, splat(alpha)));
+    case UnaryOp::kAffine: return TINDRA_MAP(hn::MulAdd(x, splat(alpha), splat(beta)));
+    case UnaryOp::kAbs: return TINDRA_MAP(hn::Abs(x));
+    case UnaryOp::kCeil: return TINDRA_MAP(hn::Ceil(x));
+    case UnaryOp::kCos: return TINDRA_MAP(cosine(x));
+    case UnaryOp::kElu:
+      return TINDRA_MAP(
+          hn::Mul(splat(beta), hn::IfThenElse(hn::Lt(x, zero()), hn::Mul(splat(alpha), exp_minus_one(x)), x)));
+    case UnaryOp::kErf: return TINDRA_MAP(erf(x));
+    case UnaryOp::kExp: return TINDRA_MAP(exp(x));
+    case UnaryOp::kFloor: return TINDRA_MAP(hn::Floor(x));
+    case UnaryOp::kGelu: return TINDRA_MAP(gelu(x));
+    case UnaryOp::kGeluTanh: return TINDRA_MAP(gelu_tanh(x));
+    case UnaryOp::kHardSigmoid: return TINDRA_MAP(hard_sigmoid(x, alpha, beta));
+    case UnaryOp::kHardSwish: return TINDRA_MAP(hn::Mul(x, hard_sigmoid(x, 1.0F / 6, 0.5F)));
+    case UnaryOp::kLog: return TINDRA_MAP(logarithm(x));
+    case UnaryOp::kMish: return TINDRA_MAP(mish(x));
+    case UnaryOp::kPower: return raise_to(block, alpha);
+    case UnaryOp::kReciprocal: return TINDRA_MAP(hn::Div(splat(1), x));
+    case UnaryOp::kRound: return TINDRA_MAP(hn::Round(x));
+    case UnaryOp::kSigmoid: return TINDRA_MAP(sigmoid(x));
+    case UnaryOp::kSin: return TINDRA_MAP(sine(x));
+    case UnaryOp::kSoftplus:
+      return TINDRA_MAP(hn::Add(at_least(x, zero()), hn::CallLog1p(Tag(), exp(hn::Neg(hn::Abs(x))))));
+    case UnaryOp::kSoftsign: return TINDRA_MAP(hn::Div(x, hn::Add(hn::Abs(x), splat(1))));
+    case UnaryOp::kSqrt: return TINDRA_MAP(hn::Sqrt(x));
+    case UnaryOp::kSwish: return TINDRA_MAP(hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
+    case UnaryOp::kTanh: return TINDRA_MAP(tanh(x));
+  }
+}
+
+void apply_binary(BinaryOp op, ConstRows a, ConstRows b, Rows out, Index rows, Index columns) {
+  const Block block{a, b, out, rows, columns};
+  switch (op) {
+    case BinaryOp::kAdd: return TINDRA_ZIP(hn::Add(x, y));
+    case BinaryOp::kSub: return TINDRA_ZIP(hn::Sub(x, y));
+    case BinaryOp::kMul: return TINDRA_ZIP(hn::Mul(x, y));
+    case BinaryOp::kDiv: return TINDRA_ZIP(hn::Div(x, y));
+    case BinaryOp::kMax: return TINDRA_ZIP(maximum(x, y));
+    case BinaryOp::kMin: return TINDRA_ZIP(minimum(x, y));
+    case BinaryOp::kPow: return TINDRA_ZIP(power(x, y));
+    case BinaryOp::kPRelu: return TINDRA_ZIP(leak(x, y));
+  }
+}
+
+#undef TINDRA_MAP
+#undef TINDRA_ZIP
+
+void scale_and_shift(ConstRows in, const float* scale, const float* shift, const Unary& activation, Rows out,
+                     Index rows, Index columns) {
+  const Unary local = activation;  // So that stores cannot alias it.
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      Vec result[] = {hn::MulAdd(load(in.row(row) + at, lanes), load(scale + at, lanes), load(shift + at, lanes))};
+      activate_in_registers(local, result);
+      store(result[0], out.row(row) + at, lanes);
+    });
+  }
+  if (!activation.is_cheap()) HWY_NAMESPACE::apply_unary(activation, out, out, rows, columns);
+}
+
+void weighted_sum(std::span<const float* const> sources, const float* weights, float* out, Index count) {
+  for_each_vector(count, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    Vec sum = zero();
+    for (std::size_t i = 0; i < sources.size(); ++i)
+      sum = hn::MulAdd(load(sources[i] + at, lanes), splat(weights[i]), sum);
+    store(sum, out + at, lanes);
+  });
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(apply_unary)(function, in, out, rows, columns);
+}
+
+void apply_binary(BinaryOp op, ConstRows a, ConstRows b, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(apply_binary)(op, a, b, out, rows, columns);
+}
+
+void scale_and_shift(ConstRows in, const float* scale, const float* shift, const Unary& activation, Rows out,
+                     Index rows, Index columns) {
+  TINDRA_DISPATCH(scale_and_shift)(in, scale, shift, activation, out, rows, columns);
+}
+
+void weighted_sum(std::span<const float* const> sources, const float* weights, float* out, Index count) {
+  TINDRA_DISPATCH(weighted_sum)(sources, weights, out, count);
+}
+
+}  // namespace tindra::kernels
+#endif

@@ -1,0 +1,201 @@
+#include "kernels/simd/microkernel.hpp"
+
+#include "kernels/simd/elementwise.hpp"
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/microkernel.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+// Two vectors for each row, two of B and one of A must fit in the registers, and a pointer for each row too.
+constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 8 : 6;
+constexpr Index kCacheLine = 64;
+
+struct Tile {
+  const float* a[kTileRows];
+  ConstRows initial;
+  ConstRows residual;
+  Rows c;
+  const char* prefetch;
+  Index prefetch_step;  // Bytes for every two steps of the depth.
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
+  Vec sums[kRows * kVectors];
+  TINDRA_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load(tile.initial.row(i / kVectors) + i % kVectors * kLanes);
+
+  const float* b = product.panel;
+  const char* prefetch = tile.prefetch;
+  const Index prefetch_step = tile.prefetch_step;
+  const Index depth = product.depth;
+  const float* a[kRows];
+  TINDRA_UNROLL
+  for (int row = 0; row < kRows; ++row) a[row] = tile.a[row];
+
+  const auto step = [&](Index k) TINDRA_INLINE_LAMBDA {
+    Vec columns[kVectors];
+    TINDRA_UNROLL
+    for (int v = 0; v < kVectors; ++v) columns[v] = load(b + v * kLanes);
+    b += kVectors * kLanes;
+    TINDRA_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Vec factor = splat(a[row][k]);
+      TINDRA_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[row * kVectors + v] = hn::MulAdd(factor, columns[v], sums[row * kVectors + v]);
+    }
+  };
+  for (const Index start : product.segments) {
+    Index k = start;
+    if (depth % 2 != 0) step(k++);
+    for (const Index end = start + depth; k != end; k += 2) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += prefetch_step;
+      step(k);
+      step(k + 1);
+    }
+  }
+
+  if (tile.residual.data != nullptr) {
+    TINDRA_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = hn::Add(sums[i], load(tile.residual.row(i / kVectors) + i % kVectors * kLanes));
+    }
+  }
+  activate_in_registers(product.epilogue.activation, sums);
+  const Rows c = tile.c;
+  TINDRA_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) store(sums[i], c.row(i / kVectors) + i % kVectors * kLanes);
+}
+
+using TileKernel = void (*)(const PanelProduct&, const Tile&);
+
+template <int kVectors, int... kIndices>
+constexpr std::array<TileKernel, kTileRows> tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
+  return {multiply_tile<kIndices + 1, kVectors>...};
+}
+
+// Copies up to two vectors from each row.
+HWY_INLINE void copy_columns(ConstRows from, Rows to, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      store(load(from.row(row) + at, lanes), to.row(row) + at, lanes);
+    });
+  }
+}
+
+// A panel that ends in a partial vector works on padded copies, which keeps every mask out of the tile kernels.
+class Padding {
+ public:
+  HWY_INLINE ConstRows pad(ConstRows from, Index rows, Index columns) {
+    if (from.data == nullptr) return from;
+    for (Index row = 0; row < (from.pitch == 0 ? 1 : rows); ++row) {
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        store(load(from.row(row) + at, lanes), all().row(row) + at);
+      });
+    }
+    return {values_, from.pitch == 0 ? 0 : 2 * kLanes};
+  }
+  HWY_INLINE Rows all() { return {values_, 2 * kLanes}; }
+
+ private:
+  HWY_ALIGN float values_[kLanes * 2 * kTileRows];
+};
+
+// The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
+HWY_INLINE void prefetch_rows(ConstRows block, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    __builtin_prefetch(block.row(row));
+    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.row(row) + columns - 1);
+  }
+}
+
+}  // namespace
+
+void multiply_panel(const PanelProduct& product) {
+  static constexpr std::array kKernels = {tile_kernels<1>(std::make_integer_sequence<int, kTileRows>()),
+                                          tile_kernels<2>(std::make_integer_sequence<int, kTileRows>())};
+  HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
+  const auto& by_height = kKernels[product.columns > kLanes ? 1 : 0];
+  const Epilogue& epilogue = product.epilogue;
+  const Index tiles = (product.rows + kTileRows - 1) / kTileRows;
+  if (tiles == 0) return;
+  const Index prefetches = std::max<Index>(product.depth / 2 * std::ssize(product.segments), 1);
+  const Index later_per_tile = product.later.bytes / tiles;
+
+  Tile tile;
+  tile.prefetch = static_cast<const char*>(product.upcoming.data != nullptr ? product.upcoming.data : product.panel);
+  tile.prefetch_step = std::min(product.upcoming.bytes / (tiles * prefetches), kCacheLine);
+  // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
+  const Index short_height = product.rows / tiles;
+  const Index tall_tiles = product.rows % tiles;
+  for (Index index = 0, first = 0; index < tiles; ++index) {
+    const Index rows = short_height + (index < tall_tiles ? 1 : 0);
+    for (Index row = 0; row < rows; ++row) {
+      tile.a[row] = product.row_offsets != nullptr ? product.a.data + product.row_offsets[first + row]
+                                                   : product.a.row(first + row);
+    }
+    for (Index at = 0; at < later_per_tile; at += kCacheLine) {
+      __builtin_prefetch(static_cast<const char*>(product.later.data) + index * later_per_tile + at, 0, 2);
+    }
+    const Rows c = product.c.from(first);
+    tile.c = c;
+    tile.initial = product.accumulate ? ConstRows(c) : ConstRows{epilogue.bias != nullptr ? epilogue.bias : kZeros, 0};
+    tile.residual = epilogue.residual.from(first);
+    if (tile.residual.data != nullptr) prefetch_rows(tile.residual, rows, product.columns);
+    if (product.columns % kLanes == 0) {
+      by_height[rows - 1](product, tile);
+    } else {
+      Padding sums;
+      Padding initial;
+      Padding residual;
+      tile.c = sums.all();
+      tile.initial = initial.pad(tile.initial, rows, product.columns);
+      tile.residual = residual.pad(tile.residual, rows, product.columns);
+      by_height[rows - 1](product, tile);
+      copy_columns(sums.all(), c, rows, product.columns);
+    }
+    tile.prefetch += tile.prefetch_step * prefetches;
+    first += rows;
+  }
+  if (!epilogue.activation.is_cheap())
+    kernels::apply_unary(epilogue.activation, product.c, product.c, product.rows, product.columns);
+}
+
+double exercise_multiply_add(Index rounds) {
+  constexpr int kChains = 2 * kTileRows;
+  volatile float opaque = 0.5F;
+  const Vec factor = splat(opaque);
+  Vec sums[kChains];
+  for (Vec& sum : sums) sum = splat(opaque);
+  for (Index round = 0; round < rounds; ++round) {
+    TINDRA_UNROLL
+    for (Vec& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  TINDRA_UNROLL
+  for (const Vec& sum : sums) opaque = sum_of(sum);
+  return 2.0 * kChains * kLanes * static_cast<double>(rounds);
+}
+
+TileShape tile_shape() { return {kLanes, kTileRows, 2 * kLanes}; }
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void multiply_panel(const PanelProduct& product) { TINDRA_DISPATCH(multiply_panel)(product); }
+double exercise_multiply_add(Index rounds) { return TINDRA_DISPATCH(exercise_multiply_add)(rounds); }
+TileShape tile_shape() { return TINDRA_DISPATCH(tile_shape)(); }
+
+}  // namespace tindra::kernels
+#endif

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "kernels/epilogue.hpp"
+
+namespace tindra::kernels {
+
+inline constexpr Index kOneSegment[] = {0};
+
+// Memory that the caller reads next, fetched into the cache bit by bit while the arithmetic runs.
+struct Upcoming {
+  const void* data = nullptr;
+  Index bytes = 0;
+};
+
+// C = epilogue(A B), where B is one packed panel: a row for each step of the depth, `columns` floats wide, padded with
+// zeros to whole vectors. This one kernel serves matrix products, attention, and direct and Winograd convolution.
+struct PanelProduct {
+  Index rows = 0;
+  Index columns = 0;  // At most tile_shape().columns.
+
+  // A row of A is several runs of `depth` floats, at the same offsets from the start of every row: for a convolution,
+  // the pieces of a window. Row i starts at a.data + row_offsets[i] if those are given.
+  ConstRows a;
+  const Index* row_offsets = nullptr;
+  std::span<const Index> segments = kOneSegment;
+  Index depth = 0;
+
+  const float* panel = nullptr;
+  Rows c;
+  bool accumulate = false;  // Start from what C holds rather than from the bias.
+  Epilogue epilogue;
+  Upcoming upcoming;
+  Upcoming later;  // A second and smaller stream.
+};
+
+void multiply_panel(const PanelProduct& product);
+
+// Keeps the multiply-add units busy with no memory traffic, and returns how many operations that took.
+double exercise_multiply_add(Index rounds);
+
+}  // namespace tindra::kernels

@@ -1,0 +1,219 @@
+#include "kernels/simd/row_statistics.hpp"
+
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/row_statistics.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+// Each pass over a short row waits for the one before. Taking several rows through one pass at a time lets them
+// overlap.
+constexpr Index kRowsInFlight = 8;
+
+// A float sum loses accuracy with its length, so long ones are taken in pieces.
+constexpr Index kSumPiece = 256;
+
+// The sum of term(at, lanes) over a row; the term must be zero in the lanes past the end.
+template <class Term>
+HWY_INLINE float sum_over(Index columns, const Term& term) {
+  double total = 0;
+  for (Index start = 0; start < columns; start += kSumPiece * kLanes) {
+    Vec sum = zero();
+    for_each_vector(std::min(kSumPiece * kLanes, columns - start),
+                    [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { sum = hn::Add(sum, term(start + at, lanes)); });
+    total += sum_of(sum);
+  }
+  return static_cast<float>(total);
+}
+
+// Stores e^(x - largest) and returns the sum. A NaN anywhere makes the sum NaN.
+HWY_INLINE float exponentiate(const float* in, float largest, float* out, Index columns) {
+  return sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    const Vec weight = exp2_of_negative(hn::Mul(hn::Sub(load(in + at, lanes), splat(largest)), splat(kLog2E)));
+    if (out != nullptr) store(weight, out + at, lanes);
+    return first_or(weight, lanes, zero());
+  });
+}
+
+template <Reduction kReduction>
+struct Reducer {
+  static constexpr bool kIsSum = kReduction != Reduction::kMax && kReduction != Reduction::kMin;
+  static constexpr float kStart = kIsSum ? 0 : kReduction == Reduction::kMax ? -kInfinity : kInfinity;
+
+  static HWY_INLINE Vec term(Vec x) {
+    if (kReduction == Reduction::kSumOfSquares) return hn::Mul(x, x);
+    return kReduction == Reduction::kSumOfMagnitudes ? hn::Abs(x) : x;
+  }
+  static HWY_INLINE Vec combine(Vec a, Vec b) {
+    return kIsSum ? hn::Add(a, b) : kReduction == Reduction::kMax ? maximum(a, b) : minimum(a, b);
+  }
+
+  static float row(const float* in, Index columns) {
+    if (kIsSum)
+      return sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { return term(load(in + at, lanes)); });
+    Vec extreme = splat(kStart);
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      extreme = combine(extreme, first_or(load(in + at, lanes), lanes, splat(kStart)));
+    });
+    if (!hn::AllFalse(Tag(), hn::IsNaN(extreme))) return std::numeric_limits<float>::quiet_NaN();
+    return hn::GetLane(kReduction == Reduction::kMax ? hn::MaxOfLanes(Tag(), extreme) : hn::MinOfLanes(Tag(), extreme));
+  }
+
+  static void columns(ConstRows in, float scale, float* out, Index rows, Index columns) {
+    constexpr Index kPiece = 64;  // Few enough rows that the next vector of each is still in the cache.
+    for (Index first = 0; first < rows; first += kPiece) {
+      const Index end = std::min(first + kPiece, rows);
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        Vec result = splat(kStart);
+        for (Index row = first; row < end; ++row) result = combine(result, term(load(in.row(row) + at, lanes)));
+        if (first != 0) result = combine(result, load(out + at, lanes));
+        store(end == rows ? hn::Mul(result, splat(scale)) : result, out + at, lanes);
+      });
+    }
+  }
+};
+
+template <class Visit>
+void visit_reducer(Reduction reduction, const Visit& visit) {
+  switch (reduction) {
+    case Reduction::kSum: return visit(Reducer<Reduction::kSum>());
+    case Reduction::kSumOfSquares: return visit(Reducer<Reduction::kSumOfSquares>());
+    case Reduction::kSumOfMagnitudes: return visit(Reducer<Reduction::kSumOfMagnitudes>());
+    case Reduction::kMax: return visit(Reducer<Reduction::kMax>());
+    case Reduction::kMin: return visit(Reducer<Reduction::kMin>());
+  }
+}
+
+}  // namespace
+
+void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
+                  bool nan_to_zero) {
+  for (Index first = 0; first < rows; first += kRowsInFlight) {
+    const Index count = std::min(kRowsInFlight, rows - first);
+    float statistic[kRowsInFlight];
+    for (Index i = 0; i < count; ++i) {
+      const Index row = first + i;
+      Vec largest = splat(-kInfinity);
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        Vec score = hn::Mul(load(in.row(row) + at, lanes), splat(scale));
+        for (const ConstRows& bias : biases) score = hn::Add(score, load(bias.row(row) + at, lanes));
+        store(score, out.row(row) + at, lanes);
+        largest = hn::Max(largest, first_or(score, lanes, largest));
+      });
+      statistic[i] = hn::GetLane(hn::MaxOfLanes(Tag(), largest));
+    }
+    for (Index i = 0; i < count; ++i)
+      statistic[i] = 1 / exponentiate(out.row(first + i), statistic[i], out.row(first + i), columns);
+    for (Index i = 0; i < count; ++i) {
+      float* row = out.row(first + i);
+      const Vec factor = splat(statistic[i]);
+      if (nan_to_zero && std::isnan(statistic[i])) {
+        std::fill_n(row, columns, 0.0F);
+        continue;
+      }
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        store(hn::Mul(load(row + at, lanes), factor), row + at, lanes);
+      });
+    }
+  }
+}
+
+void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    const float largest = Reducer<Reduction::kMax>::row(in.row(row), columns);
+    const Vec log_sum = splat(std::log(exponentiate(in.row(row), largest, nullptr, columns)));
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      store(hn::Sub(hn::Sub(load(in.row(row) + at, lanes), splat(largest)), log_sum), out.row(row) + at, lanes);
+    });
+  }
+}
+
+void normalize_rows(const RowNorm& norm, ConstRows in, Rows out, Index rows, Index columns) {
+  const auto size = static_cast<float>(columns);
+  const float* const scale = norm.scale;
+  const float* const shift = norm.shift;
+  // The three passes should find their rows in the first-level cache.
+  const Index in_flight = std::clamp<Index>(4096 / std::max<Index>(columns, 1), 1, kRowsInFlight);
+  for (Index first = 0; first < rows; first += in_flight) {
+    const Index count = std::min(in_flight, rows - first);
+    float means[kRowsInFlight] = {};
+    float factors[kRowsInFlight];
+    for (Index i = 0; norm.centre && i < count; ++i)
+      means[i] = Reducer<Reduction::kSum>::row(in.row(first + i), columns) / size;
+    for (Index i = 0; i < count; ++i) {
+      const float squares = sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        const Vec centred = first_or(hn::Sub(load(in.row(first + i) + at, lanes), splat(means[i])), lanes, zero());
+        return hn::Mul(centred, centred);
+      });
+      factors[i] = 1 / std::sqrt(squares / size + norm.epsilon);
+    }
+    for (Index i = 0; i < count; ++i) {
+      const Vec mean = splat(means[i]);
+      const Vec factor = splat(factors[i]);
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        Vec result = hn::Mul(hn::Sub(load(in.row(first + i) + at, lanes), mean), factor);
+        if (scale != nullptr) result = hn::Mul(result, load(scale + at, lanes));
+        if (shift != nullptr) result = hn::Add(result, load(shift + at, lanes));
+        store(result, out.row(first + i) + at, lanes);
+      });
+    }
+  }
+}
+
+void reduce_rows(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns) {
+  visit_reducer(reduction, [&](auto reducer) {
+    for (Index row = 0; row < rows; ++row) out[row] = reducer.row(in.row(row), columns) * scale;
+  });
+}
+
+void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns) {
+  visit_reducer(reduction, [&](auto reducer) { reducer.columns(in, scale, out, rows, columns); });
+}
+
+void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    out[row] = sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      return hn::Mul(load(in.row(row) + at, lanes), load(vector + at, lanes));
+    });
+  }
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
+                  bool nan_to_zero) {
+  TINDRA_DISPATCH(softmax_rows)(in, scale, biases, out, rows, columns, nan_to_zero);
+}
+
+void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(log_softmax_rows)(in, out, rows, columns);
+}
+
+void normalize_rows(const RowNorm& norm, ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(normalize_rows)(norm, in, out, rows, columns);
+}
+
+void reduce_rows(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns) {
+  TINDRA_DISPATCH(reduce_rows)(reduction, in, scale, out, rows, columns);
+}
+
+void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns) {
+  TINDRA_DISPATCH(reduce_columns)(reduction, in, scale, out, rows, columns);
+}
+
+void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns) {
+  TINDRA_DISPATCH(dot_rows)(in, vector, out, rows, columns);
+}
+
+}  // namespace tindra::kernels
+#endif

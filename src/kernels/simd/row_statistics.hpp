@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/epilogue.hpp"
+
+// Kernels that look at a whole row or column before they write. The output may be the input.
+
+namespace tindra::kernels {
+
+// softmax(in * scale + the sum of `biases`) along each row. With `nan_to_zero`, a row that would be NaN, as one of
+// nothing but minus infinity is, becomes zeros.
+void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
+                  bool nan_to_zero = false);
+void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns);
+
+struct RowNorm {
+  bool centre = true;  // False for an RMS norm.
+  float epsilon = 0;
+  const float* scale = nullptr;  // One for each column, or null.
+  const float* shift = nullptr;
+};
+void normalize_rows(const RowNorm& norm, ConstRows in, Rows out, Index rows, Index columns);
+
+enum class Reduction : std::uint8_t { kSum, kSumOfSquares, kSumOfMagnitudes, kMax, kMin };
+
+// One result for each row or for each column, times `scale`. What is reduced must not be empty.
+void reduce_rows(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns);
+void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns);
+
+// out[i] = the dot product of row i with `vector`.
+void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns);
+
+}  // namespace tindra::kernels

@@ -1,0 +1,39 @@
+#pragma once
+
+// Included by each SIMD file ahead of <hwy/foreach_target.h>, which compiles that file once per instruction set.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/isa.hpp"
+
+// The kernels keep vectors in arrays, so they need sizes known at compile time: no SVE or RVV.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#define HWY_DISABLE_PCLMUL_AES
+#define HWY_IS_DEBUG_BUILD 0  // Highway's assertions would need libhwy.
+
+// The version of `function` for the active instruction set.
+#define TINDRA_DISPATCH(function)                                                                                 \
+  ::tindra::kernels::choose(&HWY_STATIC_DISPATCH(function), HWY_CHOOSE_SSE4(function), HWY_CHOOSE_AVX2(function), \
+                            HWY_CHOOSE_AVX3(function))
+
+#define TINDRA_UNROLL _Pragma("GCC unroll 16")
+#define TINDRA_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+namespace tindra::kernels {
+
+template <class Function>
+Function choose(Function baseline, std::type_identity_t<Function> sse4, std::type_identity_t<Function> avx2,
+                std::type_identity_t<Function> avx512) {
+  const Isa isa = active_isa();
+  const Function chosen = isa == Isa::kAvx512 ? avx512 : isa == Isa::kAvx2 ? avx2 : isa == Isa::kSse4 ? sse4 : nullptr;
+  return chosen != nullptr ? chosen : baseline;
+}
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+}  // namespace tindra::kernels

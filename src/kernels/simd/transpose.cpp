@@ -1,0 +1,101 @@
+#include "kernels/simd/transpose.hpp"
+
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/transpose.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+// Separating even from odd elements rotates the bits of each element's index by one, so log2(kLanes) rounds of it
+// swap row and column.
+HWY_INLINE void transpose_square([[maybe_unused]] Vec (&rows)[kLanes]) {
+#if HWY_TARGET != HWY_SCALAR
+  TINDRA_UNROLL
+  for (Index round = 1; round < kLanes; round *= 2) {
+    Vec next[kLanes];
+    TINDRA_UNROLL
+    for (Index i = 0; i < kLanes / 2; ++i) {
+      next[i] = hn::ConcatEven(Tag(), rows[2 * i + 1], rows[2 * i]);
+      next[i + kLanes / 2] = hn::ConcatOdd(Tag(), rows[2 * i + 1], rows[2 * i]);
+    }
+    TINDRA_UNROLL
+    for (Index i = 0; i < kLanes; ++i) rows[i] = next[i];
+  }
+#endif
+}
+
+template <class Count>
+HWY_NOINLINE void transpose_block(ConstRows in, Rows out, Count rows, Count columns) {
+  Vec block[kLanes];
+  TINDRA_UNROLL
+  for (Index i = 0; i < kLanes; ++i) block[i] = i < rows ? load(in.row(i), columns) : zero();
+  transpose_square(block);
+  TINDRA_UNROLL
+  for (Index i = 0; i < kLanes; ++i) {
+    if (i < columns) store(block[i], out.row(i), rows);
+  }
+}
+
+}  // namespace
+
+void transpose(ConstRows in, Rows out, Index rows, Index columns) {
+  // Bands of whole cache lines on the writing side, walked along the reading side.
+  constexpr Index kBand = 32;
+  for (Index band = 0; band < rows; band += kBand) {
+    for (Index column = 0; column < columns; column += kLanes) {
+      for (Index row = band; row < std::min(band + kBand, rows); row += kLanes) {
+        if (row + kLanes <= rows && column + kLanes <= columns) {
+          transpose_block(in.from(row, column), out.from(column, row), AllLanes(), AllLanes());
+        } else {
+          transpose_block(in.from(row, column), out.from(column, row), std::min(kLanes, rows - row),
+                          std::min(kLanes, columns - column));
+        }
+      }
+    }
+  }
+}
+
+void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {
+  const Index whole = columns / kLanes * kLanes;
+  for (Index row = 0; row < rows; ++row) {
+    const float* from = in.row(row);
+    float* to = out.row(row);
+    Index at = 0;
+    for (; at < whole; at += kLanes) store(load(from + at), to + at);
+    if (at < columns) {
+      const Vec rest = load(from + at, columns - at);
+      padded_columns > columns ? store(rest, to + at) : store(rest, to + at, columns - at);
+      at += kLanes;
+    }
+    for (; at < padded_columns; at += kLanes) store(zero(), to + at);
+  }
+}
+
+void fill(float value, float* out, Index count) {
+  for_each_vector(count, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { store(splat(value), out + at, lanes); });
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void transpose(ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(transpose)(in, out, rows, columns);
+}
+
+void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {
+  TINDRA_DISPATCH(copy_rows)(in, out, rows, columns, padded_columns);
+}
+
+void fill(float value, float* out, Index count) { TINDRA_DISPATCH(fill)(value, out, count); }
+
+}  // namespace tindra::kernels
+#endif

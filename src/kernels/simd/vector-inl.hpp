@@ -1,0 +1,113 @@
+// The float vector of the instruction set being compiled, and loops that never touch memory past their end.
+
+#if defined(TINDRA_KERNELS_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TINDRA_KERNELS_VECTOR_INL
+#undef TINDRA_KERNELS_VECTOR_INL
+#else
+#define TINDRA_KERNELS_VECTOR_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernels/epilogue.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::CappedTag<float, kMaxLanes>;
+using Vec = hn::Vec<Tag>;
+inline constexpr Index kLanes = hn::MaxLanes(Tag());
+
+// A count of lanes that is known at compile time to be all of them.
+using AllLanes = std::integral_constant<Index, kLanes>;
+
+HWY_INLINE Vec splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Vec zero() { return hn::Zero(Tag()); }
+HWY_INLINE Vec load(const float* from, AllLanes /*count*/ = {}) { return hn::LoadU(Tag(), from); }
+HWY_INLINE void store(Vec value, float* to, AllLanes /*count*/ = {}) { hn::StoreU(value, Tag(), to); }
+
+// The first `count` lanes; the others are zero.
+HWY_INLINE Vec load(const float* from, Index count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
+#else
+  float lanes[kLanes] = {};
+  std::memcpy(lanes, from, count * sizeof(float));
+  return load(lanes);
+#endif
+}
+
+HWY_INLINE void store(Vec value, float* to, Index count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
+#else
+  // In halving pieces, as AVX2's masked store takes dozens of cycles on AMD.
+  float lanes[kLanes];
+  store(value, lanes);
+  Index done = 0;
+  TINDRA_UNROLL
+  for (Index piece = kLanes; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to + done, lanes + done, piece * sizeof(float));
+    done += piece;
+  }
+#endif
+}
+
+// Calls body(start, lanes) for each vector of `count` floats, with AllLanes for all but a partial last one.
+template <class Body>
+HWY_INLINE void for_each_vector(Index count, const Body& body) {
+  Index start = 0;
+  for (; start + kLanes <= count; start += kLanes) body(start, AllLanes());
+  if (start < count) body(start, count - start);
+}
+
+// `value` in the first lanes and `filler` in the rest.
+HWY_INLINE Vec first_or(Vec value, AllLanes /*count*/, Vec /*filler*/) { return value; }
+HWY_INLINE Vec first_or(Vec value, Index count, Vec filler) {
+  return hn::IfThenElse(hn::FirstN(Tag(), count), value, filler);
+}
+
+HWY_INLINE float sum_of(Vec value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
+
+// max(value, bound) and min(value, bound) in which a NaN `value` stays NaN. x86 returns its second operand then.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+HWY_INLINE Vec at_least(Vec value, Vec bound) { return hn::Max(bound, value); }
+HWY_INLINE Vec at_most(Vec value, Vec bound) { return hn::Min(bound, value); }
+#else
+HWY_INLINE Vec at_least(Vec value, Vec bound) { return hn::IfThenElse(hn::Lt(value, bound), bound, value); }
+HWY_INLINE Vec at_most(Vec value, Vec bound) { return hn::IfThenElse(hn::Gt(value, bound), bound, value); }
+#endif
+
+// NaN if either is.
+HWY_INLINE Vec maximum(Vec a, Vec b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); }
+HWY_INLINE Vec minimum(Vec a, Vec b) { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); }
+
+HWY_INLINE Vec leak(Vec value, Vec slope) {
+  return hn::IfThenElse(hn::Lt(value, zero()), hn::Mul(value, slope), value);
+}
+
+// Applies an activation that is_cheap() to values that are still in registers; any other is left for later.
+template <int kCount>
+HWY_INLINE void activate_in_registers(const Unary& activation, Vec (&values)[kCount]) {
+  if (activation.op == UnaryOp::kClip) {
+    const Vec lowest = splat(activation.alpha);
+    TINDRA_UNROLL
+    for (Vec& value : values) value = at_least(value, lowest);
+    if (activation.beta == kInfinity) return;
+    const Vec highest = splat(activation.beta);
+    TINDRA_UNROLL
+    for (Vec& value : values) value = at_most(value, highest);
+  } else if (activation.op == UnaryOp::kLeakyRelu) {
+    const Vec slope = splat(activation.alpha);
+    TINDRA_UNROLL
+    for (Vec& value : values) value = leak(value, slope);
+  }
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

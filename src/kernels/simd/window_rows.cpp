@@ -1,0 +1,195 @@
+#include "kernels/simd/window_rows.hpp"
+
+#include "kernels/simd/elementwise.hpp"
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+template <class Combine, class ScaleOf>
+HWY_INLINE void pool_row(const WindowRow& row, float start, const Combine& combine, const ScaleOf& scale_of) {
+  const Sweep width = row.width;
+  const Index step = width.dilation * row.pitch;
+  for (Index x = row.first; x < row.end; ++x) {
+    const auto [first_tap, end_tap] = width.taps_inside(x);
+    const Index taps = end_tap - first_tap;
+    const Index offset = width.source(x, first_tap) * row.pitch;
+    const Vec scale = splat(scale_of(x, taps));
+    float* out = row.out.row(x);
+    // Several vectors at once share the loops, which are only a few steps long.
+    const auto pool = [&]<int kCount>(std::integral_constant<int, kCount>, Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      Vec results[kCount];
+      TINDRA_UNROLL
+      for (Vec& result : results) result = splat(start);
+      for (const WindowLine& line : row.lines) {
+        for (Index tap = 0; tap < taps; ++tap) {
+          const float* pixel = line.pixels + offset + tap * step + at;
+          TINDRA_UNROLL
+          for (int i = 0; i < kCount; ++i) results[i] = combine(results[i], load(pixel + i * kLanes, lanes));
+        }
+      }
+      TINDRA_UNROLL
+      for (int i = 0; i < kCount; ++i) store(hn::Mul(results[i], scale), out + at + i * kLanes, lanes);
+    };
+    Index done = 0;
+    for (; done + 4 * kLanes <= row.channels; done += 4 * kLanes)
+      pool(std::integral_constant<int, 4>(), done, AllLanes());
+    for_each_vector(row.channels - done, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      pool(std::integral_constant<int, 1>(), done + at, lanes);
+    });
+  }
+}
+
+struct ChannelwiseRow {
+  const WindowRow& row;
+  Index group_size;
+  Index weight_pitch;
+  Epilogue epilogue;
+};
+
+HWY_INLINE bool is_inside(Index position, Index size) {
+  return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
+}
+
+// A depthwise kernel of known width: each input is loaded once for all the taps that read it.
+template <int kTaps, int kStride>
+struct UnrolledTaps {
+  template <class Lanes>
+  static HWY_INLINE void add(const ChannelwiseRow& conv, const float* pixels, const float* weights, Index x,
+                             Lanes lanes, Vec (&sums)[kWindowRun]) {
+    Vec factors[kTaps];
+    TINDRA_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) factors[tap] = load(weights + tap * conv.weight_pitch);
+    const Index first = x * kStride - conv.row.width.pad_before;
+    const Index size = conv.row.width.input;
+    const Index pitch = conv.row.pitch;
+    Index offset = first * pitch;
+#pragma GCC unroll 32
+    for (int column = 0; column < (kWindowRun - 1) * kStride + kTaps; ++column, offset += pitch) {
+      if (HWY_UNLIKELY(!is_inside(first + column, size))) continue;
+      const Vec input = load(pixels + offset, lanes);
+      TINDRA_UNROLL
+      for (int i = 0; i < kWindowRun; ++i) {
+        const int tap = column - i * kStride;
+        if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(input, factors[tap], sums[i]);
+      }
+    }
+  }
+};
+
+// Any width, stride and dilation. Small groups lie within a vector, so each lane gets its group's inputs by a shuffle.
+template <bool kGrouped>
+struct AnyTaps {
+  template <class Lanes>
+  static HWY_INLINE void add(const ChannelwiseRow& conv, const float* pixels, const float* weights, Index x,
+                             Lanes lanes, Vec (&sums)[kWindowRun]) {
+    const Sweep& width = conv.row.width;
+    for (Index tap = 0; tap < width.kernel; ++tap) {
+      Vec inputs[kWindowRun];
+      TINDRA_UNROLL
+      for (int i = 0; i < kWindowRun; ++i) {
+        const Index column = width.source(x + i, tap);
+        inputs[i] = HWY_LIKELY(is_inside(column, width.input)) ? load(pixels + column * conv.row.pitch, lanes) : zero();
+      }
+      for (Index member = 0; member < (kGrouped ? conv.group_size : 1); ++member, weights += conv.weight_pitch) {
+        const Vec factor = load(weights);
+        const hn::RebindToSigned<Tag> ints;
+        const auto group_start = hn::And(hn::Iota(ints, 0), hn::Set(ints, static_cast<int>(-conv.group_size)));
+        const auto pick = hn::IndicesFromVec(Tag(), hn::Add(group_start, hn::Set(ints, static_cast<int>(member))));
+        TINDRA_UNROLL
+        for (int i = 0; i < kWindowRun; ++i) {
+          sums[i] = hn::MulAdd(kGrouped ? hn::TableLookupLanes(inputs[i], pick) : inputs[i], factor, sums[i]);
+        }
+      }
+    }
+  }
+};
+
+template <class Taps>
+HWY_NOINLINE void convolve_row(const ChannelwiseRow& conv) {
+  const WindowRow& row = conv.row;
+  const Epilogue epilogue = conv.epilogue;
+  for (Index x = row.first; x < row.end; x += kWindowRun) {
+    const Index count = row.end - x;
+    const Rows out = row.out.from(x);
+    for_each_vector(row.channels, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      Vec sums[kWindowRun];
+      const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at, lanes) : zero();
+      TINDRA_UNROLL
+      for (Vec& sum : sums) sum = bias;
+      for (const WindowLine& line : row.lines) Taps::add(conv, line.pixels + at, line.weights + at, x, lanes, sums);
+      if (epilogue.residual.data != nullptr) {
+        TINDRA_UNROLL
+        for (int i = 0; i < kWindowRun; ++i) {
+          if (i < count) sums[i] = hn::Add(sums[i], load(epilogue.residual.row(x + i) + at, lanes));
+        }
+      }
+      activate_in_registers(epilogue.activation, sums);
+      TINDRA_UNROLL
+      for (int i = 0; i < kWindowRun; ++i) {
+        if (HWY_LIKELY(i < count)) store(sums[i], out.row(i) + at, lanes);
+      }
+    });
+    if (!epilogue.activation.is_cheap())
+      kernels::apply_unary(epilogue.activation, out, out, std::min<Index>(count, kWindowRun), row.channels);
+  }
+}
+
+}  // namespace
+
+void max_pool_row(const WindowRow& row) {
+  pool_row(
+      row, -kInfinity, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return maximum(a, b); },
+      [](Index, Index) { return 1.0F; });
+}
+
+void average_pool_row(const WindowRow& row, Index line_count, bool count_padding) {
+  const auto scale_of = [&](Index x, Index taps) {
+    if (count_padding) taps = row.width.taps_within(x, 0, row.width.input + row.width.pad_after).second;
+    return 1 / static_cast<float>(line_count * taps);
+  };
+  pool_row(row, 0, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return hn::Add(a, b); }, scale_of);
+}
+
+void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
+  const ChannelwiseRow conv{row, group_size, weight_pitch, epilogue};
+  if (group_size > 1) return convolve_row<AnyTaps<true>>(conv);
+  // Narrow vectors are for machines on which nobody counts the last cycle; sparing them keeps the build short.
+  if constexpr (kLanes >= 8 || !HWY_ARCH_X86) {
+    const auto is = [&](Index taps, Index stride) {
+      return row.width.kernel == taps && row.width.stride == stride && row.width.dilation == 1;
+    };
+    if (is(3, 1)) return convolve_row<UnrolledTaps<3, 1>>(conv);
+    if (is(3, 2)) return convolve_row<UnrolledTaps<3, 2>>(conv);
+    if (is(5, 1)) return convolve_row<UnrolledTaps<5, 1>>(conv);
+    if (is(5, 2)) return convolve_row<UnrolledTaps<5, 2>>(conv);
+    if (is(7, 1)) return convolve_row<UnrolledTaps<7, 1>>(conv);
+  }
+  convolve_row<AnyTaps<false>>(conv);
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void max_pool_row(const WindowRow& row) { TINDRA_DISPATCH(max_pool_row)(row); }
+
+void average_pool_row(const WindowRow& row, Index line_count, bool count_padding) {
+  TINDRA_DISPATCH(average_pool_row)(row, line_count, count_padding);
+}
+
+void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
+  TINDRA_DISPATCH(channelwise_conv_row)(row, group_size, weight_pitch, epilogue);
+}
+
+}  // namespace tindra::kernels
+#endif

@@ -1,0 +1,244 @@
+#include "kernels/simd/winograd_transforms.hpp"
+
+#include "kernels/simd/elementwise.hpp"
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/winograd_transforms.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+// Tiles of six interpolate at 0, +-kNear, +-kFar and infinity. These are exact in binary and round less than
+// the textbook's +-1 and +-2. Tiles of four use 0, +-1 and infinity.
+// Lagrange's denominators belong to the output transform, which keeps that of the weights down to a few FMAs.
+constexpr float kNear = 0.625F;
+constexpr float kFar = 1.5F;
+constexpr float kNear2 = kNear * kNear;
+constexpr float kFar2 = kFar * kFar;
+constexpr float kZeroScale = 1 / (kNear2 * kFar2);
+constexpr float kNearScale = 1 / (2 * kNear2 * (kNear2 - kFar2));
+constexpr float kFarScale = 1 / (2 * kFar2 * (kFar2 - kNear2));
+
+HWY_INLINE Vec plus(Vec sum, float factor, Vec x) { return hn::MulAdd(splat(factor), x, sum); }
+HWY_INLINE Vec minus(Vec sum, float factor, Vec x) { return hn::NegMulAdd(splat(factor), x, sum); }
+HWY_INLINE Vec times(float factor, Vec x) { return hn::Mul(splat(factor), x); }
+
+HWY_INLINE void input_line(const Vec (&d)[4], Vec (&out)[4]) {
+  out[0] = hn::Sub(d[0], d[2]);
+  out[1] = hn::Add(d[2], d[1]);
+  out[2] = hn::Sub(d[2], d[1]);
+  out[3] = hn::Sub(d[3], d[1]);
+}
+
+HWY_INLINE void input_line(const Vec (&d)[6], Vec (&out)[6]) {
+  const Vec near_even = minus(d[4], kFar2, d[2]);
+  const Vec near_odd = minus(d[3], kFar2, d[1]);
+  const Vec far_even = minus(d[4], kNear2, d[2]);
+  const Vec far_odd = minus(d[3], kNear2, d[1]);
+  out[0] = minus(near_even, kNear2, minus(d[2], kFar2, d[0]));
+  out[1] = plus(near_even, kNear, near_odd);
+  out[2] = minus(near_even, kNear, near_odd);
+  out[3] = plus(far_even, kFar, far_odd);
+  out[4] = minus(far_even, kFar, far_odd);
+  out[5] = minus(minus(d[5], kFar2, d[3]), kNear2, near_odd);
+}
+
+HWY_INLINE void weight_line(const Vec (&g)[3], Vec (&out)[4]) {
+  const Vec even = hn::Add(g[0], g[2]);
+  out[0] = g[0];
+  out[1] = hn::Add(even, g[1]);
+  out[2] = hn::Sub(even, g[1]);
+  out[3] = g[2];
+}
+
+// The kernel as a polynomial, at each point.
+template <int kTaps>
+HWY_INLINE void weight_line(const Vec (&g)[kTaps], Vec (&out)[6]) {
+  const auto at_both_signs = [&](float point, Vec& positive, Vec& negative) TINDRA_INLINE_LAMBDA {
+    const float square = point * point;
+    const Vec even = plus(g[0], square, kTaps == 5 ? plus(g[2], square, g[kTaps - 1]) : g[2]);
+    const Vec odd = kTaps == 5 ? plus(g[1], square, g[kTaps - 2]) : g[1];
+    positive = plus(even, point, odd);
+    negative = minus(even, point, odd);
+  };
+  out[0] = g[0];
+  at_both_signs(kNear, out[1], out[2]);
+  at_both_signs(kFar, out[3], out[4]);
+  out[5] = g[kTaps - 1];
+}
+
+HWY_INLINE void output_line(const Vec (&m)[4], Vec (&out)[2]) {
+  out[0] = plus(m[0], 0.5F, hn::Add(m[1], m[2]));
+  out[1] = plus(m[3], 0.5F, hn::Sub(m[1], m[2]));
+}
+
+template <int kOutputs>
+HWY_INLINE void output_line(const Vec (&m)[6], Vec (&out)[kOutputs]) {
+  const Vec near[] = {hn::Add(m[1], m[2]), hn::Sub(m[1], m[2])};
+  const Vec far[] = {hn::Add(m[3], m[4]), hn::Sub(m[3], m[4])};
+  float near_factor = kNearScale;
+  float far_factor = kFarScale;
+  TINDRA_UNROLL
+  for (int i = 0; i < kOutputs; ++i, near_factor *= kNear, far_factor *= kFar) {
+    const Vec start = i == kOutputs - 1 ? plus(m[5], near_factor, near[i % 2]) : times(near_factor, near[i % 2]);
+    out[i] = plus(i == 0 ? plus(start, kZeroScale, m[0]) : start, far_factor, far[i % 2]);
+  }
+}
+
+// Applies `line` down each column of read(row, column), then along each row, and hands each finished row to `write`.
+template <int kIn, int kOut, class Read, class Line, class Write>
+HWY_INLINE void transform_square(const Read& read, const Line& line, const Write& write) {
+  Vec half_done[kOut][kIn];
+  TINDRA_UNROLL
+  for (int column = 0; column < kIn; ++column) {
+    Vec in[kIn];
+    Vec out[kOut];
+    TINDRA_UNROLL
+    for (int row = 0; row < kIn; ++row) in[row] = read(row, column);
+    line(in, out);
+    TINDRA_UNROLL
+    for (int row = 0; row < kOut; ++row) half_done[row][column] = out[row];
+  }
+  TINDRA_UNROLL
+  for (int row = 0; row < kOut; ++row) {
+    Vec out[kOut];
+    line(half_done[row], out);
+    write(row, out);
+  }
+}
+
+// Stores each position's vector at its own row of `out`.
+template <int kTile>
+HWY_INLINE void store_positions(const Vec (&values)[kTile], int row, Rows out, Index at) {
+  float* to = out.row(Index{row} * kTile) + at;
+  TINDRA_UNROLL
+  for (int column = 0; column < kTile; ++column, to += out.pitch) store(values[column], to);
+}
+
+template <int kTile>
+HWY_NOINLINE void input_tile(ConstRows image, const TilePlace place, Index channels, Rows out) {
+  const Index line_pitch = place.width * image.pitch;
+  const Index corner = place.top * line_pitch + place.left * image.pitch;
+  const auto transform = [&](Index at, const auto& read) TINDRA_INLINE_LAMBDA {
+    transform_square<kTile, kTile>(
+        read, [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { input_line(in, result); },
+        [&](int row, const auto& values) TINDRA_INLINE_LAMBDA { store_positions(values, row, out, at); });
+  };
+  Index at = 0;
+  if (place.top >= 0 && place.left >= 0 && place.top + kTile <= place.height && place.left + kTile <= place.width) {
+    for (; at + kLanes <= channels; at += kLanes) {
+      transform(at, [&](int row, int column) TINDRA_INLINE_LAMBDA {
+        return load(image.data + corner + row * line_pitch + column * image.pitch + at);
+      });
+    }
+  }
+  if (at >= channels) return;
+  const auto inside_bits = [](Index start, Index size) {
+    unsigned bits = 0;
+    for (int i = 0; i < kTile; ++i) bits |= start + i >= 0 && start + i < size ? 1U << i : 0;
+    return bits;
+  };
+  const unsigned rows = inside_bits(place.top, place.height);
+  const unsigned columns = inside_bits(place.left, place.width);
+  for (; at < channels; at += kLanes) {
+    const Index lanes = std::min(kLanes, channels - at);
+    transform(at, [&](int row, int column) TINDRA_INLINE_LAMBDA {
+      if ((rows >> row & columns >> column & 1U) == 0) return zero();
+      return load(image.data + (corner + row * line_pitch + column * image.pitch + at), lanes);
+    });
+  }
+}
+
+template <int kTaps, int kTile>
+HWY_NOINLINE void weight_tiles(ConstRows taps, Index count, Rows out) {
+  for (Index at = 0; at < count; at += kLanes) {
+    transform_square<kTaps, kTile>(
+        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(taps.row(row * kTaps + column) + at); },
+        [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { weight_line(in, result); },
+        [&](int row, const auto& values) TINDRA_INLINE_LAMBDA { store_positions(values, row, out, at); });
+  }
+}
+
+template <int kTile, int kOutputs>
+HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index channels, const Epilogue epilogue,
+                              Rows image) {
+  const Index rows = std::min<Index>(kOutputs, place.height - place.top);
+  const Index columns = std::min<Index>(kOutputs, place.width - place.left);
+  const Index corner = place.top * place.width + place.left;
+  Vec probe = zero();  // Turns NaN on any infinity or NaN.
+  for_each_vector(channels, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at, lanes) : zero();
+    const auto write = [&](int row, Vec(&values)[kOutputs]) TINDRA_INLINE_LAMBDA {
+      if (row >= rows) return;
+      const Index pixel = corner + row * place.width;
+      // The two ends of a row between them take in every position.
+      probe = hn::MulAdd(hn::Add(values[0], values[kOutputs - 1]), zero(), probe);
+      TINDRA_UNROLL
+      for (int column = 0; column < kOutputs; ++column) {
+        values[column] = hn::Add(values[column], bias);
+        if (epilogue.residual.data == nullptr || column >= columns) continue;
+        values[column] = hn::Add(values[column], load(epilogue.residual.row(pixel + column) + at, lanes));
+      }
+      activate_in_registers(epilogue.activation, values);
+      TINDRA_UNROLL
+      for (int column = 0; column < kOutputs; ++column) {
+        if (HWY_LIKELY(column < columns)) store(values[column], image.row(pixel + column) + at, lanes);
+      }
+    };
+    transform_square<kTile, kOutputs>(
+        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(products.row(row * kTile + column) + at); },
+        [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { output_line(in, result); }, write);
+  });
+  for (Index row = 0; !epilogue.activation.is_cheap() && row < rows; ++row) {
+    const Rows line = image.from(corner + row * place.width);
+    kernels::apply_unary(epilogue.activation, line, line, columns, channels);
+  }
+  return hn::AllFalse(Tag(), hn::IsNaN(probe));
+}
+
+}  // namespace
+
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out) {
+  (form.tile() == 6 ? input_tile<6> : input_tile<4>)(image, place, channels, out);
+}
+
+void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out) {
+  (form == kWinograd4x3   ? weight_tiles<3, 6>
+   : form == kWinograd2x3 ? weight_tiles<3, 4>
+                          : weight_tiles<5, 6>)(taps, count, out);
+}
+
+bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
+                           const Epilogue& epilogue, Rows image) {
+  const auto transform = form == kWinograd4x3   ? output_tile<6, 4>
+                         : form == kWinograd2x3 ? output_tile<4, 2>
+                                                : output_tile<6, 2>;
+  return transform(products, place, channels, epilogue, image);
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out) {
+  TINDRA_DISPATCH(transform_input_tile)(form, image, place, channels, out);
+}
+
+void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out) {
+  TINDRA_DISPATCH(transform_weights)(form, taps, count, out);
+}
+
+bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
+                           const Epilogue& epilogue, Rows image) {
+  return TINDRA_DISPATCH(transform_output_tile)(form, products, place, channels, epilogue, image);
+}
+
+}  // namespace tindra::kernels
+#endif

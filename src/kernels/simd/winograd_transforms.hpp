@@ -1,0 +1,42 @@
+#pragma once
+
+#include "kernels/epilogue.hpp"
+
+// The three transforms of Winograd's F(m, r): m x m outputs of an r x r kernel from a tile of (m + r - 1)^2 inputs,
+// with one multiplication for each of the tile's positions.
+
+namespace tindra::kernels {
+
+struct WinogradForm {
+  Index outputs;  // m
+  Index kernel;   // r
+
+  constexpr Index tile() const { return outputs + kernel - 1; }
+  constexpr Index positions() const { return tile() * tile(); }
+  bool operator==(const WinogradForm&) const = default;
+};
+
+inline constexpr WinogradForm kWinograd4x3{4, 3};
+inline constexpr WinogradForm kWinograd2x3{2, 3};
+inline constexpr WinogradForm kWinograd2x5{2, 5};
+
+// Where a tile's corner lies in a channels-last image. An input tile may start outside it.
+struct TilePlace {
+  Index top;
+  Index left;
+  Index height;  // Of the image.
+  Index width;
+};
+
+// Writes `channels` floats, padded to whole vectors, to out.row(position).
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out);
+
+// Reads `count` floats, a whole number of vectors, from taps.row(tap) and writes them to out.row(position).
+void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out);
+
+// Reads `channels` floats, padded to whole vectors, from products.row(position). The residual is laid out as the image.
+// Returns false if a result is infinite or NaN, since the transforms spread those over the tile.
+bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
+                           const Epilogue& epilogue, Rows image);
+
+}  // namespace tindra::kernels

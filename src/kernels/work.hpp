@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "base/checked.hpp"
+#include "base/thread_pool.hpp"
+#include "kernels/isa.hpp"
+
+// A kernel is an object made once for one set of shapes. It states its Demand, and then runs any number of times, on
+// any number of threads at once, without allocating. Its results never depend on the number of threads.
+
+namespace tindra::kernels {
+
+inline constexpr Index kFloatsPerPointer = 2;  // For scratch memory that holds pointers.
+
+struct Demand {
+  Index tasks = 1;
+  Index shared_floats = 0;  // Scratch memory for all threads together,
+  Index thread_floats = 0;  // and for each one.
+  double flops = 0;
+};
+
+struct Workspace {
+  Threads threads;
+  float* shared = nullptr;
+  float* per_thread = nullptr;
+  Index thread_pitch = 0;
+
+  float* scratch(int thread) const { return per_thread + thread * thread_pitch; }
+};
+
+// How many tasks are worth making of work that takes one core about this many cycles. Handing one over costs a few
+// hundred cycles; many of them keep many cores busy to the end.
+inline Index worthwhile_tasks(double cycles) {
+  constexpr double kSmallestTask = 6000;
+  constexpr double kMostTasks = 64;
+  return static_cast<Index>(std::clamp(cycles / kSmallestTask, 1.0, kMostTasks));
+}
+
+// `total` items in `count` consecutive pieces of nearly equal size, each a multiple of `unit` but for the last.
+class Pieces {
+ public:
+  Pieces() = default;
+  Pieces(Index total, Index count, Index unit = 1)
+      : total_(total),
+        unit_(unit),
+        units_(ceil_div(total, unit)),
+        count_(std::clamp<Index>(count, 1, std::max<Index>(units_, 1))) {}
+
+  Index count() const { return count_; }
+  Index start(Index piece) const { return std::min(units_ * piece / count_ * unit_, total_); }
+  Index size(Index piece) const { return start(piece + 1) - start(piece); }
+  Index largest() const { return std::min(ceil_div(units_, count_) * unit_, total_); }
+
+ private:
+  Index total_ = 0;
+  Index unit_ = 1;
+  Index units_ = 0;
+  Index count_ = 1;
+};
+
+// One loop of a walk through memory.
+struct Run {
+  Index size;
+  Index stride;
+  bool operator==(const Run&) const = default;
+};
+
+// Where step `index` of the nested loops, outermost first, arrives.
+inline Index offset_at(std::span<const Run> walk, Index index) {
+  Index offset = 0;
+  for (std::size_t level = walk.size(); level-- > 0 && index != 0;) {
+    offset += index % walk[level].size * walk[level].stride;
+    index /= walk[level].size;
+  }
+  return offset;
+}
+
+// The same for consecutive steps from `first`, dividing only where the innermost loop starts over.
+inline void offsets_from(std::span<const Run> walk, Index first, std::span<Index> offsets) {
+  const Run inner = walk.empty() ? Run{1, 0} : walk.back();
+  for (Index done = 0; done < std::ssize(offsets);) {
+    const Index start = offset_at(walk, first + done);
+    const Index count = std::min(inner.size - (first + done) % inner.size, std::ssize(offsets) - done);
+    for (Index i = 0; i < count; ++i) offsets[done + i] = start + i * inner.stride;
+    done += count;
+  }
+}
+
+}  // namespace tindra::kernels

@@ -1,0 +1,259 @@
+// Binding has two passes. The first finds every shape and computes what follows from shapes alone. The second, knowing
+// which values end up in a Concat, has the back ends place each value and emit their steps.
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/text.hpp"
+#include "ops/evaluate.hpp"
+#include "runtime/plan.hpp"
+#include "tensor/dtype.hpp"
+
+namespace tindra {
+namespace {
+
+class Binder final : public NodeBinding {
+ public:
+  Binder(const Program& program, const Machinery& machinery, const LiveValues& live)
+      : program_(program),
+        graph_(program.graph()),
+        machinery_(machinery),
+        builder_(machinery.threads),
+        values_(graph_.value_id_limit()) {
+    for (const auto& [id, held] : live) {
+      TensorInfo& info = state(id).info = TensorInfo::of(held.tensor);
+      if (!held.follows_from_shapes) info.constant = {};
+    }
+  }
+
+  Plan bind(std::size_t begin) {
+    Plan plan;
+    for (plan.end = begin; plan.end < program_.node_count(); ++plan.end) {
+      select(plan.end);
+      if (!with_context([&] { return describe(graph_, node(), infos_); }, [&] { return infer(); })) break;
+    }
+    find_homes();
+    for (const std::size_t position : to_run_) {
+      select(position);
+      with_context([&] { return describe(graph_, node(), infos_); }, [&] { emit_steps(); });
+    }
+    for (std::size_t position = begin; position < plan.end; ++position) hand_on_outputs(position, plan);
+    finish(plan);
+    return plan;
+  }
+
+  const Node& node() const override { return program_.node(position_); }
+  PlanBuilder& plan() override { return builder_; }
+  std::span<const TensorInfo* const> input_infos() const override { return infos_; }
+  const TensorInfo& output_info(int i) const override {
+    return node().output(i) == ValueId::kNone ? graph_.info(ValueId::kNone) : values_[index_of(node().output(i))].info;
+  }
+
+  View input(int i) override { return has_input(i) ? views_of(node().input(i)).front() : View{}; }
+
+  RowsView input_rows(int i, const AxisOrder& order, int inner_axes) override {
+    std::vector<View>& views = views_of(node().input(i));
+    for (const View& view : views) {
+      if (std::optional<RowsView> rows = as_rows(view, order, inner_axes)) return *rows;
+    }
+    RowsView rows = builder_.rows(views.front(), order, inner_axes);
+    views.push_back(rows);
+    return rows;
+  }
+
+  RowsView new_output_rows(int i, const AxisOrder& order) override {
+    const int inner_axes = order.empty() ? 0 : 1;
+    if (const View home = home_of(node().output(i), order)) {
+      if (std::optional<RowsView> rows = as_rows(home, order, inner_axes)) {
+        set_output(i, home);
+        return *rows;
+      }
+    }
+    return builder_.rows(new_output(i, order), order, inner_axes);
+  }
+
+  View concatenation(const AxisOrder& order) override {
+    const View home = home_of(node().output(), order);
+    set_output(0, home ? home : whole(node().output(), order));
+    return state(node().output()).views.front();
+  }
+
+  void set_output(int i, View view) override { state(node().output(i)).views = {std::move(view)}; }
+
+ private:
+  // Where in a Concat's output a value belongs.
+  struct Home {
+    ValueId whole = ValueId::kNone;
+    int axis = 0;
+    Index start = 0;
+  };
+
+  struct ValueState {
+    TensorInfo info;
+    std::vector<View> views;  // Where it lies, followed by copies in other layouts.
+    Home home;
+    bool is_read_by_step = false;
+  };
+
+  ValueState& state(ValueId id) { return values_[index_of(id)]; }
+  const TensorInfo& info_of(ValueId id) { return graph_.constant(id) ? graph_.info(id) : state(id).info; }
+
+  void select(std::size_t position) {
+    position_ = position;
+    infos_.clear();
+    for (const ValueId id : node().inputs) infos_.push_back(id == ValueId::kNone ? nullptr : &info_of(id));
+  }
+
+  // False if only running the node can tell its outputs' shapes, or its values are no plain arrays.
+  bool infer() {
+    const OpDef& def = *node().op->def;
+    const auto has_graph = [](const Attribute& a) { return std::holds_alternative<std::shared_ptr<Graph>>(a.value); };
+    if (std::ranges::any_of(attributes(), has_graph)) return false;
+    const bool from_shapes =
+        std::ranges::all_of(infos_, [](const TensorInfo* info) { return info == nullptr || info->constant; });
+    if (from_shapes && !def.has(kRandom) && (def.compute != nullptr || def.has(kReshapes))) {
+      evaluate_now();
+    } else {
+      if (def.has(kShapeFromData)) return false;
+      std::vector<TensorInfo> outputs = infer_node(node(), infos_);
+      bool all_constant = true;
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (node().outputs[i] == ValueId::kNone || outputs[i].constant) continue;
+        all_constant = false;
+        if (!is_plain(outputs[i].type) || !outputs[i].fixed_shape()) return false;
+      }
+      const auto is_object = [](const TensorInfo* info) { return info != nullptr && !is_plain(info->type); };
+      if (!all_constant && std::ranges::any_of(infos_, is_object)) return false;
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (!all_constant) outputs[i].constant = {};
+        if (node().outputs[i] != ValueId::kNone) state(node().outputs[i]).info = std::move(outputs[i]);
+      }
+      if (!all_constant) to_run_.push_back(position_);
+    }
+    const bool will_run = !to_run_.empty() && to_run_.back() == position_;
+    for (const ValueId id : node().inputs) {
+      if (id == ValueId::kNone) continue;
+      state(id).is_read_by_step = state(id).is_read_by_step || will_run;
+      if (!state(id).is_read_by_step && !program_.is_needed_from(id, position_ + 1)) state(id).info.constant = {};
+    }
+    return true;
+  }
+
+  void evaluate_now() {
+    std::vector<Tensor> inputs;
+    inputs.reserve(infos_.size());
+    for (const TensorInfo* info : infos_) inputs.push_back(info != nullptr ? info->constant : Tensor());
+    std::vector<Tensor> outputs = evaluate_node(node(), inputs, {machinery_.threads});
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) state(node().outputs[i]).info = TensorInfo::of(std::move(outputs[i]));
+    }
+  }
+
+  bool is_excluded(const Node& candidate) const {
+    return candidate.op->domain.empty() && std::ranges::count(machinery_.excluded_ops, candidate.op->name) != 0;
+  }
+
+  // Backwards, so that the parts of a Concat that is itself a part find their place in the outermost one.
+  void find_homes() {
+    for (auto position = to_run_.rbegin(); position != to_run_.rend(); ++position) {
+      const Node& concat = program_.node(*position);
+      if (!concat.is("Concat") || is_excluded(concat)) continue;
+      ValueState& output = state(concat.output());
+      const int axis = normalize_axis(concat.attributes.get_int("axis", 1), output.info.rank());
+      if (output.home.axis != axis) output.home = {};
+      Home next = output.home.whole != ValueId::kNone ? output.home : Home{concat.output(), axis, 0};
+      for (const ValueId part : concat.inputs) {
+        state(part).home = next;
+        next.start += fixed_shape_of(part)[axis];
+      }
+    }
+  }
+
+  Shape fixed_shape_of(ValueId id) { return info_of(id).fixed_shape().value_or(Shape{}); }
+
+  const View& whole(ValueId id, const AxisOrder& order) {
+    std::vector<View>& views = state(id).views;
+    if (views.empty()) views.push_back(builder_.temporary(state(id).info.type, fixed_shape_of(id), order));
+    return views.front();
+  }
+
+  View home_of(ValueId id, const AxisOrder& order) {
+    const Home home = state(id).home;
+    if (home.whole == ValueId::kNone) return {};
+    return builder_.sliced(whole(home.whole, order), home.axis, home.start, fixed_shape_of(id)[home.axis]);
+  }
+
+  std::vector<View>& views_of(ValueId id) {
+    std::vector<View>& views = state(id).views;
+    if (!views.empty()) return views;
+    const TensorInfo& info = info_of(id);
+    views.push_back(info.constant ? builder_.constant(info.constant)
+                                  : builder_.incoming(id, info.type, fixed_shape_of(id)));
+    if (state(id).info.constant) computed_bytes_ += info.constant.byte_size();
+    return views;
+  }
+
+  void emit_steps() {
+    const auto is_empty = [&](ValueId id) { return id == ValueId::kNone || element_count(fixed_shape_of(id)) == 0; };
+    if (std::ranges::all_of(node().outputs, is_empty)) {
+      for (int i = 0; i < std::ssize(node().outputs); ++i) {
+        if (node().output(i) != ValueId::kNone) new_output(i, row_major_order(output_info(i).rank()));
+      }
+      return;
+    }
+    for (const std::unique_ptr<Backend>& backend : machinery_.backends) {
+      if (backend != machinery_.backends.back() && is_excluded(node())) continue;
+      builder_.attribute_to(static_cast<NodeId>(position_), backend->name());
+      if (backend->bind(*this)) return;
+    }
+    fail(ErrorCode::kUnsupported, "no back end can run it");
+  }
+
+  void hand_on_outputs(std::size_t position, Plan& plan) {
+    builder_.attribute_to(static_cast<NodeId>(position),
+                          builder_.steps.empty() ? machinery_.backends.front()->name() : builder_.steps.back().backend);
+    for (const ValueId id : program_.node(position).outputs) {
+      if (id == ValueId::kNone || !program_.is_needed_from(id, plan.end)) continue;
+      if (const Tensor& constant = state(id).info.constant) {
+        plan.constants.emplace_back(id, constant);
+        computed_bytes_ += constant.byte_size();
+      } else {
+        builder_.hand_on(id, state(id).views.front());
+      }
+    }
+  }
+
+  void finish(Plan& plan) {
+    static std::atomic<std::uint64_t> serial{0};
+    plan.serial = ++serial;
+    plan.steps = std::move(builder_.steps);
+    plan.buffers = std::move(builder_.buffers);
+    plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size());
+    for (const PlannedBuffer& buffer : plan.buffers) {
+      if (buffer.kind == PlannedBuffer::Kind::kOutgoing) plan.outgoing_bytes += buffer.bytes;
+    }
+    constexpr std::size_t kKernelObjectBytes = 512;
+    plan.held_bytes = sizeof(Plan) + computed_bytes_ + plan.buffers.capacity() * sizeof(PlannedBuffer) +
+                      plan.steps.capacity() * (sizeof(Step) + kKernelObjectBytes);
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  const Machinery& machinery_;
+  PlanBuilder builder_;
+  std::vector<ValueState> values_;
+  std::vector<std::size_t> to_run_;
+  std::size_t computed_bytes_ = 0;
+
+  // The node in hand.
+  std::size_t position_ = 0;
+  std::vector<const TensorInfo*> infos_;
+};
+
+}  // namespace
+
+Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live) {
+  return Binder(program, machinery, live).bind(begin);
+}
+
+}  // namespace tindra

@@ -1,0 +1,105 @@
+#include "runtime/engine.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/inputs.hpp"
+
+namespace tindra {
+namespace {
+
+// Past about this much working memory a larger batch gains nothing, and falls out of the last-level cache.
+constexpr std::size_t kSliceArenaBytes = std::size_t{32} << 20U;
+
+std::vector<Tensor> take_samples(std::span<const Tensor> inputs, std::int64_t first, std::int64_t count) {
+  std::vector<Tensor> slices;
+  for (const Tensor& input : inputs) {
+    Shape shape = input.shape();
+    shape[0] = count;
+    slices.push_back(input.part(input.size() / input.shape()[0] * first, std::move(shape)));
+  }
+  return slices;
+}
+
+}  // namespace
+
+Engine::Engine(PreparedModel prepared, const SessionOptions& options)
+    : prepared_(std::move(prepared)),
+      machinery_(make_machinery(options)),
+      executor_(prepared_.model.graph, machinery_),
+      max_batch_(options.max_batch) {
+  for (const GraphPort& port : model().graph.inputs())
+    (port.fallback ? optional_inputs_ : inputs_).push_back(to_public(port));
+  for (const GraphPort& port : model().graph.outputs()) outputs_.push_back(to_public(port));
+  if (max_batch_ > 0 && !prepared_.samples_are_independent) {
+    prepared_.model.warnings.emplace_back(
+        "the maximum batch has no effect: the model has no dynamic batch axis along which its samples are provably "
+        "independent");
+  }
+}
+
+std::vector<Tensor> Engine::run(const NamedTensors& inputs, Trace* trace) const {
+  const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
+  const std::int64_t slice = choose_slice(tensors);
+  return slice == 0 ? executor_.run(tensors, trace) : run_in_slices(tensors, slice, trace);
+}
+
+std::int64_t Engine::choose_slice(std::span<const Tensor> inputs) const {
+  if (!prepared_.samples_are_independent) return 0;
+  // The proof took the inputs' batch axes to be equal, which only now can be checked.
+  const std::int64_t batch = inputs[0].shape()[0];
+  if (batch < 2 || std::ranges::any_of(inputs, [&](const Tensor& input) { return input.shape()[0] != batch; }))
+    return 0;
+  if (max_batch_ > 0) return batch > max_batch_ ? max_batch_ : 0;
+  const std::size_t budget =
+      machinery_.memory_limit != 0 ? std::min(kSliceArenaBytes, machinery_.memory_limit / 2) : kSliceArenaBytes;
+  const std::size_t arena = executor_.first_plan(inputs)->arena_bytes;
+  if (arena <= budget) return 0;
+  const auto fits =
+      static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) / static_cast<double>(arena));
+  return ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
+}
+
+std::vector<Tensor> Engine::run_in_slices(std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const {
+  if (trace != nullptr) trace->report.batch_slice = slice;
+  const std::int64_t batch = inputs[0].shape()[0];
+  std::vector<Tensor> outputs(outputs_.size());
+  for (std::int64_t first = 0; first < batch; first += slice) {
+    const std::int64_t count = std::min(slice, batch - first);
+    const std::vector<Tensor> parts = executor_.run(take_samples(inputs, first, count), trace);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (first == 0) {
+        Shape shape = parts[i].shape();
+        shape[0] = checked_mul(shape[0] / count, batch);
+        outputs[i] = Tensor(parts[i].type(), std::move(shape));
+      }
+      const std::span<const std::byte> part = parts[i].bytes();
+      const std::int64_t sample_bytes = static_cast<std::int64_t>(outputs[i].byte_size()) / batch;
+      TINDRA_ASSERT(std::ssize(part) == sample_bytes * count);
+      std::byte* const place = static_cast<std::byte*>(outputs[i].mutable_raw()) + first * sample_bytes;
+      const kernels::Pieces pieces(std::ssize(part), kernels::worthwhile_tasks(static_cast<double>(part.size()) / 8),
+                                   kAlignment);
+      threads().run(pieces.count(), [&](std::int64_t piece, int) {
+        std::memcpy(place + pieces.start(piece), part.data() + pieces.start(piece), pieces.size(piece));
+      });
+    }
+  }
+  return outputs;
+}
+
+PlanReport Engine::describe_plan(const NamedTensors& inputs) const {
+  const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
+  const std::int64_t slice = choose_slice(tensors);
+  PlanReport report = executor_.describe(*executor_.first_plan(slice == 0 ? tensors : take_samples(tensors, 0, slice)));
+  report.batch_slice = slice;
+  return report;
+}
+
+double Engine::time_bind(const NamedTensors& inputs) const {
+  const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
+  const auto start = std::chrono::steady_clock::now();
+  const Plan plan = executor_.bind_afresh(tensors);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace tindra

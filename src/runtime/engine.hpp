@@ -1,0 +1,48 @@
+#pragma once
+
+#include "graph/model.hpp"
+#include "runtime/executor.hpp"
+
+namespace tindra {
+
+// A model after loading: simplified, lowered and compacted, with its weights packed. A compiled file stores this.
+struct PreparedModel {
+  Model model;
+  bool samples_are_independent = false;  // Along axis 0 of every input and output.
+};
+
+Machinery make_machinery(const SessionOptions& options);
+
+// Takes a model as read. The result no longer depends on what its tensors borrowed.
+PreparedModel prepare(Model model, const SessionOptions& options);
+
+// What a Session is.
+class Engine {
+ public:
+  Engine(PreparedModel prepared, const SessionOptions& options);
+
+  std::vector<Tensor> run(const NamedTensors& inputs, Trace* trace = nullptr) const;
+  PlanReport describe_plan(const NamedTensors& inputs) const;
+  double time_bind(const NamedTensors& inputs) const;
+
+  const Model& model() const { return prepared_.model; }
+  const Threads& threads() const { return machinery_.threads; }
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& optional_inputs() const { return optional_inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+
+ private:
+  // How many samples to run at once, or 0 for all.
+  std::int64_t choose_slice(std::span<const Tensor> inputs) const;
+  std::vector<Tensor> run_in_slices(std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const;
+
+  PreparedModel prepared_;
+  Machinery machinery_;
+  Executor executor_;
+  std::int64_t max_batch_;
+  std::vector<Port> inputs_;
+  std::vector<Port> optional_inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace tindra

@@ -1,0 +1,103 @@
+#include "runtime/load.hpp"
+
+#include <cstring>
+
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/reference/reference_backend.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "ops/validate.hpp"
+#include "passes/simplify.hpp"
+#include "runtime/batch_independence.hpp"
+#include "runtime/engine.hpp"
+
+namespace tindra {
+namespace {
+
+void require_valid_options(const SessionOptions& options) {
+  TINDRA_REQUIRE(options.backend != "cuda", kUnsupported, "this version of Tindra has no cuda back end");
+  TINDRA_REQUIRE(options.backend == "cpu" || options.backend == "reference", kInvalidArgument,
+                 "there is no back end named '{}'. Choose cpu or reference", printable(options.backend));
+  TINDRA_REQUIRE(options.max_batch >= 0, kInvalidArgument, "the maximum batch is {}, and cannot be negative",
+                 options.max_batch);
+  for (const std::string& op : options.exclude_ops) {
+    TINDRA_REQUIRE(onnx_operators().find("", op, kNewestOpset) != nullptr, kInvalidArgument,
+                   "cannot exclude '{}': there is no such operator", printable(op));
+  }
+  if (options.disabled_rules.empty()) return;
+  std::vector<std::string> known = simplify_rule_names(Target::kRuntime);
+  for (std::string& name : cpu::rule_names()) known.push_back(std::move(name));
+  require_known_rules(options.disabled_rules, std::move(known));
+}
+
+// A copy in memory of our own, made in pieces so that the mapped file's pages go as the copy's come.
+Tensor owned_copy(const Tensor& tensor, const Threads& threads) {
+  if (!tensor || tensor.owns_memory()) return tensor;
+  constexpr Index kPiece = Index{2} << 20U;
+  Tensor copy(tensor.type(), tensor.shape());
+  const std::span<const std::byte> bytes = tensor.bytes();
+  const kernels::Pieces pieces(std::ssize(bytes), ceil_div(std::ssize(bytes), kPiece), kPiece);
+  threads.run(pieces.count(), [&](Index i, int) {
+    const std::span<const std::byte> piece = bytes.subspan(pieces.start(i), pieces.size(i));
+    std::memcpy(static_cast<std::byte*>(copy.mutable_raw()) + pieces.start(i), piece.data(), piece.size());
+    release_mapped_pages(piece);
+  });
+  return copy;
+}
+
+// People export to the same path while a model is open, so nothing may still point into the file.
+void detach_from_files(Graph& graph, const Threads& threads) {
+  for (std::size_t i = 0; i < graph.value_id_limit(); ++i) {
+    const auto id = static_cast<ValueId>(i);
+    const Tensor& constant = graph.constant(id);
+    if (constant && !constant.owns_memory()) graph.set_info(id, TensorInfo::of(owned_copy(constant, threads)));
+  }
+  for (const NodeId id : graph.nodes()) {
+    for (Attribute& attribute : graph.node(id).attributes) {
+      if (auto* tensor = std::get_if<Tensor>(&attribute.value)) *tensor = owned_copy(*tensor, threads);
+    }
+  }
+  std::vector<GraphPort> inputs = graph.inputs();
+  for (GraphPort& port : inputs) port.fallback = owned_copy(port.fallback, threads);
+  graph.set_inputs(std::move(inputs));
+}
+
+void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext& context) {
+  for_each_subgraph(graph, [&](Graph& body) { lower_graph(body, machinery, context); });
+  for (const std::unique_ptr<Backend>& backend : machinery.backends) backend->lower(graph, context);
+  graph = compacted(graph);
+  detach_from_files(graph, machinery.threads);
+}
+
+}  // namespace
+
+Machinery make_machinery(const SessionOptions& options) {
+  require_valid_options(options);
+  Machinery machinery{
+      .excluded_ops = options.exclude_ops, .threads = Threads(options.threads), .memory_limit = options.memory_limit};
+  if (options.backend == "cpu") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
+  machinery.backends.push_back(make_reference_backend());
+  return machinery;
+}
+
+PreparedModel prepare(Model model, const SessionOptions& options) {
+  const Machinery machinery = make_machinery(options);
+  require_runnable(model.graph);
+  simplify(model, {.disabled_rules = options.disabled_rules, .threads = machinery.threads, .target = Target::kRuntime});
+  const bool independent = samples_are_independent(model.graph);
+  const auto opset = model.metadata.opsets.find("");
+  const LoweringContext context{
+      .rewrite = {.opset = opset != model.metadata.opsets.end() ? opset->second : kNewestOpset,
+                  .disabled_rules = options.disabled_rules,
+                  .threads = machinery.threads},
+      .excluded_ops = options.exclude_ops};
+  lower_graph(model.graph, machinery, context);
+  release_free_memory();
+  return {std::move(model), independent};
+}
+
+Session open_session(Model model, const SessionOptions& options) {
+  return Session(std::make_shared<const Engine>(prepare(std::move(model), options), options));
+}
+
+}  // namespace tindra

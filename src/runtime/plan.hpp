@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "runtime/program.hpp"
+
+namespace tindra {
+
+// A value that a run holds between stretches.
+struct LiveValue {
+  Tensor tensor;
+  bool follows_from_shapes = false;  // The same in every run with these input shapes, so a plan may build on it.
+  bool is_fresh = false;             // Made by this run and shared with nothing, so it may be given to the caller.
+};
+using LiveValues = std::unordered_map<ValueId, LiveValue>;
+
+// A stretch of a program bound to shapes. It holds offsets, not memory, so any number of runs may share it.
+struct Plan {
+  std::vector<Step> steps;
+  std::vector<PlannedBuffer> buffers;
+  std::vector<std::pair<ValueId, Tensor>> constants;  // Worked out at bind, and needed after the stretch.
+  std::size_t arena_bytes = 0;
+  std::size_t outgoing_bytes = 0;
+  std::size_t held_bytes = 0;  // Roughly what keeping the plan costs.
+
+  // The position after the stretch. If a node is there, only running it tells the shapes of its outputs.
+  std::size_t end = 0;
+  std::uint64_t serial = 0;
+};
+
+// Binds the nodes from position `begin` on, as far as the shapes of `live` decide theirs.
+Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live);
+
+// Gives the arena's buffers offsets, sharing memory between those that no step needs at once. Returns its size.
+std::size_t lay_out_arena(std::vector<PlannedBuffer>& buffers, std::size_t step_count);
+
+}  // namespace tindra
