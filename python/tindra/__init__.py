@@ -1,6 +1,7 @@
 """Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
 
 from tindra import _native
+from tindra._bench import BenchReport, bench
 from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
 from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -12,6 +13,7 @@ from tindra.errors import Error
 __version__ = _native.version()
 
 __all__ = [
+    "BenchReport",
     "CheckReport",
     "Error",
     "ExecutionMode",
@@ -23,6 +25,7 @@ __all__ = [
     "Report",
     "RunOptions",
     "SessionOptions",
+    "bench",
     "check",
     "extract",
     "get_available_providers",

@@ -59,3 +59,13 @@ def inspect(model: ModelSource, shapes: ShapeChoices, plan: bool, options: Sessi
 def extract(
     model: ModelSource, path: str | os.PathLike[str], inputs: list[str], outputs: list[str], shapes: ShapeChoices, /
 ) -> tuple[str, str]: ...
+def bench(
+    models: list[ModelSource],
+    session: SessionOptions,
+    inputs: InputOptions,
+    threads: list[int],
+    batches: list[int],
+    time_limit: float,
+    profile: bool,
+    trace: str | os.PathLike[str] | None,
+) -> tuple[str, str]: ...

@@ -119,7 +119,9 @@ def test_sequences():
     assert session.run(None, {"x": []}) == [[]]
     with pytest.raises(errors.InvalidArgumentError, match="give a list of arrays"):
         session.run(None, {"x": X})
-    with pytest.raises(errors.InvalidArgumentError, match="input 'x' has an item of type float64, but the model takes float32"):
+    with pytest.raises(
+        errors.InvalidArgumentError, match="input 'x' has an item of type float64, but the model takes float32"
+    ):
         session.run(None, {"x": [X.astype(np.float64)]})
 
 

@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.hpp"
+#include "base/thread_pool.hpp"
+#include "command.hpp"
+#include "graph/sym.hpp"
+#include "tools/bench/bench.hpp"
+#include "tools/parse.hpp"
+
+namespace tindra::cli {
+namespace {
+
+class BenchCommand final : public Command {
+ public:
+  void declare(Options& options) override {
+    options.argument("MODEL", first_, "The model to time");
+    options.arguments("OTHER", others_, "Models to compare with it");
+    options.inputs(options_.inputs);
+    options.add("--threads", "N,...", "Thread counts to try (default: every available core)",
+                list_of(options_.threads, 0, kMaxThreads), Occurs::kRepeated);
+    options.add("--batch", "N,...", "Batch sizes to try", list_of(options_.batches, 1, kMaxInputDimension),
+                Occurs::kRepeated);
+    options.number("--time-limit", "SECONDS", options_.time_limit, "For each model at each setting (default: 5)");
+    options.flag("--profile", options_.profile, "Time every step, against this machine's measured peaks");
+    options.integer("--top", most_steps_, 0, kMaxInputDimension,
+                    fmt::format("List only the N slowest steps (default: {}; 0 for all)", kProfileStepsShown));
+    options.path("--trace", "OUT.json", trace_path_, "Profile, and write a trace that Perfetto opens");
+    options.engine(options_.session);
+    options.json(json_);
+  }
+
+  ExitStatus run() override {
+    if (!trace_path_.empty()) {
+      const AtomicFile trial(trace_path_);  // Finds out before the long work whether it can be written.
+      options_.profile = true;
+    }
+    const BenchReport report = measure();
+    print_notes(report.notes);
+    print_warnings(report.warnings);
+    if (!trace_path_.empty()) write_trace(trace_path_, report);
+    print(json_ ? to_text(to_json(report)) : to_text(report, static_cast<std::size_t>(most_steps_)));
+    return ExitStatus::kDone;
+  }
+
+ private:
+  template <class Integer>
+  static Options::Store list_of(std::vector<Integer>& target, std::int64_t lowest, std::int64_t highest) {
+    return [=, &target](const std::string& text) {
+      for (const std::string& item : parse_list(text)) {
+        target.push_back(static_cast<Integer>(parse_integer(item, lowest, highest)));
+      }
+    };
+  }
+
+  BenchReport measure() const {
+    std::vector<ModelSource> models = {ModelSource(first_)};
+    for (const std::filesystem::path& path : others_) models.emplace_back(path);
+    ProgressBar bar("timing");
+    BenchOptions options = options_;
+    options.progress = [&bar](double done) { bar.update(done); };
+    return run_bench(models, options);
+  }
+
+  std::filesystem::path first_;
+  std::vector<std::filesystem::path> others_;
+  BenchOptions options_;
+  std::int64_t most_steps_ = kProfileStepsShown;
+  std::filesystem::path trace_path_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace tindra::cli

@@ -1,0 +1,28 @@
+#include "tools/bench/bench.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "bindings/bindings.hpp"
+
+namespace tindra::python {
+namespace {
+
+nb::tuple bench_models(const std::vector<ModelSource>& models, const SessionOptions& session,
+                       const InputOptions& inputs, const std::vector<int>& threads,
+                       const std::vector<std::int64_t>& batches, double time_limit, bool profile,
+                       const std::optional<std::filesystem::path>& trace) {
+  const BenchOptions options{
+      session, inputs, threads, batches, time_limit, profile || trace.has_value(), [](double) { check_interrupt(); }};
+  const BenchReport result = without_gil([&] { return run_bench(models, options); });
+  if (trace) write_trace(*trace, result);
+  return report(to_json(result), to_text(result));
+}
+
+}  // namespace
+
+void bind_bench(nb::module_& module) {
+  module.def("bench", &bench_models, nb::arg("models"), nb::arg("session"), nb::arg("inputs"), nb::arg("threads"),
+             nb::arg("batches"), nb::arg("time_limit"), nb::arg("profile"), nb::arg("trace").none());
+}
+
+}  // namespace tindra::python

@@ -1,0 +1,72 @@
+"""tindra.bench."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+
+from tindra import _native
+from tindra._arguments import (
+    InputsLike,
+    ModelLike,
+    PathLike,
+    ShapeLike,
+    input_options,
+    model_source,
+    session_options,
+    whole_number,
+)
+from tindra._options import SessionOptions
+from tindra._report import Record, Report
+
+
+class BenchReport(Report):
+    """What `tindra.bench` measured. docs/cli.md describes the fields."""
+
+    results: list[Record]
+    """One for each thread count, batch size and model, in that nesting."""
+    machine: Record
+    versions: Record
+    notes: list[str]
+    warnings: list[str]
+
+
+def _sweep(name: str, values: int | Iterable[int] | None, lowest: int) -> list[int]:
+    if values is None:
+        return []
+    items = values if isinstance(values, Iterable) else [values]
+    return [whole_number(name, item, lowest, 2**31 - 1) for item in items]
+
+
+def bench(
+    model: ModelLike,
+    *others: ModelLike,
+    inputs: InputsLike | None = None,
+    shape: ShapeLike | None = None,
+    dim: Mapping[str, int] | None = None,
+    seed: int = 0,
+    threads: int | Iterable[int] | None = None,
+    batch: int | Iterable[int] | None = None,
+    time_limit: float = 5.0,
+    profile: bool = False,
+    trace: PathLike | None = None,
+    options: SessionOptions | None = None,
+) -> BenchReport:
+    """Times a model, in turns with `others`, at every combination of `threads` and `batch`.
+
+    Inputs that are not given are seeded random values. Each model runs at each setting until the estimate is steady or
+    `time_limit` seconds have passed. `profile` times every step, and `trace` also writes a file that Perfetto opens.
+    """
+    report = BenchReport(
+        *_native.bench(
+            models=[model_source(each) for each in (model, *others)],
+            session=session_options(options),
+            inputs=input_options(inputs, shape, dim, seed),
+            threads=_sweep("threads", threads, lowest=0),
+            batches=_sweep("batch", batch, lowest=1),
+            time_limit=time_limit,
+            profile=profile,
+            trace=trace,
+        )
+    )
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return report

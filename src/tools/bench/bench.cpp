@@ -1,0 +1,132 @@
+#include "tools/bench/bench.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "tools/bench/workload.hpp"
+
+namespace tindra {
+namespace {
+
+// Binding and profiling each get this share of the time limit, and are repeated within these bounds.
+constexpr double kShareForExtras = 0.25;
+constexpr std::size_t kFewestRepeats = 3;
+constexpr std::size_t kMostBinds = 9;
+constexpr std::size_t kMostTraces = 101;
+
+class Benchmark {
+ public:
+  Benchmark(std::span<const ModelSource> models, const BenchOptions& options) : models_(models), options_(options) {}
+
+  BenchReport run() {
+    report_ = {.machine = describe_machine(), .backend = options_.session.backend};
+    if (!report_.machine.optimized_build) warn("this build of Tindra is not optimised, so its times mean little");
+    const Workloads workloads = make_workloads(models_, options_.inputs);
+    report_.notes = workloads.notes;
+    if (!workloads.are_shared) warn("the models take different inputs, so each is timed on its own");
+
+    // All are made first, so that a batch that cannot work is refused at once.
+    std::vector<std::vector<Workload>> batches;
+    for (const std::int64_t batch : options_.batches) {
+      std::vector<Workload>& resized = batches.emplace_back();
+      for (const Workload& workload : workloads.by_model) resized.push_back(workload.with_batch(batch));
+    }
+    if (batches.empty()) batches.push_back(workloads.by_model);
+    const std::vector<int> counts = options_.threads.empty() ? std::vector{options_.session.threads} : options_.threads;
+    setting_count_ = static_cast<double>(counts.size() * batches.size());
+    for (const int threads : counts) {
+      for (const std::vector<Workload>& batch : batches) report_.settings.push_back(measure(threads, batch));
+    }
+    return std::move(report_);
+  }
+
+ private:
+  void warn(const std::string& warning) {
+    if (std::ranges::find(report_.warnings, warning) == report_.warnings.end()) report_.warnings.push_back(warning);
+  }
+
+  void advance(double share_of_setting) const {
+    if (!options_.progress) return;
+    options_.progress((static_cast<double>(report_.settings.size()) + share_of_setting) / setting_count_);
+  }
+
+  template <class Measure>
+  auto repeat(std::size_t most, const Measure& measure) const {
+    std::vector<decltype(measure())> results;
+    const Stopwatch spent;
+    const auto has_time = [&] { return spent.seconds() < kShareForExtras * options_.time_limit; };
+    while (results.size() < kFewestRepeats || (results.size() < most && has_time())) {
+      advance(1);
+      results.push_back(measure());
+    }
+    return results;
+  }
+
+  // Opens the model and runs it once, as a program that has just started would.
+  Session start_cold(const ModelSource& model, int threads, ModelFigures& figures) {
+    SessionOptions options = options_.session;
+    options.threads = threads;
+    const PeakMemory memory;
+    const Stopwatch since_start;
+    Session session = model.open(options);
+    figures.load_seconds = since_start.seconds();
+    const std::vector<Tensor> outputs = session.run(figures.inputs);
+    figures.first_result_seconds = since_start.seconds();
+    figures.peak_memory_bytes = memory.bytes();
+    for (const std::string& warning : session.warnings()) warn(warning);
+    return session;
+  }
+
+  BenchSetting measure(int threads, const std::vector<Workload>& workloads) {
+    BenchSetting setting{.models = std::vector<ModelFigures>(models_.size())};
+    std::vector<Session> sessions;
+    std::vector<Contender> contenders;
+    for (std::size_t i = 0; i < models_.size(); ++i) {
+      advance(0);
+      ModelFigures& figures = setting.models[i];
+      figures = {.label = models_[i].label(), .inputs = workloads[i].tensors, .samples = workloads[i].samples()};
+      const Session& session = sessions.emplace_back(start_cold(models_[i], threads, figures));
+      contenders.emplace_back([session, &figures] { session.run(figures.inputs); });
+    }
+    setting.threads = thread_count(sessions.front());
+    if (setting.threads > report_.machine.cores) {
+      warn(fmt::format("{} threads share {} cores", setting.threads, report_.machine.cores));
+    }
+
+    TurnClock clock;
+    const Turns turns = take_turns(contenders, options_.time_limit, [&](double share) { advance(share); }, clock);
+    setting.steady = turns.steady;
+    const MachineCeilings ceilings = options_.profile ? measure_ceilings(setting.threads) : MachineCeilings();
+    for (std::size_t i = 0; i < models_.size(); ++i) {
+      ModelFigures& figures = setting.models[i];
+      figures.timing = summarize_times(turns.samples[i]);
+      if (i > 0) figures.speedup = compare_times(turns.samples[0], turns.samples[i]);
+      if (figures.timing.noisy)
+        warn("the machine is noisy: the same run took much longer in some turns than in others");
+      if (!figures.timing.interval) warn("there were too few runs for a confidence interval. Raise the time limit");
+      if (options_.profile) {
+        const auto runs = repeat(kMostTraces, [&] { return trace_run(sessions[i], figures.inputs); });
+        figures.profile = make_profile(runs, ceilings);
+      }
+      figures.bind_seconds = median(repeat(kMostBinds, [&] { return time_bind(sessions[i], figures.inputs); }));
+    }
+    return setting;
+  }
+
+  std::span<const ModelSource> models_;
+  const BenchOptions& options_;
+  BenchReport report_;
+  double setting_count_ = 1;
+};
+
+}  // namespace
+
+BenchReport run_bench(std::span<const ModelSource> models, const BenchOptions& options) {
+  TINDRA_REQUIRE(!models.empty(), kInvalidArgument, "there is no model to time");
+  TINDRA_REQUIRE(std::isfinite(options.time_limit) && options.time_limit >= 0, kInvalidArgument,
+                 "the time limit must be 0 or more seconds, not {}", options.time_limit);
+  return Benchmark(models, options).run();
+}
+
+}  // namespace tindra

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/bench/machine.hpp"
+#include "tools/bench/profile.hpp"
+#include "tools/bench/turns.hpp"
+#include "tools/inputs/inputs.hpp"
+#include "tools/json.hpp"
+#include "tools/model_source.hpp"
+
+namespace tindra {
+
+struct BenchOptions {
+  SessionOptions session;
+  InputOptions inputs;
+  std::vector<int> threads;           // Each is tried. If none is given, the session's.
+  std::vector<std::int64_t> batches;  // Each is tried with each of those. If none is given, the inputs' own.
+  double time_limit = 5;              // Seconds of timed runs for each model at each setting.
+  bool profile = false;
+  BenchProgress progress;
+};
+
+// One model at one setting.
+struct ModelFigures {
+  std::string label;
+  NamedTensors inputs;
+  std::int64_t samples = 1;  // In one run.
+  double load_seconds = 0;
+  double first_result_seconds = 0;  // From the start of loading.
+  double bind_seconds = 0;          // For input shapes that the session has not met.
+  std::optional<std::size_t> peak_memory_bytes;
+  Timing timing;
+  std::optional<Speedup> speedup;  // Over the first model, for the others.
+  std::optional<Profile> profile;
+};
+
+// A thread count and a batch size, at which the models took turns.
+struct BenchSetting {
+  int threads = 0;
+  bool steady = false;
+  std::vector<ModelFigures> models;
+};
+
+struct BenchReport {
+  Machine machine;
+  std::string backend;
+  std::vector<BenchSetting> settings;
+  std::vector<std::string> notes;     // How the inputs were chosen.
+  std::vector<std::string> warnings;  // The sessions', and whatever makes the figures less trustworthy.
+};
+
+BenchReport run_bench(std::span<const ModelSource> models, const BenchOptions& options);
+
+inline constexpr std::size_t kProfileStepsShown = 80;
+
+std::string to_text(const BenchReport& report, std::size_t most_steps = kProfileStepsShown);
+Json to_json(const BenchReport& report);
+
+// The typical run of every profile, as JSON that Perfetto opens.
+void write_trace(const std::filesystem::path& path, const BenchReport& report);
+
+}  // namespace tindra

@@ -1,0 +1,176 @@
+#include <nlohmann/json.hpp>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "tindra/tindra.hpp"
+#include "tools/bench/bench.hpp"
+#include "tools/table.hpp"
+#include "tools/tensor_summary.hpp"
+
+namespace tindra {
+namespace {
+
+double runs_per_second(const ModelFigures& model) { return model.timing.median > 0 ? 1 / model.timing.median : 0; }
+double samples_per_second(const ModelFigures& model) {
+  return runs_per_second(model) * static_cast<double>(model.samples);
+}
+
+std::string rate_text(double rate) { return fmt::format("{:.{}f}", rate, rate < 10 ? 2 : rate < 100 ? 1 : 0); }
+
+std::string setting_text(const BenchSetting& setting) {
+  return fmt::format("{} thread{}, batch {}", setting.threads, setting.threads == 1 ? "" : "s",
+                     setting.models[0].samples);
+}
+
+std::string profile_title(const BenchSetting& setting, const ModelFigures& model) {
+  return fmt::format("{}, {}", printable(model.label), setting_text(setting));
+}
+
+// The model's name has a column only where there are several.
+class FiguresTable {
+ public:
+  FiguresTable(const BenchReport& report, std::vector<std::string> headings,
+               std::vector<std::string> (*cells_of)(const ModelFigures&))
+      : table_("lrr" + std::string(headings.size(), 'r')) {
+    const bool has_several = report.settings.front().models.size() > 1;
+    add({has_several ? "model" : "", "threads", "batch"}, std::move(headings));
+    for (const BenchSetting& setting : report.settings) {
+      for (const ModelFigures& model : setting.models) {
+        add({has_several ? model.label : "", std::to_string(setting.threads), std::to_string(model.samples)},
+            cells_of(model));
+      }
+    }
+  }
+
+  std::string text() const { return table_.text("  "); }
+
+ private:
+  void add(std::vector<std::string> key, std::vector<std::string> cells) {
+    cells.insert(cells.begin(), key.begin(), key.end());
+    table_.add_row(std::move(cells));
+  }
+
+  Table table_;
+};
+
+std::vector<std::string> timing_cells(const ModelFigures& model) {
+  const Timing& timing = model.timing;
+  return {format_seconds(timing.median),
+          timing.interval ? fmt::format("{:.1f}%", timing.interval->relative_half_width() * 100) : "?",
+          format_seconds(timing.p90),
+          format_seconds(timing.p99),
+          rate_text(runs_per_second(model)),
+          rate_text(samples_per_second(model)),
+          std::to_string(timing.runs)};
+}
+
+std::vector<std::string> start_cells(const ModelFigures& model) {
+  return {format_seconds(model.load_seconds), format_seconds(model.first_result_seconds),
+          format_seconds(model.bind_seconds), model.peak_memory_bytes ? format_bytes(*model.peak_memory_bytes) : "?"};
+}
+
+std::string verdict_text(const ModelFigures& baseline, const ModelFigures& model) {
+  const Speedup& speedup = *model.speedup;
+  const std::string range =
+      speedup.interval ? fmt::format("95% interval {:.2f}x to {:.2f}x", speedup.interval->low, speedup.interval->high)
+                       : "too few runs for an interval";
+  const std::string fact = fmt::format("{} runs at {:.2f}x the speed of {} ({})", printable(model.label), speedup.ratio,
+                                       printable(baseline.label), range);
+  if (speedup.verdict != Verdict::kTie) return (speedup.verdict == Verdict::kFaster ? "Faster: " : "Slower: ") + fact;
+  const bool is_sharp = speedup.interval && speedup.interval->relative_half_width() <= kSmallestRealDifference;
+  return (is_sharp ? "A tie: " : "A tie, as far as these times can tell: ") + fact;
+}
+
+Json interval_json(const std::optional<Interval>& interval) {
+  return interval ? Json::array({interval->low, interval->high}) : Json();
+}
+
+Json speedup_json(const Speedup& speedup) {
+  const Verdict verdict = speedup.verdict;
+  return {{"ratio", speedup.ratio},
+          {"interval", interval_json(speedup.interval)},
+          {"verdict", verdict == Verdict::kTie      ? "tie"
+                      : verdict == Verdict::kFaster ? "faster"
+                                                    : "slower"}};
+}
+
+Json result_json(const BenchSetting& setting, const ModelFigures& model) {
+  const Timing& timing = model.timing;
+  return {{"model", model.label},
+          {"threads", setting.threads},
+          {"batch", model.samples},
+          {"inputs", shapes_json(model.inputs)},
+          {"load_seconds", model.load_seconds},
+          {"first_result_seconds", model.first_result_seconds},
+          {"bind_seconds", model.bind_seconds},
+          {"peak_memory_bytes", model.peak_memory_bytes ? Json(*model.peak_memory_bytes) : Json()},
+          {"runs", timing.runs},
+          {"median_seconds", timing.median},
+          {"median_interval", interval_json(timing.interval)},
+          {"p90_seconds", timing.p90},
+          {"p99_seconds", timing.p99},
+          {"min_seconds", timing.fastest},
+          {"mean_seconds", timing.mean},
+          {"runs_per_second", runs_per_second(model)},
+          {"samples_per_second", samples_per_second(model)},
+          {"steady", setting.steady},
+          {"noisy", timing.noisy},
+          {"speedup", model.speedup ? speedup_json(*model.speedup) : Json()},
+          {"profile", model.profile ? to_json(*model.profile) : Json()}};
+}
+
+}  // namespace
+
+std::string to_text(const BenchReport& report, std::size_t most_steps) {
+  std::string profiles;
+  std::string verdicts;
+  for (const BenchSetting& setting : report.settings) {
+    for (const ModelFigures& model : setting.models) {
+      if (model.profile) profiles += profile_title(setting, model) + "\n" + to_text(*model.profile, most_steps) + "\n";
+      if (!model.speedup) continue;
+      const std::string where = report.settings.size() > 1 ? " at " + setting_text(setting) : "";
+      verdicts += verdict_text(setting.models.front(), model) + where + ".\n";
+    }
+  }
+  // A profile is long, so the figures come after it, where a terminal leaves them in view.
+  const std::vector<ModelFigures>& models = report.settings.front().models;
+  return fmt::format(
+      "{}{} on {}, {} back end\n\n{}\n{}{}{}", profiles,
+      models.size() == 1 ? printable(models.front().label) : fmt::format("{} models in turns", models.size()),
+      report.machine.processor, report.backend,
+      FiguresTable(report, {"median", "+/-", "p90", "p99", "runs/s", "samples/s", "runs"}, timing_cells).text(),
+      FiguresTable(report, {"load", "first result", "new shape", "peak memory"}, start_cells).text(),
+      verdicts.empty() ? "" : "\n", verdicts);
+}
+
+Json to_json(const BenchReport& report) {
+  Json results = Json::array();
+  for (const BenchSetting& setting : report.settings) {
+    for (const ModelFigures& model : setting.models) results.push_back(result_json(setting, model));
+  }
+  const Machine& machine = report.machine;
+  return {{"machine",
+           {{"processor", machine.processor},
+            {"cores", machine.cores},
+            {"memory_bytes", machine.memory_bytes},
+            {"system", machine.system}}},
+          {"versions", {{"tindra", version()}, {"compiler", machine.compiler}}},
+          {"optimized_build", machine.optimized_build},
+          {"backend", report.backend},
+          {"notes", report.notes},
+          {"warnings", report.warnings},
+          {"results", std::move(results)}};
+}
+
+void write_trace(const std::filesystem::path& path, const BenchReport& report) {
+  Json events = Json::array();
+  int number = 0;
+  for (const BenchSetting& setting : report.settings) {
+    for (const ModelFigures& model : setting.models) {
+      if (model.profile) add_trace_events(*model.profile, ++number, profile_title(setting, model), events);
+    }
+  }
+  write_file(path, to_text(Json{{"traceEvents", std::move(events)}}) + "\n");
+}
+
+}  // namespace tindra

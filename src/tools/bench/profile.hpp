@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/introspection.hpp"
+#include "tools/json.hpp"
+
+namespace tindra {
+
+// A step, or several summed.
+struct ProfileEntry {
+  StepReport step;  // With its median time.
+  std::int64_t count = 1;
+};
+
+struct Profile {
+  std::int64_t runs = 0;
+  double seconds = 0;                   // Of all steps together.
+  std::vector<ProfileEntry> steps;      // In running order. The slices of a batch are summed.
+  std::vector<ProfileEntry> operators;  // Slowest first.
+  std::vector<ProfileEntry> kernels;    // Likewise.
+  PlanReport typical_run;               // The one of median length, as it happened.
+  MachineCeilings ceilings;
+};
+
+// From one or more traced runs on the same inputs.
+Profile make_profile(std::span<const PlanReport> runs, MachineCeilings ceilings);
+
+std::string to_text(const Profile& profile, std::size_t most_steps);  // The slowest `most_steps`, or all for 0.
+Json to_json(const Profile& profile);
+
+// Appends the typical run to a list of Trace Event Format events, as the process `number`.
+void add_trace_events(const Profile& profile, int number, const std::string& title, Json& events);
+
+}  // namespace tindra
