@@ -74,10 +74,14 @@ void Options::disabled_rules(std::vector<std::string>& target) {
   list("--disable", "RULE,...", target, "Switch off rewrites or algorithms by name");
 }
 
-void Options::engine(SessionOptions& target) {
+void Options::preparation(SessionOptions& target) {
   add("--backend", "NAME", "cpu (default) or reference", [&target](const std::string& text) { target.backend = text; });
   list("--exclude-ops", "A,B", target.exclude_ops, "Leave these operators to the next back end");
   disabled_rules(target.disabled_rules);
+}
+
+void Options::engine(SessionOptions& target) {
+  preparation(target);
   integer("--max-batch", target.max_batch, 0, kLargestInteger, "Run a larger batch in slices of at most N samples");
   add("--memory-limit", "SIZE", "Most working memory for one run, such as 512MB or 2GiB",
       [&target](const std::string& text) { target.memory_limit = parse_byte_count(text); });

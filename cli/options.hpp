@@ -38,10 +38,11 @@ class Options {
   void json(bool& target);
   void threads(int& target);
   void disabled_rules(std::vector<std::string>& target);
-  void engine(SessionOptions& target);   // --backend, --exclude-ops, --disable, --max-batch, --memory-limit
-  void session(SessionOptions& target);  // Those and --threads.
-  void shapes(ShapeChoices& target);     // --shape, --dim
-  void inputs(InputOptions& target);     // Those, -i and --seed.
+  void preparation(SessionOptions& target);  // --backend, --exclude-ops, --disable
+  void engine(SessionOptions& target);       // Those, --max-batch and --memory-limit.
+  void session(SessionOptions& target);      // Those and --threads.
+  void shapes(ShapeChoices& target);         // --shape, --dim
+  void inputs(InputOptions& target);         // Those, -i and --seed.
 
  private:
   CommandSpec& spec_;

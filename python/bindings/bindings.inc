@@ -2,6 +2,7 @@
 TINDRA_BINDING(arguments)
 TINDRA_BINDING(session)
 TINDRA_BINDING(optimize)
+TINDRA_BINDING(compile)
 TINDRA_BINDING(graph_tools)
 TINDRA_BINDING(operators)
 TINDRA_BINDING(bench)

@@ -2,6 +2,7 @@
 
 from tindra import _native
 from tindra._bench import BenchReport, bench
+from tindra._compile import compile
 from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
 from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -27,6 +28,7 @@ __all__ = [
     "SessionOptions",
     "bench",
     "check",
+    "compile",
     "extract",
     "get_available_providers",
     "get_device",

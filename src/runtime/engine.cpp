@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/inputs.hpp"
+#include "tensor/dtype.hpp"
 
 namespace tindra {
 namespace {
@@ -68,6 +69,8 @@ std::vector<Tensor> Engine::run_in_slices(std::span<const Tensor> inputs, std::i
     const std::int64_t count = std::min(slice, batch - first);
     const std::vector<Tensor> parts = executor_.run(take_samples(inputs, first, count), trace);
     for (std::size_t i = 0; i < parts.size(); ++i) {
+      // A compiled file's word that its samples are independent is not taken for these.
+      TINDRA_ASSERT(parts[i].rank() > 0 && is_plain(parts[i].type()));
       if (first == 0) {
         Shape shape = parts[i].shape();
         shape[0] = checked_mul(shape[0] / count, batch);

@@ -1,16 +1,15 @@
 #include "tindra/session.hpp"
 
-#include "formats/onnx/reader.hpp"
 #include "runtime/engine.hpp"
-#include "runtime/load.hpp"
+#include "runtime/model_file.hpp"
 
 namespace tindra {
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
-    : Session(open_session(read_onnx(path), options)) {}
+    : Session(open_model(path, options)) {}
 
 Session Session::from_bytes(std::span<const std::byte> bytes, const SessionOptions& options) {
-  return open_session(read_onnx(bytes, nullptr), options);
+  return open_model(bytes, options);
 }
 
 const std::vector<Port>& Session::inputs() const { return engine_->inputs(); }

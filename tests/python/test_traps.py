@@ -1,4 +1,4 @@
-"""The known-answer models of tests/traps, run directly and after `optimize`."""
+"""The known-answer models of tests/traps, run directly, after `optimize` and after `compile`."""
 
 import importlib.util
 import sys
@@ -50,6 +50,14 @@ def test_after_optimize(trap):
     assert tindra.optimize(trap / "model.onnx", trap / "out.onnx").compared
     onnx.checker.check_model(trap / "out.onnx")
     assert_right(tindra, trap / "out.onnx", trap)
+
+
+@pytest.mark.filterwarnings("error:the model was prepared again")
+def test_after_compile(trap):
+    # The second time it is prepared from the portable form.
+    for source in "model.onnx", "out.tindra":
+        tindra.compile(trap / source, trap / "out.tindra")
+        assert_right(tindra, trap / "out.tindra", trap)
 
 
 def test_after_optimize_in_onnxruntime(trap):

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "formats/onnx/foreign_file.hpp"
 #include "formats/onnx/graph_reader.hpp"
+#include "formats/onnx/model_bytes.hpp"
 #include "formats/onnx/schema.hpp"
 
 namespace tindra {
@@ -113,6 +114,11 @@ Model read_model_proto(Message content, TensorSource source, const ReadOptions& 
 }
 
 }  // namespace
+
+Model read_onnx(const ModelBytes& source, const ReadOptions& options) {
+  return read_model_proto(as_message(source.bytes), {source.file, source.owner, source.path, source.external_data},
+                          options);
+}
 
 Model read_onnx(const std::filesystem::path& path, const ReadOptions& options) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);

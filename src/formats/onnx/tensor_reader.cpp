@@ -198,8 +198,8 @@ Tensor TensorReader::read_external(Header header, Message message) {
   TINDRA_REQUIRE(length == needed || length == 0, kInvalidModel,
                  "a {} tensor of shape {} needs {} bytes, but the length of its external data is {}",
                  name_of(header.type), to_string(header.shape), needed, length);
-  const MappedFile& file = *external_.open(location);
-  const std::string_view content = as_message(file.bytes());
+  const MappedFile* file = source_.external_data ? source_.file.get() : external_.open(location).get();
+  const std::string_view content = as_message(source_.external_data ? *source_.external_data : file->bytes());
   if (offset > content.size() || needed > content.size() - offset) {
     if (content.starts_with("version https://git-lfs")) {
       throw Error(ErrorCode::kInvalidFile,
@@ -214,9 +214,10 @@ Tensor TensorReader::read_external(Header header, Message message) {
   if (!can_borrow(header.type, needed)) {
     // Tensors may overlap, and so ask for any number of copies of one file.
     external_bytes_unpacked_ += needed;
-    if (external_bytes_unpacked_ > external_.total_bytes()) charge(needed * 4, "tensors that share external data");
+    const std::size_t stored = source_.external_data ? content.size() : external_.total_bytes();
+    if (external_bytes_unpacked_ > stored) charge(needed * 4, "tensors that share external data");
   }
-  return from_raw(std::move(header), content.substr(offset, needed), &file);
+  return from_raw(std::move(header), content.substr(offset, needed), file);
 }
 
 Tensor TensorReader::read_sparse(Message message) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "formats/onnx/external_data.hpp"
 #include "formats/onnx/findings.hpp"
@@ -14,7 +15,8 @@ namespace tindra {
 struct TensorSource {
   std::shared_ptr<const MappedFile> file;
   std::shared_ptr<const void> owner;
-  std::filesystem::path path;  // External data is looked for beside it.
+  std::filesystem::path path;                               // External data is looked for beside it.
+  std::optional<std::span<const std::byte>> external_data;  // If set, it is all in here instead.
 };
 
 // Decodes the tensors of one file.

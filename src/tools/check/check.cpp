@@ -9,6 +9,7 @@
 #include "graph/declared_type.hpp"
 #include "ops/validate.hpp"
 #include "runtime/inputs.hpp"
+#include "runtime/model_file.hpp"
 #include "tools/annotate.hpp"
 
 namespace tindra {
@@ -125,6 +126,7 @@ bool has_kind(const CheckReport& report, ProblemKind kind) {
 }  // namespace
 
 CheckReport check(const ModelSource& source, const ShapeChoices& shapes) {
+  source.is_file() ? verify_checksums(source.path()) : verify_checksums(source.bytes());
   std::vector<Problem> found;
   Model model = source.read({.problems = &found});
   CheckReport report{source.label(), {}, model.warnings};
