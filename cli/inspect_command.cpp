@@ -10,7 +10,9 @@ class InspectCommand final : public Command {
  public:
   void declare(Options& options) override {
     options.argument("MODEL", model_path_, "The model to describe");
+    options.flag("--plan", options_.plan, "List the steps that would run");
     options.shapes(options_.shapes);
+    options.session(options_.session);
     options.json(json_);
   }
 

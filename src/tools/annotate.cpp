@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/declared_type.hpp"
-#include "ops/validate.hpp"
+#include "ops/registry.hpp"
 #include "passes/folding.hpp"
 #include "passes/subgraphs.hpp"
 #include "tensor/dtype.hpp"
@@ -108,6 +108,14 @@ bool fits_signature(const Node& node) {
 void annotate(Graph& graph, const AnnotateOptions& options) {
   declare_inputs(graph, options.symbols);
   annotate_nodes(graph, options);
+}
+
+std::vector<UnsupportedOperator> operators_that_tindra_lacks(const Graph& graph) {
+  std::vector<UnsupportedOperator> operators = find_unsupported_operators(graph);
+  std::erase_if(operators, [](const UnsupportedOperator& op) {
+    return op.opset == 0 || onnx_operators().find(op.domain, op.name, op.opset) != nullptr;
+  });
+  return operators;
 }
 
 DeclaredType best_known_type(const TensorInfo& info, const DeclaredType& declared) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "ops/evaluate.hpp"
+#include "ops/validate.hpp"
 
 namespace tindra {
 
@@ -21,6 +22,9 @@ void annotate(Graph& graph, const AnnotateOptions& options);
 
 // Whether the operator is known and the node has what its definition takes for granted.
 bool fits_signature(const Node& node);
+
+// Leaves out the nodes that lack a definition only because the reader found fault with them.
+std::vector<UnsupportedOperator> operators_that_tindra_lacks(const Graph& graph);
 
 // What is inferred of a value, with the gaps filled from its declaration.
 DeclaredType best_known_type(const TensorInfo& info, const DeclaredType& declared);

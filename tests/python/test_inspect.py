@@ -61,3 +61,19 @@ def test_a_faulty_model_is_described_with_a_warning(cli, make_model):
     result = cli("inspect", make_model("(float[2,3] x) => (float[2,3] y) { [bad] y = MatMul(x, x) }"))
     assert result.returncode == 0 and "MatMul" in result.stdout
     assert "node 'bad'" in result.stderr and "tindra check" in result.stderr
+
+
+def test_the_plan_lists_partitions_in_running_order(cli, cli_json, make_model):
+    path = make_model(
+        "(float[n,8] x) => (float[n,8] y) { [first] a = MatMul(x, w) [middle] b = Softmax(a) [last] y = MatMul(b, w) }",
+        w=np.arange(64, dtype=np.float32).reshape(8, 8),
+    )
+    report = cli_json("inspect", path, "--plan", "--dim", "n=5", "--exclude-ops", "Softmax")
+    assert [
+        (partition["backend"], [name for step in partition["steps"] for name in step["nodes"]])
+        for partition in report["partitions"]
+    ] == [("cpu", ["first"]), ("reference", ["middle"]), ("cpu", ["last"])]
+    assert report["partitions"][-1]["steps"][-1]["output_shape"] == [5, 8]
+    assert "Plan for x [5, 8]" in cli("inspect", path, "--plan", "--dim", "n=5").stdout
+    assert [partition.backend for partition in tindra.inspect(path, plan=True).partitions] == ["cpu"]
+    assert "partitions" not in cli_json("inspect", path)

@@ -122,6 +122,8 @@ AttributeValue GraphReader::read_value(const AttributeFields& fields, NameScope&
     }
     case field::kGraph: {
       const Nested nested(depth_);
+      constexpr std::size_t kEmptyGraphBytes = 4096;  // Far more than the few bytes that encode one.
+      if (scope.call != nullptr) tensors_.charge(kEmptyGraphBytes, "the model's functions");
       auto graph = std::make_shared<Graph>();
       OpenGraph inner(*graph, &open);
       NameScope inner_scope{inner, &scope, scope.call};

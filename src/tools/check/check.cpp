@@ -38,9 +38,7 @@ class Checker {
 
   void check_operators(const Graph& graph) {
     for_each_node(graph, [&](const Graph& owner, const Node& node) { check_node(owner, node); });
-    for (const UnsupportedOperator& op : find_unsupported_operators(graph)) {
-      // The reader also leaves a node without a definition if it has already found fault with it.
-      if (op.opset == 0 || onnx_operators().find(op.domain, op.name, op.opset) != nullptr) continue;
+    for (const UnsupportedOperator& op : operators_that_tindra_lacks(graph)) {
       problems_.push_back({ProblemKind::kUnsupported, op.first_node, op.name, "unknown operator " + to_string(op)});
     }
   }

@@ -36,7 +36,9 @@ void count_weights(const Graph& graph, InspectReport& report) {
 
 // Absent unless the inputs' shapes decide it.
 std::optional<Sym> flops_of(const Graph& graph, const Node& node) {
-  if (!fits_signature(node)) return std::nullopt;
+  // The shape rule has not vouched for such inputs, even if the outputs are known from declarations.
+  const auto is_untyped = [&](ValueId id) { return id != ValueId::kNone && graph.info(id).type == DType::kUnknown; };
+  if (!fits_signature(node) || std::ranges::any_of(node.inputs, is_untyped)) return std::nullopt;
   std::vector<TensorInfo> outputs;
   outputs.reserve(node.outputs.size());
   for (const ValueId output : node.outputs) outputs.push_back(graph.info(output));
@@ -73,6 +75,17 @@ void count_operators(const Graph& graph, InspectReport& report) {
   std::ranges::stable_sort(report.operators, std::greater(), &OperatorCount::nodes);
 }
 
+InspectedPlan plan_of(const ModelSource& source, const Model& model, const InspectOptions& options) {
+  const Session session = source.open(options.session);
+  const Inputs inputs = make_inputs(model, {.shapes = options.shapes});
+  InspectedPlan plan{describe_plan(session, inputs.tensors)};
+  for (const Port& port : session.inputs()) {
+    const auto fed = inputs.tensors.find(port.name);
+    if (fed != inputs.tensors.end()) plan.input_shapes.emplace_back(port.name, fed->second.shape());
+  }
+  return plan;
+}
+
 }  // namespace
 
 InspectReport inspect(const ModelSource& source, const InspectOptions& options) {
@@ -80,6 +93,7 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   Model model = source.read({.problems = &problems});
   Graph& graph = model.graph;
   InspectReport report{.model = source.label(), .metadata = model.metadata, .warnings = model.warnings};
+  if (options.plan) report.plan = plan_of(source, model, options);
   count_weights(graph, report);
 
   // The first fault is worth a line here. Listing them all is for check().
@@ -97,7 +111,7 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   report.outputs = graph.outputs();
   for (GraphPort& port : report.outputs) port.type = best_known_type(graph.info(port.value), port.type);
   count_operators(graph, report);
-  report.unsupported = find_unsupported_operators(graph);
+  report.unsupported = operators_that_tindra_lacks(graph);
   return report;
 }
 

@@ -121,6 +121,21 @@ TEST(OnnxReader, BorrowsLargeWeightsAtAnyAlignmentAndCopiesSmallOnes) {
   }
 }
 
+TEST(OnnxReader, LimitsTheNestingOfSubgraphs) {
+  const auto nested = [](int depth) {
+    Model model = GraphBuilder().model();
+    for (int i = 0; i < depth; ++i) {
+      Graph outer;
+      outer.add_node(onnx_operators().type("test", "Holder", 1), {}, {outer.add_value()},
+                     {{"body", std::make_shared<Graph>(std::move(model.graph))}});
+      model.graph = std::move(outer);
+    }
+    return model;
+  };
+  EXPECT_EQ(find_unsupported_operators(rewritten(nested(64)).graph)[0].count, 64);
+  EXPECT_TRUE(fails_with([&] { rewritten(nested(65)); }, "nested deeper than the limit of 64"));
+}
+
 TEST(OnnxFiles, HoldAChainTooDeepForRecursion) {
   GraphBuilder g;
   ValueId value = g.fixed_input({1});
