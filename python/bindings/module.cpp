@@ -14,7 +14,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     const std::string_view text = error.what();
     const nb::object type =
         nb::module_::import_("tindra.errors").attr("_BY_CODE")[nb::int_(static_cast<int>(error.code()))];
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+    const nb::object message =
+        nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
     if (message) PyErr_SetObject(type.ptr(), message.ptr());
   }
 }
@@ -22,7 +23,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 nb::str to_str(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(decoded);
 }

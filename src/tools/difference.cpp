@@ -195,7 +195,8 @@ std::string to_string(const Difference& difference) {
                         difference.absolute.error, to_string(difference.absolute.position));
   }
   if (difference.nan_mismatches > 0) text += fmt::format(", {} NaN in one only", difference.nan_mismatches);
-  if (difference.infinity_mismatches > 0) text += fmt::format(", {} unmatched infinite", difference.infinity_mismatches);
+  if (difference.infinity_mismatches > 0)
+    text += fmt::format(", {} unmatched infinite", difference.infinity_mismatches);
   return text;
 }
 

@@ -22,8 +22,8 @@ struct Difference {
   std::string mismatch;
 
   std::int64_t elements = 0;
-  std::int64_t unequal = 0;  // Exact, even for strings and 64-bit integers. NaN equals NaN here.
-  std::int64_t finite = 0;   // Elements behind the figures below. With none, closeness proves nothing.
+  std::int64_t unequal = 0;              // Exact, even for strings and 64-bit integers. NaN equals NaN here.
+  std::int64_t finite = 0;               // Elements behind the figures below. With none, closeness proves nothing.
   std::int64_t nan_mismatches = 0;       // NaN in one only.
   std::int64_t infinity_mismatches = 0;  // An infinity in one, and a number or the other infinity in the other.
 

@@ -55,7 +55,8 @@ void gather_statistics(TensorSummary& summary) {
 // [samples, classes], perhaps with further axes of size 1 as a last convolution leaves them.
 bool looks_like_scores(const Tensor& tensor, std::string_view name) {
   const Shape& shape = tensor.shape();
-  if (!is_float(tensor.type()) || tensor.rank() < 2 || shape[1] < 2 || tensor.size() != shape[0] * shape[1]) return false;
+  if (!is_float(tensor.type()) || tensor.rank() < 2 || shape[1] < 2 || tensor.size() != shape[0] * shape[1])
+    return false;
   constexpr std::array<std::string_view, 5> kOtherThings = {"embed", "hidden", "feature", "pool", "state"};
   return std::ranges::none_of(kOtherThings, [&](std::string_view word) { return name_mentions(name, word); });
 }
@@ -70,6 +71,7 @@ std::vector<ClassScore> best_classes(const Tensor& tensor, std::int64_t sample) 
   for (const double score : scores) total += std::exp(score - highest);
 
   std::vector<ClassScore> ranked;
+  ranked.reserve(scores.size());
   for (std::int64_t i = 0; i < classes; ++i) {
     ranked.push_back({i, scores[i], are_probabilities ? scores[i] : std::exp(scores[i] - highest) / total});
   }
@@ -129,7 +131,8 @@ std::string summary_lines(const TensorSummary& summary, const std::string& inden
                         found->highest, found->mean, found->deviation);
   }
   if (summary.nans + summary.infinities > 0) {
-    text += fmt::format("{}{} NaN and {} infinite of {} elements\n", indent, summary.nans, summary.infinities, tensor.size());
+    text += fmt::format("{}{} NaN and {} infinite of {} elements\n", indent, summary.nans, summary.infinities,
+                        tensor.size());
   }
   const auto class_text = [](const ClassScore& c) { return fmt::format("{} ({:.1f}%)", c.index, c.probability * 100); };
   for (std::size_t i = 0; i < summary.top_classes.size(); ++i) {

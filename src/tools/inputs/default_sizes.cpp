@@ -21,8 +21,18 @@ struct SizeGuess {
 
 // The usual sizes, then smaller ones for heavy models, then those that some fixed layer may insist on.
 constexpr std::array<SizeGuess, 12> kSizeGuesses = {{
-    {3, 224, 128}, {3, 128, 64}, {3, 64, 32}, {1, 224, 128}, {1, 64, 32}, {3, 32, 16},
-    {1, 28, 8}, {3, 256, 77}, {3, 299, 256}, {3, 384, 512}, {3, 512, 16000}, {4, 64, 1},
+    {3, 224, 128},
+    {3, 128, 64},
+    {3, 64, 32},
+    {1, 224, 128},
+    {1, 64, 32},
+    {3, 32, 16},
+    {1, 28, 8},
+    {3, 256, 77},
+    {3, 299, 256},
+    {3, 384, 512},
+    {3, 512, 16000},
+    {4, 64, 1},
 }};
 constexpr double kFlopsOfAShortRun = 50e9;
 constexpr std::int64_t kSmallSide = 64;
@@ -84,14 +94,16 @@ std::optional<double> try_sizes(Graph& graph) {
   } catch (const Error&) {
     return std::nullopt;
   }
-  const bool overruns = std::ranges::any_of(order, [&](NodeId id) { return counts_past_a_table(graph, graph.node(id)); });
+  const bool overruns =
+      std::ranges::any_of(order, [&](NodeId id) { return counts_past_a_table(graph, graph.node(id)); });
   return overruns ? std::nullopt : std::optional(flops);
 }
 
 }  // namespace
 
 int batch_axis_of(const DeclaredType& type) {
-  const auto named = std::ranges::find_if(type.shape, [](const auto& axis) { return name_mentions(axis.name, "batch"); });
+  const auto named =
+      std::ranges::find_if(type.shape, [](const auto& axis) { return name_mentions(axis.name, "batch"); });
   if (named != type.shape.end()) return static_cast<int>(named - type.shape.begin());
   return type.shape.size() < 2 || name_mentions(type.shape.front().name, "seq") ? -1 : 0;
 }

@@ -30,7 +30,8 @@ void convert_to_declared_type(const GraphPort& port, Tensor& tensor, std::vector
     TINDRA_REQUIRE(kept, kInvalidArgument, "input '{}' has type {}, with values that do not fit the model's {}",
                    printable(port.name), name_of(from), name_of(to));
     tensor = std::move(converted);
-    notes.push_back(fmt::format("input '{}': converted from {} to {}", printable(port.name), name_of(from), name_of(to)));
+    notes.push_back(
+        fmt::format("input '{}': converted from {} to {}", printable(port.name), name_of(from), name_of(to)));
   }
   if (port.type.outermost() == DType::kOptional && from != DType::kOptional) {
     Tensor present(DType::kOptional, {1});
@@ -47,7 +48,8 @@ Inputs make_inputs(const Model& model, const InputOptions& options) {
   std::vector<GraphPort> ports = declared;
   fix_input_axes(ports, options.shapes);
   load_input_files(options.files, ports, inputs);
-  for (auto& [name, tensor] : inputs.tensors) convert_to_declared_type(require_port(declared, name), tensor, inputs.notes);
+  for (auto& [name, tensor] : inputs.tensors)
+    convert_to_declared_type(require_port(declared, name), tensor, inputs.notes);
   ports = declared;
   fix_input_axes(ports, options.shapes, inputs.tensors);
 
@@ -60,7 +62,8 @@ Inputs make_inputs(const Model& model, const InputOptions& options) {
       if (!must_be_made(port)) continue;
       MadeValues made = make_values(graph, port, options.seed);
       inputs.tensors.emplace(port.name, std::move(made.tensor));
-      inputs.notes.push_back(fmt::format("input '{}': {}, {}", printable(port.name), to_string(port.type), made.description));
+      inputs.notes.push_back(
+          fmt::format("input '{}': {}, {}", printable(port.name), to_string(port.type), made.description));
     }
   }
   match_inputs(declared, inputs.tensors);

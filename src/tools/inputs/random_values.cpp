@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.hpp"
+#include "base/function_ref.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "tensor/convert.hpp"
@@ -48,7 +49,8 @@ std::string fill_random_reals(Tensor& tensor, double lowest, RandomBits& random)
 
 std::string fill_random_integers(Tensor& tensor, std::int64_t lowest, std::int64_t highest, RandomBits& random) {
   const auto choices = static_cast<std::uint64_t>(highest - lowest) + 1;
-  fill_with(tensor, [&](std::int64_t) { return static_cast<double>(lowest) + static_cast<double>(random() % choices); });
+  fill_with(tensor,
+            [&](std::int64_t) { return static_cast<double>(lowest) + static_cast<double>(random() % choices); });
   return fmt::format("random from {} to {}", lowest, highest);
 }
 
@@ -101,7 +103,8 @@ std::string fill_suitably(Tensor& tensor, const Graph& graph, const GraphPort& p
   }
   if (is_integer(tensor.type())) return fill_integers(tensor, graph, port, random);
   const ValueDemands demands = demands_on(graph, port.value);
-  if (demands.table_size) return fill_random_integers(tensor, 0, std::max<std::int64_t>(*demands.table_size - 1, 0), random);
+  if (demands.table_size)
+    return fill_random_integers(tensor, 0, std::max<std::int64_t>(*demands.table_size - 1, 0), random);
   return fill_random_reals(tensor, demands.positive ? 0.1 : -1, random);
 }
 
@@ -111,15 +114,15 @@ MadeValues make_values(const Graph& graph, const GraphPort& port, std::int64_t s
   TINDRA_REQUIRE(port.type.element != DType::kUnknown, kInvalidArgument,
                  "input '{}' has no declared type, so values cannot be made up for it. Give them with -i",
                  printable(port.name));
-  TINDRA_REQUIRE(port.type.has_shape, kInvalidArgument, "input '{0}' has no declared shape. Give one with --shape {0}=...",
-                 printable(port.name));
+  TINDRA_REQUIRE(port.type.has_shape, kInvalidArgument,
+                 "input '{0}' has no declared shape. Give one with --shape {0}=...", printable(port.name));
   Shape shape;
   for (const DeclaredType::Axis& axis : port.type.shape) shape.push_back(axis.size);
   RandomBits random(hash_combine(static_cast<std::uint64_t>(seed), hash_text(port.name)));
   MadeValues made{Tensor(port.type.element, std::move(shape))};
   made.description = fill_suitably(made.tensor, graph, port, random);
-  for (auto container = port.type.containers.rbegin(); container != port.type.containers.rend(); ++container) {
-    Tensor wrapped(*container, {1});
+  for (std::size_t depth = port.type.containers.size(); depth > 0; --depth) {
+    Tensor wrapped(port.type.containers[depth - 1], {1});
     *wrapped.mutable_data<Tensor>() = std::move(made.tensor);
     made.tensor = std::move(wrapped);
   }

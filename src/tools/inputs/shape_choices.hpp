@@ -25,8 +25,8 @@ struct ShapeChoices {
   bool empty() const { return shapes.empty() && !unnamed_shape && dimensions.empty(); }
 };
 
-// Fixes the declared axes of `ports` to the sizes of the `given` tensors and to those chosen. A size carries over to the
-// axes of the same name that nothing else decides. Throws for a choice that the ports or the tensors rule out.
+// Fixes the declared axes of `ports` to the sizes of the `given` tensors and to those chosen. A size carries over to
+// the axes of the same name that nothing else decides. Throws for a choice that the ports or the tensors rule out.
 void fix_input_axes(std::vector<GraphPort>& ports, const ShapeChoices& choices, const NamedTensors& given = {});
 
 // The same for a graph's inputs, before anything is inferred. Axes that are not chosen stay dynamic.
