@@ -99,7 +99,7 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
   return step;
 }
 
-void PlanBuilder::copy(std::span<const Move> moves, std::string kernel) {
+void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Shape& result) {
   std::vector<kernels::StridedCopy> copies;
   std::vector<Index> first_tasks = {0};
   std::vector<View> operands;
@@ -130,7 +130,8 @@ void PlanBuilder::copy(std::span<const Move> moves, std::string kernel) {
              copies[i].run_task(piece - first_tasks[i], call.at<void>(2 * i), call.at<void>(2 * i + 1));
            }
          });
-       });
+       })
+      .output_shape = result;
 }
 
 View PlanBuilder::copy(const View& from, const AxisOrder& order) {

@@ -53,8 +53,8 @@ class PlanBuilder {
     View from;
     View to;
   };
-  void copy(std::span<const Move> moves, std::string kernel = "copy");
-  void copy(const View& from, const View& to) { copy(std::vector<Move>{{from, to}}); }
+  void copy(std::span<const Move> moves, std::string kernel, const Shape& result);
+  void copy(const View& from, const View& to) { copy(std::vector<Move>{{from, to}}, "copy", to.shape()); }
   View copy(const View& from, const AxisOrder& order);
 
   // Each of these copies only if the view does not already allow it.

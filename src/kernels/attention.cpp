@@ -24,7 +24,8 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .a = a,
                     .depth = shape.depth(),
                     .panel = packed + shape.offset(panel),
-                    .c = c.from(0, shape.first_column(panel))});
+                    .c = c.from(0, shape.first_column(panel)),
+                    .writes_cold_memory = !whole_vectors});
   }
 }
 
@@ -93,9 +94,26 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
     } else {
       for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
     }
+    if (head + 1 < problem_.heads) fetch_ahead(operands, head + 1, first, count, block, blocks.count());
     weigh(operands, head, row, rows, scores);
     multiply_packed(scores, rows, packed_values_, values, out.from(row), false);
   }
+}
+
+// A head's rows are short and far apart, which no hardware prefetcher follows. Fetches one share of them.
+void Attention::fetch_ahead(const Operands& operands, Index head, Index first, Index count, Index share,
+                            Index shares) const {
+  const auto fetch = [&](ConstRows matrix, Index rows, Index width) {
+    constexpr Index kLine = 16;
+    for (Index row = rows * share / shares; row < rows * (share + 1) / shares; ++row) {
+      for (Index at = 0; at < width; at += kLine) __builtin_prefetch(matrix.row(row) + at, 0, 2);
+      __builtin_prefetch(matrix.row(row) + width - 1, 0, 2);
+    }
+  };
+  if (!packs_keys_ || problem_.keys_transposed) return;
+  fetch(matrix_of(operands.q, problem_.q, head).from(first), count, problem_.key_width);
+  fetch(matrix_of(operands.k, problem_.k, head), problem_.keys, problem_.key_width);
+  fetch(matrix_of(operands.v, problem_.v, head), problem_.keys, problem_.value_width);
 }
 
 // Turns the scores of queries `first` to `first + count` - 1 into weights.

@@ -39,6 +39,7 @@ void Gemm::split_into_tasks() {
   const Index rows = problem_.rows;
   const auto instances = std::ssize(problem_.instances);
   const Index weight_bytes = packed_.size() * kFloatBytes;
+  weights_stay_cached_ = weight_bytes <= cache_bytes() / 2;
   const Index row_bytes = std::max<Index>(packed_.depth(), 1) * kFloatBytes;
   // A few rows are bound by streaming the weights, at about the pace of a full tile.
   const double cycles = static_cast<double>(std::max(rows, tile.rows)) * static_cast<double>(packed_.size()) /
@@ -48,14 +49,13 @@ void Gemm::split_into_tasks() {
 
   // Weights that stay in the cache are cheap to read again, so a block of A is sized for the first level. Others
   // need enough rows to hide the time it takes to fetch them.
-  const Index block_bytes = weight_bytes <= cache_bytes() / 2 ? Index{16} << 10U : cache_bytes() / 3;
-  const Index fewest_rows = (weight_bytes <= cache_bytes() / 2 ? 4 : 12) * tile.rows;
+  const Index block_bytes = weights_stay_cached_ ? Index{16} << 10U : cache_bytes() / 3;
+  const Index fewest_rows = (weights_stay_cached_ ? 4 : 12) * tile.rows;
   const Index block_rows = std::clamp(block_bytes / row_bytes, fewest_rows, kMostBlockRows - tile.rows);
   Index blocks = std::max<Index>(ceil_div(rows, block_rows), 1);
 
-  panels_outermost_ = rows * row_bytes <= std::min(weight_bytes, cache_bytes() * 3 / 4);
-  if (!panels_outermost_ && weight_bytes <= cache_bytes() / 2)
-    blocks = std::max(blocks, std::min(wanted, rows / (2 * tile.rows)));
+  panels_outermost_ = rows * row_bytes <= weight_bytes && rows * row_bytes <= cache_bytes() * 3 / 4;
+  if (!panels_outermost_ && weights_stay_cached_) blocks = std::max(blocks, std::min(wanted, rows / (2 * tile.rows)));
   panel_groups_ = Pieces(packed_.panels(), panels_outermost_ ? wanted : ceil_div(wanted, blocks));
   // Splitting the rows further costs nothing when consecutive tasks share a panel.
   if (panels_outermost_ || packed_.panels() == 1) blocks = std::max(blocks, ceil_div(wanted, panel_groups_.count()));
@@ -79,17 +79,33 @@ void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Ro
   threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue); });
 }
 
+// One panel's share of the next block's rows. Of a window, only its last segment is new.
+Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel) const {
+  if (block + 1 == row_blocks_.count() || problem_.row_walk.empty()) return {};
+  const Index rows = row_blocks_.size(block + 1);
+  const Index first = rows * panel / packed_.panels();
+  const Index count = rows * (panel + 1) / packed_.panels() - first;
+  const Index stride = problem_.row_walk.back().stride;
+  if (stride <= 0 || stride > 2 * problem_.segment_depth) return {};
+  return {a + offset_at(problem_.row_walk, row_blocks_.start(block + 1) + first) + problem_.segments.back(),
+          count * stride * kFloatBytes};
+}
+
 void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const {
   const Index blocks = row_blocks_.count();
   const Index groups = panel_groups_.count();
-  const GemmProblem::Instance& instance = problem_.instances[task / (blocks * groups)];
-  task %= blocks * groups;
+  const auto instances = std::ssize(problem_.instances);
+  // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
+  const bool interleaved = problem_.instances_share_rows && !panels_outermost_;
+  const GemmProblem::Instance& instance = problem_.instances[interleaved ? task % instances : task / (blocks * groups)];
+  task = interleaved ? task / instances : task % (blocks * groups);
   const Index block = panels_outermost_ ? task % blocks : task / groups;
   const Index group = panels_outermost_ ? task / blocks : task % groups;
   const Index first_row = row_blocks_.start(block);
 
   PanelProduct product;
   product.rows = row_blocks_.size(block);
+  product.writes_cold_memory = true;
   std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
   ConstRows rows{a + instance.a, 0};
   if (problem_.row_walk.size() == 1) {
@@ -120,6 +136,7 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       const Index next = std::min(product.panel - weights + ahead, packed_.size());
       const Index share = shared ? floats * product.rows / problem_.rows : floats;
       product.upcoming = {weights + next, std::min(share, packed_.size() - next) * kFloatBytes};
+      if (weights_stay_cached_ && !panels_outermost_) product.upcoming = rows_ahead(a + instance.a, block, panel);
       multiply_panel(product);
       product.panel += floats;
     }

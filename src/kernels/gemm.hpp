@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "kernels/packed_matrix.hpp"
+#include "kernels/simd/microkernel.hpp"
 
 namespace tindra::kernels {
 
@@ -23,6 +24,7 @@ struct GemmProblem {
     Index column = 0;  // Of the bias and the residual.
   };
   std::vector<Instance> instances = {{}};
+  bool instances_share_rows = true;  // They are columns of the same rows, not matrices of their own.
 };
 
 class Gemm {
@@ -43,6 +45,7 @@ class Gemm {
 
   void split_depth();
   void split_into_tasks();
+  Upcoming rows_ahead(const float* a, Index block, Index panel) const;
   void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const;
 
   GemmProblem problem_;
@@ -50,6 +53,7 @@ class Gemm {
   std::vector<DepthBlock> depth_blocks_;
   Pieces row_blocks_;
   Pieces panel_groups_;
+  bool weights_stay_cached_ = false;
   bool panels_outermost_ = false;  // Consecutive tasks share their weights rather than their rows.
 };
 

@@ -40,10 +40,11 @@ StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_byt
     method_ = Method::kRows;
     cycles_per_element = 0.1 * static_cast<double>(element_bytes);
   } else if (writes_rows && element_bytes == sizeof(float) && along_source < inner &&
-             std::min(nest.sizes[inner], kMaxLanes) * std::min(nest.sizes[along_source], kMaxLanes) >= 4 * kMaxLanes) {
+             (std::min(nest.sizes[inner], kMaxLanes) * std::min(nest.sizes[along_source], kMaxLanes) >= 4 * kMaxLanes ||
+              (nest.strides[0][along_source] == nest.sizes[inner] && nest.sizes[along_source] >= kMaxLanes))) {
     method_ = Method::kTranspose;
     nest.move_loop(along_source, inner - 1);
-    cycles_per_element = 0.7;
+    cycles_per_element = 0.5;
     most_columns = 64;
   } else if (nest.sizes[inner] < kShortLoop) {
     // A short innermost loop is all overhead, so the nearest long one takes its place.

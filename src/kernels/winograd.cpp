@@ -1,5 +1,7 @@
 #include "kernels/winograd.hpp"
 
+#include <utility>
+
 #include "kernels/simd/microkernel.hpp"
 
 namespace tindra::kernels {
@@ -12,6 +14,7 @@ constexpr Index kFloatsPerLine = 16;
 constexpr Index kMostStoredBytes = Index{5} << 19U;
 constexpr Index kMostRoundBytes = Index{8} << 20U;  // Of transformed inputs, which should not leave that cache either.
 constexpr Index kPlentyOfTasks = 32;
+constexpr double kCyclesPerCall = 120;  // Of the microkernel, beyond its arithmetic.
 
 // The positions of a tile are written together. An odd number of lines between them spreads them over the cache's sets.
 Index spread_over_sets(Index floats) { return (ceil_div(floats, kFloatsPerLine) | 1) * kFloatsPerLine; }
@@ -25,6 +28,7 @@ std::optional<WinogradForm> choose_winograd(const WinogradProblem& problem) {
   double best = 0.9 * static_cast<double>(sweep.output_pixels()) * static_cast<double>(weights.size()) /
                 static_cast<double>(tile_shape().lanes);
   std::optional<WinogradForm> choice;
+
   for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd2x5}) {
     if (form.kernel != sweep.width.kernel) continue;
     const double cycles = Winograd(problem, form).estimated_cycles();
@@ -48,29 +52,35 @@ Winograd::Winograd(const WinogradProblem& problem, WinogradForm form)
   // A quarter of the cache for each of a chunk's transformed weights, a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
   stores_weights_ = weight_bytes <= kMostStoredBytes;
+  weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
 
   Index block_tiles = 0;
   if (stores_weights_) {
     chunks_ = Pieces(channels, 1);
     block_tiles =
         std::clamp(per_quarter / std::max(channels, tile.columns) / tile.rows, Index{3}, Index{4}) * tile.rows;
-    if (weight_bytes <= cache_bytes() * 2 / 3)
+    if (weights_stay_cached_)
       block_tiles = std::clamp(tiles / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
   } else {
     chunks_ = Pieces(channels, ceil_div(channels, round_up(per_quarter / tile.columns, tile.lanes)), tile.lanes);
     block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows);
   }
   Index blocks = ceil_div(tiles, block_tiles);
-  const bool fused = stores_weights_ && (blocks >= kPlentyOfTasks || weight_bytes <= cache_bytes() * 2 / 3);
+  const bool fused = stores_weights_ && (blocks >= kPlentyOfTasks || weights_stay_cached_);
   if (stores_weights_ && !fused) {
     blocks = std::max(blocks, std::min(ceil_div(kPlentyOfTasks, packed_.panels()), ceil_div(tiles, tile.rows)));
   }
   blocks_ = Pieces(tiles, blocks, tiles >= 8 * tile.rows ? tile.rows : 1);
   chunk_pitch_ = round_up(chunks_.largest(), tile.lanes);
   position_pitch_ = spread_over_sets(blocks_.largest() * chunk_pitch_);
+  tile_pitch_ = spread_over_sets(form.positions() * tile.columns);
   if (!fused) {
     const Index most = std::max<Index>(kMostRoundBytes / (block_floats() * kBytesPerFloat), 1);
     blocks_per_round_ = ceil_div(blocks_.count(), ceil_div(blocks_.count(), most));
+    // A small map has few tiles to share out, so its positions are shared out too, in equal parts.
+    Index groups = std::min(ceil_div(kPlentyOfTasks, blocks_.count() * packed_.panels()), form.tile());
+    while (form.tile() % groups != 0) ++groups;
+    row_groups_ = Pieces(form.tile(), groups);
   }
 }
 
@@ -81,9 +91,10 @@ double Winograd::estimated_cycles() const {
   const auto out_vectors = static_cast<double>(ceil_div(problem_.out_channels, tile.lanes));
   const double weight_vectors = static_cast<double>(problem_.in_channels) * out_vectors;
   // For each position: the products, the transforms of inputs and outputs, and transforming or fetching the weights.
-  const double per_block = stores_weights_ ? 0.5 : 3.5;
-  return static_cast<double>(form_.positions()) * (tiles * (weight_vectors + 6 * in_vectors + 7 * out_vectors) +
-                                                   static_cast<double>(blocks_.count()) * weight_vectors * per_block);
+  const double per_block = weight_vectors * (stores_weights_ ? 0.5 : 3.5) +
+                           kCyclesPerCall * static_cast<double>(packed_.panels() * chunks_.count());
+  return static_cast<double>(form_.positions()) * (tiles * (weight_vectors + 6 * in_vectors + 10 * out_vectors) +
+                                                   static_cast<double>(blocks_.count()) * per_block);
 }
 
 Index Winograd::block_floats() const { return chunks_.count() * form_.positions() * position_pitch_; }
@@ -93,13 +104,13 @@ Rows Winograd::transformed_inputs(float* block, Index chunk) const {
 }
 
 Demand Winograd::demand() const {
-  const Index width = tile_shape().columns;
-  const Index products = blocks_.largest() * spread_over_sets(form_.positions() * width);
-  const Index weights = stores_weights_ ? 0 : form_.positions() * spread_over_sets(chunk_pitch_ * width);
+  const Index weights = stores_weights_ ? 0 : form_.tile() * spread_over_sets(chunk_pitch_ * tile_shape().columns);
   const bool fused = blocks_per_round_ == 0;
-  return {.tasks = blocks_.count() * (fused ? 1 : packed_.panels()),
-          .shared_floats = blocks_per_round_ * block_floats(),
-          .thread_floats = products + weights + (fused ? block_floats() : 0),
+  const bool shares_products = row_groups_.count() > 1;
+  return {.tasks = blocks_.count() * (fused ? 1 : packed_.panels() * row_groups_.count()),
+          .shared_floats =
+              blocks_per_round_ * (block_floats() + (shares_products ? packed_.panels() * product_floats() : 0)),
+          .thread_floats = weights + (shares_products ? 0 : product_floats()) + (fused ? block_floats() : 0),
           .flops = 2.0 * static_cast<double>(blocks_.start(blocks_.count()) * form_.positions()) *
                    static_cast<double>(problem_.in_channels * problem_.out_channels)};
 }
@@ -112,7 +123,11 @@ void Winograd::transform_and_store(const Threads& threads, const float* packed, 
   const PackedShape shape(form_.positions() * problem_.in_channels, problem_.out_channels);
   threads.run(shape.panels(), [&](Index panel, int) {
     const Index floats = problem_.in_channels * shape.width(panel);
-    transform_weights(form_, {packed + packed_.offset(panel), floats}, floats, {stored + shape.offset(panel), floats});
+    const Rows positions{stored + shape.offset(panel), floats};
+    for (Index row = 0; row < form_.tile(); ++row) {
+      transform_weight_row(form_, row, {packed + packed_.offset(panel), floats}, floats,
+                           positions.from(row * form_.tile()));
+    }
   });
 }
 
@@ -122,30 +137,53 @@ Winograd::Tile Winograd::tile_at(Index index) const {
 }
 
 void Winograd::run(const Workspace& workspace, const Operands& operands) const {
-  if (blocks_per_round_ == 0) {
-    workspace.threads.run(blocks_.count(), [&](Index block, int thread) {
-      float* inputs = workspace.scratch(thread);
-      transform_inputs(operands, block, 0, blocks_.size(block), inputs);
-      for (Index panel = 0; panel < packed_.panels(); ++panel)
-        multiply(operands, block, panel, inputs, inputs + block_floats());
-    });
+  if (blocks_per_round_ != 0) {
+    for (Index first = 0; first < blocks_.count(); first += blocks_per_round_) {
+      run_round(workspace, operands, first, std::min(blocks_per_round_, blocks_.count() - first));
+    }
     return;
   }
-  for (Index first = 0; first < blocks_.count(); first += blocks_per_round_) {
-    const Index count = std::min(blocks_per_round_, blocks_.count() - first);
-    const auto inputs_of = [&](Index i) { return workspace.shared + i * block_floats(); };
-    const Index parts = std::min(ceil_div(kPlentyOfTasks, count), blocks_.largest());
-    workspace.threads.run(count * parts, [&](Index task, int) {
-      const Index block = first + task / parts;
-      const Pieces pieces(blocks_.size(block), parts);
-      const Index part = task % parts;
-      if (part < pieces.count())
-        transform_inputs(operands, block, pieces.start(part), pieces.size(part), inputs_of(task / parts));
-    });
-    workspace.threads.run(count * packed_.panels(), [&](Index task, int thread) {
-      multiply(operands, first + task % count, task / count, inputs_of(task % count), workspace.scratch(thread));
-    });
-  }
+  workspace.threads.run(blocks_.count(), [&](Index block, int thread) {
+    Share share{block, 0, 0, form_.tile(), workspace.scratch(thread), workspace.scratch(thread) + block_floats()};
+    transform_inputs(operands, block, 0, blocks_.size(block), share.inputs);
+    FetchQueue ahead = pixels_after_inputs(operands, block);
+    for (; share.panel < packed_.panels(); ++share.panel) {
+      multiply_stored(operands, share, &ahead);
+      transform_outputs(operands, block, share.panel, share.products);
+    }
+  });
+}
+
+void Winograd::run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const {
+  const Rows inputs{workspace.shared, block_floats()};
+  const Rows shared_products{inputs.row(blocks_per_round_), product_floats()};
+  const Index parts = std::min(ceil_div(kPlentyOfTasks, blocks), blocks_.largest());
+  workspace.threads.run(blocks * parts, [&](Index task, int) {
+    const Index block = first_block + task / parts;
+    const Pieces pieces(blocks_.size(block), parts);
+    const Index part = task % parts;
+    if (part < pieces.count())
+      transform_inputs(operands, block, pieces.start(part), pieces.size(part), inputs.row(task / parts));
+  });
+
+  const Index groups = row_groups_.count();
+  workspace.threads.run(blocks * packed_.panels() * groups, [&](Index task, int thread) {
+    const Index pair = task / groups;
+    float* const scratch = workspace.scratch(thread);
+    const Share share{first_block + pair % blocks,      pair / blocks,
+                      row_groups_.start(task % groups), row_groups_.start(task % groups + 1),
+                      inputs.row(pair % blocks),        groups > 1 ? shared_products.row(pair) : scratch};
+    if (stores_weights_) {
+      multiply_stored(operands, share, nullptr);
+    } else {
+      multiply_fresh(operands, share, groups > 1 ? scratch : scratch + product_floats());
+    }
+    if (groups == 1) transform_outputs(operands, share.block, share.panel, share.products);
+  });
+  if (groups == 1) return;
+  workspace.threads.run(blocks * packed_.panels(), [&](Index pair, int) {
+    transform_outputs(operands, first_block + pair % blocks, pair / blocks, shared_products.row(pair));
+  });
 }
 
 void Winograd::transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const {
@@ -161,70 +199,118 @@ void Winograd::transform_inputs(const Operands& operands, Index block, Index fir
   }
 }
 
-void Winograd::multiply(const Operands& operands, Index block, Index panel, float* inputs, float* scratch) const {
-  const Index positions = form_.positions();
-  const Index width = packed_.width(panel);
-  const Index panel_floats = problem_.in_channels * width;  // For one tap or position.
-  const Rows products{scratch, spread_over_sets(positions * tile_shape().columns)};
-  const Rows fresh_weights{products.row(blocks_.largest()), spread_over_sets(chunk_pitch_ * width)};
+// This block's outputs, and then the next block's inputs.
+FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) const {
+  const Sweep& height = problem_.sweep.height;
+  const Sweep& width = problem_.sweep.width;
+  const auto for_each_strip = [&](Index of_block, const auto& visit) {
+    for (Index index = blocks_.start(of_block), end = blocks_.start(of_block + 1); index < end;) {
+      const Index count = std::min(tile_columns_ - index % tile_columns_, end - index);
+      visit(tile_at(index), count * form_.outputs);
+      index += count;
+    }
+  };
+  FetchQueue ahead;
+  for_each_strip(block, [&](const Tile& tile, Index pixels) {
+    for (Index y = tile.top; y < std::min(tile.top + form_.outputs, height.output); ++y) {
+      for (const ConstRows image : {ConstRows(operands.output), operands.epilogue.residual}) {
+        ahead.add_pixels(image, (tile.image * height.output + y) * width.output + tile.left,
+                         std::min(pixels, width.output - tile.left), problem_.out_channels);
+      }
+    }
+  });
+  for_each_strip(block + 1, [&](const Tile& tile, Index pixels) {
+    const Index left = std::max<Index>(tile.left - width.pad_before, 0);
+    const Index top = tile.top - height.pad_before;
+    for (Index y = std::max<Index>(top, 0); y < std::min(top + form_.tile(), height.input); ++y) {
+      ahead.add_pixels(operands.input, (tile.image * height.input + y) * width.input + left,
+                       std::min(pixels + form_.kernel - 1, width.input - left), problem_.in_channels);
+    }
+  });
+  ahead.share_between(packed_.panels() * form_.positions());
+  return ahead;
+}
 
-  PanelProduct product;
-  product.rows = blocks_.size(block);
-  product.columns = width;
+// The products of one block and panel, for a range of the tile's rows of positions.
+void Winograd::multiply_stored(const Operands& operands, const Share& share, FetchQueue* ahead) const {
+  const Index width = packed_.width(share.panel);
+  const Rows tiles = transformed_inputs(share.inputs, 0);
+  const ConstRows weights{
+      operands.stored + packed_.first_column(share.panel) * form_.positions() * problem_.in_channels,
+      problem_.in_channels * width};
+  PanelProduct product{.rows = blocks_.size(share.block), .columns = width, .depth = problem_.in_channels};
+  for (Index position = share.first_row * form_.tile(); position < share.end_row * form_.tile(); ++position) {
+    product.a = {tiles.row(position), chunk_pitch_};
+    product.panel = weights.row(position);
+    product.c = {share.products + position * width, tile_pitch_};
+    product.upcoming = {weights.row(position + 1), weights.pitch * kBytesPerFloat};
+    product.later = ahead != nullptr ? ahead->next_share()
+                                     : Upcoming{tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
+    // Weights this small stay in the cache, so the pixels get the stream that is spread through the inner loop.
+    if (ahead != nullptr && weights_stay_cached_) product.upcoming = std::exchange(product.later, {});
+    multiply_panel(product);
+  }
+}
+
+// The same, transforming one row of positions for one chunk of channels at a time, just before it is used.
+void Winograd::multiply_fresh(const Operands& operands, const Share& share, float* scratch) const {
+  const Index width = packed_.width(share.panel);
+  const Index tap_count = form_.kernel * form_.kernel;
+  const auto taps_of = [&](Index panel) {
+    return ConstRows{operands.packed + packed_.offset(panel), problem_.in_channels * packed_.width(panel)};
+  };
+  const Rows weights{scratch, spread_over_sets(chunk_pitch_ * width)};
+  const Index products_per_chunk = (share.end_row - share.first_row) * form_.tile();
+  PanelProduct product{.rows = blocks_.size(share.block), .columns = width};
   for (Index chunk = 0; chunk < chunks_.count(); ++chunk) {
     product.depth = chunks_.size(chunk);
     product.accumulate = chunk > 0;
-    const Rows tiles = transformed_inputs(inputs, chunk);
-    ConstRows weights = fresh_weights;
-    ConstRows next_taps;
-    Index next_floats = 0;
-    if (stores_weights_) {
-      weights = {operands.stored + packed_.first_column(panel) * positions * problem_.in_channels, panel_floats};
-    } else {
-      const ConstRows taps{operands.packed + packed_.offset(panel), panel_floats};
-      transform_weights(form_, taps.from(0, chunks_.start(chunk) * width), product.depth * width, fresh_weights);
-      const bool last = chunk + 1 == chunks_.count();
-      if (!last || panel + 1 < packed_.panels()) {
-        const Index next_width = packed_.width(last ? panel + 1 : panel);
-        next_taps = last ? ConstRows{operands.packed + packed_.offset(panel + 1), problem_.in_channels * next_width}
-                         : taps.from(0, chunks_.start(chunk + 1) * width);
-        next_floats = chunks_.size(last ? 0 : chunk + 1) * next_width;
-      }
+    const Rows tiles = transformed_inputs(share.inputs, chunk);
+
+    // The plain weights come from memory. A task that has all the rows fetches the next chunk, and the tasks that share
+    // a panel each fetch their share of the next one.
+    FetchQueue ahead;
+    const bool whole = share.end_row - share.first_row == form_.tile();
+    if (whole && chunk + 1 < chunks_.count()) {
+      for (Index tap = 0; tap < tap_count; ++tap)
+        ahead.add(taps_of(share.panel).row(tap) + chunks_.start(chunk + 1) * width, chunks_.size(chunk + 1) * width);
+    } else if (whole && share.panel + 1 < packed_.panels()) {
+      for (Index tap = 0; tap < tap_count; ++tap)
+        ahead.add(taps_of(share.panel + 1).row(tap), chunks_.size(0) * packed_.width(share.panel + 1));
+    } else if (share.panel + 1 < packed_.panels()) {
+      const ConstRows next = taps_of(share.panel + 1);
+      const Index per_row = tap_count * next.pitch / (form_.tile() * chunks_.count());
+      const Index rows = share.end_row - share.first_row;
+      ahead.add(next.data + (share.first_row * chunks_.count() + chunk * rows) * per_row, rows * per_row);
     }
-    const Index parts_per_tap = positions / (form_.kernel * form_.kernel);
-    const Index part_floats = next_floats / parts_per_tap;
-    for (Index position = 0; position < positions; ++position) {
-      product.a = {tiles.row(position), chunk_pitch_};
-      product.panel = weights.row(position);
-      product.c = products.from(0, position * width);
-      const Upcoming next_tiles{tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
-      if (stores_weights_) {
-        product.upcoming = {weights.row(position + 1), panel_floats * kBytesPerFloat};
-        if (blocks_per_round_ != 0) product.later = next_tiles;
-      } else {
-        const Index tap = position / parts_per_tap;
-        const bool fetches = next_floats != 0 && tap < form_.kernel * form_.kernel;
-        product.upcoming = next_tiles;
-        product.later = fetches ? Upcoming{next_taps.row(tap) + position % parts_per_tap * part_floats,
-                                           part_floats * kBytesPerFloat}
-                                : Upcoming{};
+    ahead.share_between(products_per_chunk);
+
+    for (Index row = share.first_row; row < share.end_row; ++row) {
+      transform_weight_row(form_, row, taps_of(share.panel).from(0, chunks_.start(chunk) * width),
+                           product.depth * width, weights);
+      for (Index column = 0; column < form_.tile(); ++column) {
+        const Index position = row * form_.tile() + column;
+        product.a = {tiles.row(position), chunk_pitch_};
+        product.panel = weights.row(column);
+        product.c = {share.products + position * width, tile_pitch_};
+        product.upcoming = {tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
+        product.later = ahead.next_share();
+        if (product.later.bytes > product.upcoming.bytes) std::swap(product.later, product.upcoming);
+        multiply_panel(product);
       }
-      multiply_panel(product);
     }
   }
-  transform_outputs(operands, block, panel, products.data);
 }
 
 void Winograd::transform_outputs(const Operands& operands, Index block, Index panel, const float* products) const {
   const Index height = problem_.sweep.height.output;
   const Index width = problem_.sweep.width.output;
   const Index column = packed_.first_column(panel);
-  const Index tile_pitch = spread_over_sets(form_.positions() * tile_shape().columns);
   for (Index i = 0; i < blocks_.size(block); ++i) {
     const Tile tile = tile_at(blocks_.start(block) + i);
     const Index first_pixel = tile.image * height * width;
     const bool finite = transform_output_tile(
-        form_, {products + i * tile_pitch, packed_.width(panel)}, {tile.top, tile.left, height, width},
+        form_, {products + i * tile_pitch_, packed_.width(panel)}, {tile.top, tile.left, height, width},
         packed_.columns(panel), operands.epilogue.from(first_pixel, column), operands.output.from(first_pixel, column));
     if (!finite) convolve_directly(operands, tile, panel);
   }

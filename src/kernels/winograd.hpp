@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "kernels/fetch_queue.hpp"
 #include "kernels/packed_matrix.hpp"
 #include "kernels/simd/winograd_transforms.hpp"
 #include "kernels/window.hpp"
@@ -49,11 +50,25 @@ class Winograd {
     Index left;
   };
 
+  // One task's part of the products.
+  struct Share {
+    Index block;
+    Index panel;
+    Index first_row;  // Of the tile's positions.
+    Index end_row;
+    float* inputs;    // [chunk][position][tile][channel]
+    float* products;  // [tile][position][channel]
+  };
+
   Tile tile_at(Index index) const;
+  Index product_floats() const { return blocks_.largest() * tile_pitch_; }
   Index block_floats() const;
   Rows transformed_inputs(float* block, Index chunk) const;
   void transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const;
-  void multiply(const Operands& operands, Index block, Index panel, float* inputs, float* scratch) const;
+  void run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const;
+  void multiply_stored(const Operands& operands, const Share& share, FetchQueue* ahead) const;
+  void multiply_fresh(const Operands& operands, const Share& share, float* scratch) const;
+  FetchQueue pixels_after_inputs(const Operands& operands, Index block) const;
   void transform_outputs(const Operands& operands, Index block, Index panel, const float* products) const;
   void convolve_directly(const Operands& operands, const Tile& tile, Index panel) const;
 
@@ -63,14 +78,17 @@ class Winograd {
   Index tile_rows_;
   Index tile_columns_;
   bool stores_weights_;
+  bool weights_stay_cached_;
   Pieces chunks_;  // Of the input channels.
   Pieces blocks_;  // Of the tiles.
   Index chunk_pitch_;
   Index position_pitch_;
+  Index tile_pitch_;
 
   // With 0, a task takes one block through everything. Otherwise this many blocks' inputs are transformed together,
-  // and then each block and panel is a task.
+  // and then each block, panel and group of rows of positions is a task.
   Index blocks_per_round_ = 0;
+  Pieces row_groups_;
 };
 
 }  // namespace tindra::kernels

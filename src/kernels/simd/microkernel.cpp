@@ -17,6 +17,13 @@ namespace {
 constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 8 : 6;
 constexpr Index kCacheLine = 64;
 
+// Where masks are free, the last vector of a row always has one. Elsewhere a partial vector works on padded copies.
+constexpr bool kMasksAreFree = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+// So few rows leave time for nothing but streaming the panel, and the hardware alone does not look far enough ahead.
+constexpr int kMostStreamingRows = 3;
+constexpr Index kStreamingDistance = 512;  // Floats.
+
 struct Tile {
   const float* a[kTileRows];
   ConstRows initial;
@@ -28,9 +35,14 @@ struct Tile {
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
+  const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
+  const auto load_sum = [&](ConstRows from, int i) TINDRA_INLINE_LAMBDA {
+    const float* at = from.row(i / kVectors) + i % kVectors * kLanes;
+    return kMasksAreFree && i % kVectors == kVectors - 1 ? load(at, last_lanes) : load(at);
+  };
   Vec sums[kRows * kVectors];
   TINDRA_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load(tile.initial.row(i / kVectors) + i % kVectors * kLanes);
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load_sum(tile.initial, i);
 
   const float* b = product.panel;
   const char* prefetch = tile.prefetch;
@@ -44,6 +56,10 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
     Vec columns[kVectors];
     TINDRA_UNROLL
     for (int v = 0; v < kVectors; ++v) columns[v] = load(b + v * kLanes);
+    TINDRA_UNROLL
+    for (Index at = 0; kRows <= kMostStreamingRows && at < kVectors * kLanes; at += kCacheLine / Index{sizeof(float)}) {
+      __builtin_prefetch(b + kStreamingDistance + at);
+    }
     b += kVectors * kLanes;
     TINDRA_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -67,13 +83,16 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   if (tile.residual.data != nullptr) {
     TINDRA_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = hn::Add(sums[i], load(tile.residual.row(i / kVectors) + i % kVectors * kLanes));
+      sums[i] = hn::Add(sums[i], load_sum(tile.residual, i));
     }
   }
   activate_in_registers(product.epilogue.activation, sums);
   const Rows c = tile.c;
   TINDRA_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) store(sums[i], c.row(i / kVectors) + i % kVectors * kLanes);
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    float* at = c.row(i / kVectors) + i % kVectors * kLanes;
+    kMasksAreFree&& i % kVectors == kVectors - 1 ? store(sums[i], at, last_lanes) : store(sums[i], at);
+  }
 }
 
 using TileKernel = void (*)(const PanelProduct&, const Tile&);
@@ -133,7 +152,8 @@ void multiply_panel(const PanelProduct& product) {
 
   Tile tile;
   tile.prefetch = static_cast<const char*>(product.upcoming.data != nullptr ? product.upcoming.data : product.panel);
-  tile.prefetch_step = std::min(product.upcoming.bytes / (tiles * prefetches), kCacheLine);
+  tile.prefetch_step =
+      product.rows <= kMostStreamingRows ? 0 : std::min(product.upcoming.bytes / (tiles * prefetches), kCacheLine);
   // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
   const Index short_height = product.rows / tiles;
   const Index tall_tiles = product.rows % tiles;
@@ -150,8 +170,12 @@ void multiply_panel(const PanelProduct& product) {
     tile.c = c;
     tile.initial = product.accumulate ? ConstRows(c) : ConstRows{epilogue.bias != nullptr ? epilogue.bias : kZeros, 0};
     tile.residual = epilogue.residual.from(first);
-    if (tile.residual.data != nullptr) prefetch_rows(tile.residual, rows, product.columns);
-    if (product.columns % kLanes == 0) {
+    // One tile ahead, as a shallow product is over before a line can arrive.
+    const Index first_ahead = index == 0 ? 0 : first + rows;
+    const Index rows_ahead = std::min(first + 2 * rows, product.rows) - first_ahead;
+    if (tile.residual.data != nullptr) prefetch_rows(epilogue.residual.from(first_ahead), rows_ahead, product.columns);
+    if (product.writes_cold_memory) prefetch_rows(product.c.from(first_ahead), rows_ahead, product.columns);
+    if (kMasksAreFree || product.columns % kLanes == 0) {
       by_height[rows - 1](product, tile);
     } else {
       Padding sums;

@@ -30,7 +30,8 @@ struct PanelProduct {
 
   const float* panel = nullptr;
   Rows c;
-  bool accumulate = false;  // Start from what C holds rather than from the bias.
+  bool accumulate = false;          // Start from what C holds rather than from the bias.
+  bool writes_cold_memory = false;  // C is not in the cache yet.
   Epilogue epilogue;
   Upcoming upcoming;
   Upcoming later;  // A second and smaller stream.

@@ -42,9 +42,25 @@ HWY_NOINLINE void transpose_block(ConstRows in, Rows out, Count rows, Count colu
   }
 }
 
+// Two to four long rows into short ones that follow one another: colour planes into pixels, or a channel shuffle.
+// The last vector overlaps the one before it.
+template <int kRows>
+HWY_NOINLINE void interleave(ConstRows in, float* out, Index columns) {
+  for (Index start = 0; start < columns; start += kLanes) {
+    const Index at = std::min(start, columns - kLanes);
+    const auto row = [&](Index i) TINDRA_INLINE_LAMBDA { return load(in.row(i) + at); };
+    if constexpr (kRows == 2) hn::StoreInterleaved2(row(0), row(1), Tag(), out + kRows * at);
+    if constexpr (kRows == 3) hn::StoreInterleaved3(row(0), row(1), row(2), Tag(), out + kRows * at);
+    if constexpr (kRows == 4) hn::StoreInterleaved4(row(0), row(1), row(2), row(3), Tag(), out + kRows * at);
+  }
+}
+
 }  // namespace
 
 void transpose(ConstRows in, Rows out, Index rows, Index columns) {
+  if (out.pitch == rows && columns >= kLanes && rows >= 2 && rows <= 4) {
+    return (rows == 2 ? interleave<2> : rows == 3 ? interleave<3> : interleave<4>)(in, out.data, columns);
+  }
   // Bands of whole cache lines on the writing side, walked along the reading side.
   constexpr Index kBand = 32;
   for (Index band = 0; band < rows; band += kBand) {

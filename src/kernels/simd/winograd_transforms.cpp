@@ -154,14 +154,31 @@ HWY_NOINLINE void input_tile(ConstRows image, const TilePlace place, Index chann
   }
 }
 
+// Down its columns the kernel is evaluated at just this row's point. The first and last points pick one row of taps.
 template <int kTaps, int kTile>
-HWY_NOINLINE void weight_tiles(ConstRows taps, Index count, Rows out) {
-  for (Index at = 0; at < count; at += kLanes) {
-    transform_square<kTaps, kTile>(
-        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(taps.row(row * kTaps + column) + at); },
-        [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { weight_line(in, result); },
-        [&](int row, const auto& values) TINDRA_INLINE_LAMBDA { store_positions(values, row, out, at); });
+HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
+  const auto transform = [&](const auto& column_at) TINDRA_INLINE_LAMBDA {
+    for (Index at = 0; at < count; at += kLanes) {
+      Vec columns[kTaps];
+      Vec results[kTile];
+      TINDRA_UNROLL
+      for (int column = 0; column < kTaps; ++column) columns[column] = column_at(column, at);
+      weight_line(columns, results);
+      store_positions(results, 0, out, at);
+    }
+  };
+  if (row == 0 || row == kTile - 1) {
+    const ConstRows picked = taps.from(row == 0 ? 0 : (kTaps - 1) * kTaps);
+    return transform([&](int column, Index at) TINDRA_INLINE_LAMBDA { return load(picked.row(column) + at); });
   }
+  const float distance = kTile == 4 ? 1 : row <= 2 ? kNear : kFar;
+  const Vec point = splat(row % 2 == 1 ? distance : -distance);
+  transform([&](int column, Index at) TINDRA_INLINE_LAMBDA {
+    Vec sum = load(taps.row((kTaps - 1) * kTaps + column) + at);
+    TINDRA_UNROLL
+    for (int i = kTaps - 2; i >= 0; --i) sum = hn::MulAdd(sum, point, load(taps.row(i * kTaps + column) + at));
+    return sum;
+  });
 }
 
 template <int kTile, int kOutputs>
@@ -207,10 +224,10 @@ void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& p
   (form.tile() == 6 ? input_tile<6> : input_tile<4>)(image, place, channels, out);
 }
 
-void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out) {
-  (form == kWinograd4x3   ? weight_tiles<3, 6>
-   : form == kWinograd2x3 ? weight_tiles<3, 4>
-                          : weight_tiles<5, 6>)(taps, count, out);
+void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index count, Rows out) {
+  (form == kWinograd4x3   ? weight_row<3, 6>
+   : form == kWinograd2x3 ? weight_row<3, 4>
+                          : weight_row<5, 6>)(row, taps, count, out);
 }
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
@@ -231,8 +248,8 @@ void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& p
   TINDRA_DISPATCH(transform_input_tile)(form, image, place, channels, out);
 }
 
-void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out) {
-  TINDRA_DISPATCH(transform_weights)(form, taps, count, out);
+void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index count, Rows out) {
+  TINDRA_DISPATCH(transform_weight_row)(form, row, taps, count, out);
 }
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,

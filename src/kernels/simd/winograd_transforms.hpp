@@ -31,8 +31,9 @@ struct TilePlace {
 // Writes `channels` floats, padded to whole vectors, to out.row(position).
 void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out);
 
-// Reads `count` floats, a whole number of vectors, from taps.row(tap) and writes them to out.row(position).
-void transform_weights(WinogradForm form, ConstRows taps, Index count, Rows out);
+// One row of the tile's positions. Reads `count` floats, a whole number of vectors, from each taps.row(tap) and writes
+// them to each out.row(column).
+void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index count, Rows out);
 
 // Reads `channels` floats, padded to whole vectors, from products.row(position). The residual is laid out as the image.
 // Returns false if a result is infinite or NaN, since the transforms spread those over the tile.

@@ -68,6 +68,7 @@ bool bind_matmul(NodeBinding& binding, SharedByPlans& /*shared*/) {
     const Walk a_matrices = a.layout.walk(0, batch_rank).value_or(Walk{});
     const Walk b_matrices = Layout::row_major(b_batch).broadcast_to(batch).value_or(Layout()).walk();
     problem.instances.resize(element_count(batch));
+    problem.instances_share_rows = false;
     for (Index i = 0; i < std::ssize(problem.instances); ++i) {
       problem.instances[i] = {kernels::offset_at(a_matrices, i),
                               kernels::offset_at(b_matrices, i) * one_matrix.floats(),

@@ -27,20 +27,20 @@ class PaddedBlock {
         if (to.layout.size() != 0) moves_.push_back({plan_.broadcast(source, to.shape()), to});
       }
     }
-    plan_.copy(moves_, "pad");
+    plan_.copy(moves_, "pad", whole_.shape());
     return whole_;
   }
 
   // Each axis repeats what the earlier ones have written too, so they take a step each.
   View repeat(PadMode mode) {
-    plan_.copy(moves_, "pad");
+    plan_.copy(moves_, "pad", whole_.shape());
     for (int axis = 0; axis < whole_.rank(); ++axis) {
       moves_.clear();
       for (const bool at_end : {false, true}) {
         const View to = margin(axis, at_end);
         if (to.layout.size() != 0) moves_.push_back({plan_.broadcast(repeated(mode, axis, at_end), to.shape()), to});
       }
-      plan_.copy(moves_, "pad");
+      plan_.copy(moves_, "pad", whole_.shape());
     }
     return whole_;
   }

@@ -91,7 +91,7 @@ bool bind_concat(NodeBinding& binding, SharedByPlans& /*shared*/) {
                           part.layout.walk() == place.layout.walk();
     if (!is_there) moves.push_back({part, place});
   }
-  binding.plan().copy(moves, "concat");
+  binding.plan().copy(moves, "concat", whole.shape());
   return true;
 }
 
