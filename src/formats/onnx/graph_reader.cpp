@@ -41,7 +41,8 @@ GraphReader::Nested::Nested(int& depth) : depth_(depth) {
   ++depth;
 }
 
-void GraphReader::read_main_graph(Message graph_proto, Graph& graph) {
+void GraphReader::read_main_graph(Message graph_proto, Graph& graph, bool merge_constants) {
+  merges_constants_ = merge_constants;
   OpenGraph open(graph, nullptr);
   NameScope scope{open};
   read_graph(graph_proto, scope);

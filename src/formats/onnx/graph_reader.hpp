@@ -18,7 +18,7 @@ class GraphReader {
   GraphReader(std::int64_t ir_version, OperatorTable& operators, TensorReader& tensors, Findings& findings)
       : ir_version_(ir_version), operators_(operators), tensors_(tensors), findings_(findings) {}
 
-  void read_main_graph(Message graph_proto, Graph& graph);
+  void read_main_graph(Message graph_proto, Graph& graph, bool merge_constants);
 
  private:
   struct GraphFields;
@@ -64,6 +64,7 @@ class GraphReader {
   OperatorTable& operators_;
   TensorReader& tensors_;
   Findings& findings_;
+  bool merges_constants_ = false;
   int depth_ = 0;
   std::size_t inlined_nodes_ = 0;
   std::string name_buffer_;

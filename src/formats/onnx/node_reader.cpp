@@ -34,6 +34,12 @@ struct GraphReader::NodeFields {
     }
   }
 
+  bool is_small_constant() const {
+    constexpr std::size_t kMostBytes = 256;
+    return key.name == "Constant" && key.domain.empty() && inputs.empty() && output_count == 1 &&
+           !site.first_output.empty() && attributes.size() == 1 && attributes[0].size() <= kMostBytes;
+  }
+
   ReadSite site;
   OperatorKey key;
   std::vector<std::string_view> inputs;
@@ -46,8 +52,21 @@ void GraphReader::read_nodes(std::span<const Message> nodes, NameScope& scope) {
   NodeFields node;
   std::vector<ValueId> outputs;
   outputs.reserve(nodes.size() * 17 / 16);
+  NameTable<ValueId> constants;  // By their attribute's bytes.
+  std::vector<bool> is_repeat(nodes.size());
   scope.position = 0;
   for (const Message message : nodes) {
+    if (merges_constants_ && depth_ == 0) {
+      node.parse(message);
+      if (node.is_small_constant()) {
+        ValueId& first = *constants.add(node.attributes[0], ValueId::kNone).first;
+        if (first != ValueId::kNone && scope.names.add(node.site.first_output, {first, scope.position}).second) {
+          is_repeat[scope.position++] = true;
+          continue;
+        }
+        if (first == ValueId::kNone) first = static_cast<ValueId>(scope.open.graph().value_id_limit());  // Made next.
+      }
+    }
     for (Fields fields(message); fields.next(proto::node::kOutput);) {
       const std::string_view name = fields.text();
       const ValueId value = outputs.emplace_back(name.empty() ? ValueId::kNone : define_output(name, scope));
@@ -68,6 +87,10 @@ void GraphReader::read_nodes(std::span<const Message> nodes, NameScope& scope) {
   std::span<const ValueId> remaining = outputs;
   scope.position = 0;
   for (const Message message : nodes) {
+    if (is_repeat[scope.position]) {
+      ++scope.position;
+      continue;
+    }
     node.parse(message);
     findings_.attempt(node.site, [&] {
       if (findings_.checking() && !node.site.name.empty() && !node_names.add(node.site.name).second) {

@@ -29,6 +29,10 @@ struct ReadOptions {
   // If set, every broken rule is listed here and reading goes on; only a damaged file or a limit still throws. The
   // graph may then have values that nothing makes, and a node that could not be read in full has no definition.
   std::vector<Problem>* problems = nullptr;
+
+  // Reads only the first of the small Constant nodes that are equal byte for byte. They are nearly half the nodes of a
+  // large export, and loading would only merge them.
+  bool merge_constants = false;
 };
 
 // The graph as the file has it: Constant nodes are nodes, and an unknown operator is a node without a definition.
