@@ -14,7 +14,7 @@ FULL_ENV := build/torch-env
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 CPP_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: help setup program configure-all all demo test test-full test-sanitize bench lint format wheel clean
+.PHONY: help setup program configure-all all demo test test-full test-sanitize bench bench-others lint format wheel clean
 .PHONY: setup-python setup-lint
 .NOTPARALLEL:
 
@@ -67,6 +67,10 @@ test-sanitize: setup ## Run the C++ tests under AddressSanitizer and UndefinedBe
 bench: all $(FULL_ENV)/full.installed ## Time the workloads beside onnxruntime and OpenVINO; BENCH="--eager mnist" passes flags
 	$(FULL_ENV)/bin/python bench/make.py --missing "$(TINDRA_WORKLOADS)"
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --json build/bench/results.json --svg build/bench/speed.svg $(BENCH)
+
+bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and text networks outside the workloads
+	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)"
+	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --others --json build/bench/others.json $(BENCH)
 
 lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formatting, types and clang-tidy's findings
 	$(VENV)/bin/python scripts/check_layers.py

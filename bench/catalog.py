@@ -25,6 +25,29 @@ FROM_PYTORCH = (
 ZOO = ("bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50", "shufflenet", "squeezenet", "vgg19")
 NAMES = (*FROM_PYTORCH, *(f"zoo_{name}" for name in ZOO))
 
+# Networks of other kinds, which show whether the speed carries over. make_others.py writes them.
+OTHERS = (
+    "efficientnet_b0",
+    "mobilenet_v3",
+    "regnet_y",
+    "resnext50",
+    "convnext_tiny",
+    "swin_t",
+    "inception_v3",
+    "lraspp",
+    "unet",
+    "detector",
+    "style_transfer",
+    "speech_encoder",
+    "wave_encoder",
+    "vocoder",
+    "bilstm",
+    "gru",
+    "gpt",
+    "llama_prompt",
+    "llama_token",
+)
+
 # The largest relative L2 error that counts as a right answer.
 TOLERANCE = 1e-4
 

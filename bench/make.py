@@ -12,7 +12,7 @@ import copy
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,6 +76,7 @@ class Export:
     cases: Callable[[], list[Inputs]]
     opset: int
     options: Mapping[str, object] = field(default_factory=dict)
+    outputs: Sequence[str] = ("output",)
 
     def build(self) -> tuple[nn.Module, list[Inputs]]:
         """The same module and inputs every time. The order of the random draws is part of the workload."""
@@ -92,13 +93,15 @@ class Export:
             folder / "model.onnx",
             opset_version=self.opset,
             input_names=list(cases[0]),
-            output_names=["output"],
+            output_names=list(self.outputs),
             **{"dynamo": False, **self.options},
         )
         exact = copy.deepcopy(net).double()
         for i, case in enumerate(cases):
-            output = exact(*(x.double() if x.is_floating_point() else x for x in case.values()))
-            write_case(folder, i, {k: x.numpy() for k, x in case.items()}, {"output": output.float().numpy()})
+            result = exact(*(x.double() if x.is_floating_point() else x for x in case.values()))
+            results = result if len(self.outputs) > 1 else [result]
+            expected = {k: y.float().numpy() for k, y in zip(self.outputs, results, strict=True)}
+            write_case(folder, i, {k: x.numpy() for k, x in case.items()}, expected)
 
 
 def run_plainly(model: onnx.ModelProto, inputs: dict[str, Array]) -> dict[str, Array]:
@@ -177,36 +180,36 @@ EXPORTS = {
 }
 
 
-def write(root: Path, name: str) -> None:
+def write(root: Path, name: str, exports: Mapping[str, Export] = EXPORTS) -> None:
     """A workload appears whole or not at all, so that an interrupted run is never mistaken for a finished one."""
     root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:
         folder = Path(scratch) / name
         folder.mkdir()
-        if name in EXPORTS:
-            EXPORTS[name].write(folder)
+        if name in exports:
+            exports[name].write(folder)
         else:
             write_zoo(folder, name.removeprefix("zoo_"))
         shutil.rmtree(root / name, ignore_errors=True)
         folder.rename(root / name)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(description: str, names: Sequence[str], exports: Mapping[str, Export]) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(names)}")
     parser.add_argument("--missing", action="store_true", help="keep the workloads that DIR already has")
     args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.names if name not in NAMES]:
-        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(NAMES)}")
+    if unknown := [name for name in args.names if name not in names]:
+        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(names)}")
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     torch.backends.mha.set_fastpath_enabled(False)
-    for name in args.names or NAMES:
+    for name in args.names or names:
         if not (args.missing and (args.folder / name / "model.onnx").exists()):
-            write(args.folder, name)
+            write(args.folder, name, exports)
             print("wrote", name, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, NAMES, EXPORTS)

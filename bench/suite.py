@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-from catalog import FROM_PYTORCH, NAMES, TOLERANCE, default_folder
+from catalog import FROM_PYTORCH, NAMES, OTHERS, TOLERANCE, default_folder
 from compare import EngineError, add_method_flags, import_engine, side_by_side
 from results import EAGER, Results, Row, chart, tables
 
@@ -31,7 +31,7 @@ def run_suite(args: argparse.Namespace) -> Results:
     results = Results(
         machine=processor(), threads=args.threads, rounds=args.rounds, engines=versions, rows=[], failures=[]
     )
-    for name in args.names or NAMES:
+    for name in args.names:
         taking_part = [engine for engine in engines if engine != EAGER or name in FROM_PYTORCH]
         for case, label in [(0, name)] + ([EXTRA_CASES[name]] if name in EXTRA_CASES else []):
             print(f"timing {label}", file=sys.stderr, flush=True)
@@ -51,6 +51,7 @@ def run_suite(args: argparse.Namespace) -> Results:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all 18")
+    parser.add_argument("--others", action="store_true", help="time the networks of make_others.py instead")
     parser.add_argument("--workloads", type=Path, default=default_folder(), help="where make.py wrote them")
     parser.add_argument("--engines", default="tindra,onnxruntime,openvino", help="the first is rated against the rest")
     parser.add_argument("--eager", action="store_true", help="add a column for PyTorch eager; it is not a peer")
@@ -59,14 +60,16 @@ def main() -> int:
     parser.add_argument("--svg", type=Path, metavar="FILE", help="draw the speed-ups")
     parser.add_argument("--load", type=Path, metavar="FILE", help="show saved figures instead of measuring")
     args = parser.parse_intermixed_args()
+    args.names = args.names or (OTHERS if args.others else NAMES)
 
     if args.load:
         results: Results = json.loads(args.load.read_text())
     else:
         if "," not in args.engines:
             parser.error("--engines needs at least one peer")
-        if missing := [name for name in args.names or NAMES if not (args.workloads / name / "model.onnx").exists()]:
-            parser.error(f"{args.workloads} lacks {', '.join(missing)}; run bench/make.py {args.workloads}")
+        if missing := [name for name in args.names if not (args.workloads / name / "model.onnx").exists()]:
+            maker = "make_others.py" if missing[0] in OTHERS else "make.py"
+            parser.error(f"{args.workloads} lacks {', '.join(missing)}; run bench/{maker} {args.workloads}")
         results = run_suite(args)
     print(tables(results))
     for path, text in ((args.json, json.dumps(results, indent=1)), (args.svg, chart(results))):
