@@ -270,6 +270,10 @@ def rotate(x: Tensor, angles: Tensor) -> Tensor:
     return x * angles.cos() + torch.cat([-x[..., 32:], x[..., :32]], -1) * angles.sin()
 
 
+def share_heads(x: Tensor, readers: int = 3) -> Tensor:
+    return x[:, :, None].expand(-1, -1, readers, -1, -1).flatten(1, 2)
+
+
 class LlamaBlock(nn.Module):
     def __init__(self, width: int, shared: int, inner: int) -> None:
         super().__init__()
@@ -285,7 +289,7 @@ class LlamaBlock(nn.Module):
         values = torch.cat([values, split_heads(self.v(y))], 2)
         places = torch.arange(keys.shape[2])
         seen = places[-x.shape[1] :, None] >= places
-        x = x + self.out(join_heads(F.scaled_dot_product_attention(q, keys, values, seen, enable_gqa=True)))
+        x = x + self.out(join_heads(F.scaled_dot_product_attention(q, share_heads(keys), share_heads(values), seen)))
         y = rms_norm(x, self.scales[1])
         return x + self.down(F.silu(self.gate(y)) * self.up(y)), keys, values
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "kernels/simd/microkernel.hpp"
 #include "kernels/simd/row_statistics.hpp"
@@ -125,14 +126,19 @@ void Attention::weigh(const Operands& operands, Index head, Index first, Index c
       used[i] = matrix_of(operands.biases[i], problem_.biases[i], head).from(row);
   };
   const Index keys = problem_.keys;
+  float scale = problem_.scale;
+  if (problem_.mask) {
+    const RowsOf<const std::uint8_t> mask = matrix_of(operands.mask, *problem_.mask, head).from(first);
+    mask_rows(scores, std::exchange(scale, 1), mask, problem_.masking, scores, count, keys);
+  }
   if (!problem_.causal) {
     point_biases_at(first);
-    return softmax_rows(scores, problem_.scale, used, scores, count, keys, problem_.empty_rows_give_zero);
+    return softmax_rows(scores, scale, used, scores, count, keys, problem_.empty_rows_give_zero);
   }
   for (Index i = 0; i < count; ++i) {
     const Index seen = std::clamp<Index>(first + i + problem_.causal_offset + 1, 0, keys);
     point_biases_at(first + i);
-    softmax_rows(scores.from(i), problem_.scale, used, scores.from(i), 1, seen, problem_.empty_rows_give_zero);
+    softmax_rows(scores.from(i), scale, used, scores.from(i), 1, seen, problem_.empty_rows_give_zero);
     fill(0, scores.row(i) + seen, keys - seen);
   }
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "kernels/packed_matrix.hpp"
+#include "kernels/simd/selection.hpp"
 
 namespace tindra::kernels {
 
@@ -29,6 +31,10 @@ struct AttentionProblem {
   bool empty_rows_give_zero = false;  // Instead of NaN weights, as when a mask hides every key.
   Matrices q, k, v, out;
   std::vector<Matrices> biases;  // A row for each query, or one for all.
+
+  // Booleans that replace scaled scores by a filler, before the biases are added.
+  std::optional<Matrices> mask;
+  Masking masking;
 };
 
 // The scores of a block of queries never leave the cache.
@@ -42,6 +48,7 @@ class Attention {
     const float* v;
     std::array<const float*, kMaxAttentionBiases> biases;
     float* out;
+    const std::uint8_t* mask = nullptr;
   };
 
   Demand demand() const;

@@ -60,6 +60,12 @@ ShapeExpression shape_expression(const Graph& graph, std::span<const Sym> elemen
           {{"program", program.encode()}, {"type", static_cast<std::int64_t>(type)}, {"shape", shape}}};
 }
 
+ValueId add_sizes(Rewrite& rewrite, const SymShape& sizes) {
+  if (const std::optional<Shape> fixed = to_constants(sizes)) return rewrite.add_ints(*fixed);
+  ShapeExpression made = shape_expression(rewrite.graph(), sizes, DType::kInt64, {std::ssize(sizes)});
+  return rewrite.add(std::move(made.op), std::move(made.inputs), std::move(made.attributes));
+}
+
 std::int64_t introduce_shape_expressions(Graph& graph) {
   std::int64_t count = 0;
   const std::vector<NodeId> order = graph.sorted_nodes();

@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/bind/binders.hpp"
 #include "backends/cpu/fused_ops.hpp"
@@ -11,12 +12,17 @@ namespace {
 
 constexpr std::string_view kWinogradRule = "winograd";
 
+// Whole patterns come first, before their parts are taken for something smaller.
+constexpr std::array kStages = {einsum_rules,    attention_rules, reshaped_norm_rules, group_norm_rules,
+                                recurrent_rules, product_rules,   epilogue_rules};
+
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
     auto* all = new BinderTable;
-    for (const auto add : {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders,
-                           add_matmul_binders, add_norm_binders, add_pad_binders, add_pool_binders, add_reduce_binders,
-                           add_resize_binders, add_view_binders}) {
+    for (const auto add :
+         {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders, add_matmul_binders,
+          add_norm_binders, add_pad_binders, add_pool_binders, add_recurrence_binders, add_reduce_binders,
+          add_resize_binders, add_standard_attention_binders, add_view_binders}) {
       add(*all);
     }
     return all;
@@ -31,12 +37,10 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return "cpu"; }
 
   void lower(Graph& graph, const LoweringContext& context) const override {
+    give_recurrent_nodes_first_outputs(graph);
     const Claims claims(graph, context.excluded_ops);
     RuleCounts counts;
-    // Whole patterns come first, before their parts are taken for something smaller.
-    for (const auto rules : {attention_rules, product_rules, epilogue_rules}) {
-      apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
-    }
+    for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
     chain_elementwise(graph, claims, context.rewrite.allows(kChainRule));
     pack_weights(graph, context.rewrite.threads);
   }
@@ -61,7 +65,7 @@ std::vector<std::string> rule_names() {
   const Graph empty;
   const Claims claims(empty, {});
   std::vector<std::string> names = {std::string(kChainRule), std::string(kWinogradRule)};
-  for (const auto rules : {attention_rules, product_rules, epilogue_rules}) {
+  for (const auto rules : kStages) {
     for (std::string& name : RuleSet(rules(claims)).names()) names.push_back(std::move(name));
   }
   return names;

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/recurrence.hpp"
 #include "ops/nn/matmul.hpp"
 #include "ops/nn/window.hpp"
 
@@ -76,6 +78,49 @@ void infer_fused_attention(InferContext& context) {
                      matmul_shape(attention_scores_shape(context.node(), inputs), context.shape(2)));
 }
 
+void require_shape(const InferContext& context, int input, const SymShape& shape) {
+  TINDRA_REQUIRE(!context.has_input(input) ||
+                     std::ranges::equal(context.shape(input), shape, [](Sym a, Sym b) { return !differ(a, b); }),
+                 kRunFailed, "an input has the shape {}, but must have {}", to_string(context.shape(input)),
+                 to_string(shape));
+}
+
+// The scale and the bias have a value for each channel or for each group.
+void infer_fused_group_norm(InferContext& context) {
+  const std::int64_t groups = context.attributes().get_int("groups");
+  require_well_formed(context.rank(0) >= 2 && groups >= 0 && context.rank(1) == 1 && context.rank(kBiasSlot) == 1);
+  const Sym channels = context.shape(0)[1];
+  const Sym parameters = context.shape(1)[0];
+  TINDRA_REQUIRE(groups == 0 || !differ(floor_mod(channels, groups), 0), kRunFailed,
+                 "{} channels do not divide into {} groups", to_string(channels), groups);
+  if (groups == 0 || differ(parameters, groups)) require_shape(context, 1, {channels});
+  finish_product(context, context.shape(0), parameters);
+}
+
+void infer_recurrence(InferContext& context) {
+  const kernels::Cell cell = cell_of(context.attributes());
+  const std::int64_t units = context.attributes().get_int("units");
+  require_floats(context, 0, 3);
+  require_floats(context, 4, 6);
+  require_well_formed(context.rank(0) == 3 && context.rank(1) == 2 && units > 0 &&
+                      units <= std::numeric_limits<std::int32_t>::max() && context.output_count() <= 3 &&
+                      (!context.has_input(3) || context.type(3) == DType::kInt32));
+  const SymShape& x = context.shape(0);
+  const Sym directions = context.shape(1)[0];
+  require_well_formed(directions == 1 || directions == 2);
+  const bool batch_first = context.attributes().get_flag("batch_first");
+  const Sym batch = x[batch_first ? 0 : 1];
+  const SymShape state = batch_first ? SymShape{batch, directions, units} : SymShape{directions, batch, units};
+  require_shape(context, 0, {x[0], x[1], directions * kernels::gates_of(cell) * units});
+  require_shape(context, 1, {directions, kernels::Recurrence::packed_floats(cell, units)});
+  require_shape(context, 2, {directions * units});
+  require_shape(context, 3, {batch});
+  for (const int input : {4, 5}) require_shape(context, input, state);
+  context.set_output(0, DType::kFloat32,
+                     batch_first ? SymShape{batch, x[1], directions, units} : SymShape{x[0], directions, batch, units});
+  for (const int output : {1, 2}) context.set_output(output, DType::kFloat32, state);
+}
+
 void infer_chain(InferContext& context) {
   require_floats(context, 0, context.input_count());
   SymShape shape = context.shape(0);
@@ -95,6 +140,8 @@ const OpRegistry& fused_operators() {
     add("ConvTranspose", infer_fused_conv<WindowKind::kConvTranspose>);
     add("MatMul", infer_fused_matmul);
     add("Attention", infer_fused_attention);
+    add("GroupNorm", infer_fused_group_norm);
+    add("Recurrence", infer_recurrence);
     add("Elementwise", infer_chain);
     return all;
   }();
@@ -117,6 +164,11 @@ void set_activation(Attributes& attributes, const kernels::Unary& activation) {
   attributes.set("activation", static_cast<std::int64_t>(activation.op));
   attributes.set("activation_alpha", activation.alpha);
   attributes.set("activation_beta", activation.beta);
+}
+
+kernels::Cell cell_of(const Attributes& attributes) {
+  constexpr auto kCells = static_cast<std::size_t>(kernels::Cell::kGruResetFirst) + 1;
+  return static_cast<kernels::Cell>(stored_index(attributes.get_int("cell"), kCells));
 }
 
 // A link is three integers: its operation, and its operands, of which the second is -1 if it is unary.
@@ -157,7 +209,8 @@ SymShape attention_scores_shape(const Node& node, std::span<const TensorInfo* co
   const auto shape_of = [&](int i) { return inputs[i]->shape.value_or(SymShape{}); };
   SymShape scores = matmul_shape(shape_of(0), shape_of(1));
   for (int slot = kFirstAttentionBiasSlot; slot < node.input_count(); slot += 2) {
-    require_well_formed(inputs[slot] != nullptr && inputs[slot]->type == DType::kFloat32);
+    const bool is_mask = slot == kFirstAttentionBiasSlot && node.attributes.has("filler");
+    require_well_formed(inputs[slot] != nullptr && inputs[slot]->type == (is_mask ? DType::kBool : DType::kFloat32));
     if (node.input(slot + 1) == ValueId::kNone) {
       scores = broadcast(scores, shape_of(slot));
       continue;

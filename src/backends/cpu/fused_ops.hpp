@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/elementwise_chain.hpp"
+#include "kernels/simd/cells.hpp"
 #include "ops/op.hpp"
 
 // The back end's own operators, all on float32:
@@ -12,10 +13,13 @@
 //   Conv, ConvTranspose (x, weights, bias?, residual?) with ONNX's attributes and an activation
 //   MatMul (a, b, bias?, residual?) with an activation
 //   Attention (q, k transposed, v, then for each bias: the bias, a frame?)
+//   GroupNorm (x, scale, bias, residual?) with `groups`, 0 meaning one for each channel, and an activation
+//   Recurrence (the inputs' share of the gates, packed weights, candidate bias?, lengths?, first state?, first cell?)
 //   Elementwise (inputs...) with the links of a chain
 //
 // Once weights are packed, their input is a flat array and the attribute `weight_shape` says what it was. An attention
-// bias with a frame, a list of sizes, is broadcast to that shape and then reshaped to the scores'.
+// bias with a frame, a list of sizes, is broadcast to that shape and then reshaped to the scores'. The first may
+// be a boolean mask instead: where it differs from `mask_keeps`, the score is `filler`.
 
 namespace tindra::cpu {
 
@@ -33,6 +37,8 @@ SymShape weight_shape_of(const Node& node, const TensorInfo& weights);
 
 kernels::Unary activation_of(const Attributes& attributes);
 void set_activation(Attributes& attributes, const kernels::Unary& activation);
+
+kernels::Cell cell_of(const Attributes& attributes);
 
 std::vector<kernels::ChainLink> links_of(const Attributes& attributes, std::size_t input_count);
 Attributes chain_attributes(std::span<const kernels::ChainLink> links);

@@ -21,33 +21,23 @@ std::optional<Matrices> as_matrices(const Layout& layout) {
 
 class AttentionBinder {
  public:
-  explicit AttentionBinder(NodeBinding& binding)
-      : binding_(binding), plan_(binding.plan()), output_shape_(binding.output_shape()) {}
+  AttentionBinder(PlanBuilder& plan, Shape output_shape, kernels::AttentionProblem options)
+      : plan_(plan), output_shape_(std::move(output_shape)), problem_(std::move(options)) {}
 
-  void bind() {
-    const Shape scores =
-        to_constants(attention_scores_shape(binding_.node(), binding_.input_infos())).value_or(Shape{});
+  View bind(const AttentionViews& views) {
     problem_.heads = element_count(std::span(output_shape_).first(output_shape_.size() - 2));
-    problem_.queries = scores[scores.size() - 2];
-    problem_.keys = scores.back();
-    problem_.key_width = binding_.input(0).shape().back();
+    problem_.queries = output_shape_[output_shape_.size() - 2];
+    problem_.keys = views.v.shape()[views.v.rank() - 2];
+    problem_.key_width = views.q.shape().back();
     problem_.value_width = output_shape_.back();
-    problem_.scale = binding_.attributes().get_float("scale");
-    problem_.empty_rows_give_zero = binding_.attributes().get_flag("nan_to_zero");
 
-    problem_.q = add_operand(binding_.input(0), problem_.queries, problem_.key_width);
-    add_keys();
-    problem_.v = add_operand(binding_.input(2), problem_.keys, problem_.value_width);
-    for (int slot = kFirstAttentionBiasSlot; slot < binding_.node().input_count(); slot += 2) {
-      View bias = binding_.input(slot);
-      if (binding_.has_input(slot + 1)) {
-        bias = plan_.broadcast(
-            bias, to_constants(binding_.input_info(slot + 1).elements().value_or(SymShape{})).value_or(Shape{}));
-        bias.layout = bias.layout.reshaped(scores);
-      }
-      problem_.biases.push_back(add_operand(bias, problem_.queries, problem_.keys));
-    }
+    problem_.q = add_operand(views.q, problem_.queries, problem_.key_width);
+    add_keys(views.k_transposed);
+    problem_.v = add_operand(views.v, problem_.keys, problem_.value_width);
+    for (const View& bias : views.biases) problem_.biases.push_back(add_operand(bias, problem_.queries, problem_.keys));
+    if (views.mask) problem_.mask = add_operand(views.mask, problem_.queries, problem_.keys);
     emit();
+    return operands_.back();
   }
 
  private:
@@ -68,8 +58,7 @@ class AttentionBinder {
   }
 
   // The node takes the keys transposed, which is nearly always a view of keys that are not.
-  void add_keys() {
-    const View transposed = binding_.input(1);
+  void add_keys(const View& transposed) {
     AxisOrder swapped = row_major_order(transposed.rank());
     std::swap(swapped[swapped.size() - 2], swapped.back());
     const std::optional<Layout> plain = transposed.layout.transposed(swapped);
@@ -83,30 +72,51 @@ class AttentionBinder {
     // The heads of a query lie side by side, since that is how the next product reads them.
     AxisOrder order = row_major_order(static_cast<int>(output_shape_.size()));
     if (order.size() >= 3) std::swap(order[order.size() - 3], order[order.size() - 2]);
-    problem_.out = as_matrices(operands_.emplace_back(binding_.new_output(0, order)).layout).value_or(Matrices{});
+    problem_.out = as_matrices(operands_.emplace_back(plan_.temporary(DType::kFloat32, output_shape_, order)).layout)
+                       .value_or(Matrices{});
     const std::size_t biases = problem_.biases.size();
+    const std::size_t last = operands_.size() - 1;
     const kernels::Attention kernel(std::move(problem_));
-    plan_.emit("attention", kernel.demand(), operands_, [kernel, biases](const StepCall& call) {
-      kernels::Attention::Operands operands{call.at(0), call.at(1), call.at(2), {}, call.at(3 + biases)};
+    plan_.emit("attention", kernel.demand(), operands_, [kernel, biases, last](const StepCall& call) {
+      kernels::Attention::Operands operands{call.at(0), call.at(1), call.at(2), {}, call.at(last)};
+      if (3 + biases < last) operands.mask = call.at<std::uint8_t>(3 + biases);
       for (std::size_t i = 0; i < biases; ++i) operands.biases.at(i) = call.at(3 + i);
       kernel.run(call.workspace(), operands);
     });
   }
 
-  NodeBinding& binding_;
   PlanBuilder& plan_;
   Shape output_shape_;
   kernels::AttentionProblem problem_;
   std::vector<View> operands_;
 };
 
+bool bind_fused_attention(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  const Attributes& attributes = binding.attributes();
+  const Shape scores = to_constants(attention_scores_shape(binding.node(), binding.input_infos())).value_or(Shape{});
+  AttentionViews views{binding.input(0), binding.input(1), binding.input(2)};
+  for (int slot = kFirstAttentionBiasSlot; slot < binding.node().input_count(); slot += 2) {
+    View& bias = binding.input_info(slot).type == DType::kBool ? views.mask : views.biases.emplace_back();
+    bias = binding.input(slot);
+    if (!binding.has_input(slot + 1)) continue;
+    const Shape frame = to_constants(binding.input_info(slot + 1).elements().value_or(SymShape{})).value_or(Shape{});
+    bias = binding.plan().broadcast(bias, frame).reshaped(scores);
+  }
+  binding.set_output(
+      0, emit_attention(binding.plan(), views, binding.output_shape(),
+                        {.scale = attributes.get_float("scale"),
+                         .empty_rows_give_zero = attributes.get_flag("nan_to_zero"),
+                         .masking = {attributes.get_flag("mask_keeps"), attributes.get_float("filler", 0)}}));
+  return true;
+}
+
 }  // namespace
 
-void add_attention_binders(BinderTable& table) {
-  table["tindra.cpu.Attention"] = [](NodeBinding& binding, SharedByPlans&) {
-    AttentionBinder(binding).bind();
-    return true;
-  };
+View emit_attention(PlanBuilder& plan, const AttentionViews& views, const Shape& output_shape,
+                    kernels::AttentionProblem options) {
+  return AttentionBinder(plan, output_shape, std::move(options)).bind(views);
 }
+
+void add_attention_binders(BinderTable& table) { table["tindra.cpu.Attention"] = bind_fused_attention; }
 
 }  // namespace tindra::cpu

@@ -8,6 +8,7 @@
 
 #include "backends/backend.hpp"
 #include "backends/cpu/weight_packing.hpp"
+#include "kernels/attention.hpp"
 #include "kernels/window.hpp"
 #include "ops/nn/window.hpp"
 
@@ -34,8 +35,10 @@ void add_matmul_binders(BinderTable& table);
 void add_norm_binders(BinderTable& table);
 void add_pad_binders(BinderTable& table);
 void add_pool_binders(BinderTable& table);
+void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
 void add_resize_binders(BinderTable& table);
+void add_standard_attention_binders(BinderTable& table);
 void add_view_binders(BinderTable& table);
 
 // Whether input 0 is float32 and not empty, and the node has no output but its first.
@@ -66,6 +69,19 @@ struct EpilogueViews {
   RowsView output;
   Bound bound{};
 };
+
+// Operands of attention, all but whose last two axes broadcast to the output's.
+struct AttentionViews {
+  View q;
+  View k_transposed;
+  View v;
+  View mask;  // Booleans, or absent.
+  std::vector<View> biases;
+};
+
+// Returns the output. `options` need not hold sizes or matrices.
+View emit_attention(PlanBuilder& plan, const AttentionViews& views, const Shape& output_shape,
+                    kernels::AttentionProblem options);
 
 // For windows of up to three axes.
 kernels::ImageSweep sweep_of(Index batch, const Window& window);

@@ -60,33 +60,80 @@ bool bind_chain(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
-bool bind_where(NodeBinding& binding, SharedByPlans& /*shared*/) {
-  if (binding.output_info(0).type != DType::kFloat32) return false;
+// One operand's part of a row.
+template <class T>
+struct StridedRun {
+  T* first;
+  Index step;
+
+  T& operator[](Index i) const { return first[i * step]; }
+};
+
+// A step that sets each output element to `function` of the inputs' elements, whatever their types and layouts.
+template <class Out, class... In, class Function>
+bool emit_scalar_map(NodeBinding& binding, std::string name, Function function) {
   const ElementwiseOperands operands(binding);
   const kernels::LoopNest& nest = operands.nest;
   constexpr Index kBlock = 4096;
+  constexpr std::size_t kInputs = sizeof...(In);
   const kernels::BlockSchedule schedule(nest, ceil_div(kBlock, nest.sizes.back()), kBlock,
                                         2 * static_cast<double>(nest.elements()));
-  const std::array<kernels::BlockWalk, 4> walks = {{{nest, 1}, {nest, 2}, {nest, 3}, {nest, 0}}};
-  binding.plan().emit("where", {.tasks = schedule.tasks()}, operands.views, [schedule, walks](const StepCall& call) {
-    call.threads().run(schedule.tasks(), [&](Index task, int) {
-      schedule.for_each_block(task, [&](const kernels::BlockSchedule::Block& block) {
-        const auto start = [&](std::size_t i, Index row) {
-          return walks.at(i).offset_of(block) + row * walks.at(i).pitch;
-        };
-        for (Index row = 0; row < block.rows; ++row) {
-          const auto* condition = call.at<std::uint8_t>(0) + start(0, row);
-          const float* if_true = call.at(1) + start(1, row);
-          const float* if_false = call.at(2) + start(2, row);
-          float* out = call.at(3) + start(3, row);
-          for (Index i = 0; i < block.columns; ++i) {
-            out[i] = *(condition[i * walks[0].step] != 0 ? if_true + i * walks[1].step : if_false + i * walks[2].step);
-          }
-        }
-      });
-    });
-  });
+  std::array<kernels::BlockWalk, kInputs + 1> walks;
+  for (std::size_t i = 0; i <= kInputs; ++i) walks.at(i) = {nest, (i + 1) % (kInputs + 1)};
+  const auto map_row = [function](Index columns, Out* __restrict out, StridedRun<const In>... in) {
+    if (((in.step == 1) && ...)) {
+      for (Index i = 0; i < columns; ++i) out[i] = function(in.first[i]...);
+    } else {
+      for (Index i = 0; i < columns; ++i) out[i] = function(in[i]...);
+    }
+  };
+  const auto map_block = [walks, map_row]<std::size_t... kSlots>(const StepCall& call,
+                                                                 const kernels::BlockSchedule::Block& block,
+                                                                 std::index_sequence<kSlots...>) {
+    const std::array starts = {walks[kSlots].offset_of(block)..., walks.back().offset_of(block)};
+    for (Index row = 0; row < block.rows; ++row) {
+      map_row(block.columns, call.at<Out>(kInputs) + starts.back() + row * walks.back().pitch,
+              {call.at<const In>(kSlots) + starts[kSlots] + row * walks[kSlots].pitch, walks[kSlots].step}...);
+    }
+  };
+  binding.plan().emit(std::move(name), {.tasks = schedule.tasks()}, operands.views,
+                      [schedule, map_block](const StepCall& call) {
+                        call.threads().run(schedule.tasks(), [&](Index task, int) {
+                          schedule.for_each_block(task, [&](const kernels::BlockSchedule::Block& block) {
+                            map_block(call, block, std::index_sequence_for<In...>());
+                          });
+                        });
+                      });
   return true;
+}
+
+using Flag = std::uint8_t;  // A boolean, of which any byte but zero is true.
+
+bool bind_where(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  return binding.output_info(0).type == DType::kFloat32 &&
+         emit_scalar_map<float, Flag, float, float>(binding, "where", [](Flag condition, float a, float b) {
+           // By index, since a branch on data would be mispredicted.
+           return std::array{b, a}[condition != 0 ? 1 : 0];
+         });
+}
+
+template <class Compare>
+bool bind_comparison(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  // Before opset 7 they broadcast in another way.
+  return binding.input_info(0).type == DType::kFloat32 && binding.node().op->def->has(kElementwise) &&
+         emit_scalar_map<Flag, float, float>(binding, "compare", Compare());
+}
+
+bool bind_cast(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  const DType from = binding.input_info(0).type;
+  const DType to = binding.output_info(0).type;
+  const auto to_float = [](auto value) { return static_cast<float>(value); };
+  if (from == DType::kFloat32 && to == DType::kBool)
+    return emit_scalar_map<Flag, float>(binding, "cast", [](float value) { return value != 0; });
+  if (to != DType::kFloat32) return false;
+  if (from == DType::kBool) return emit_scalar_map<float, Flag>(binding, "cast", [](Flag flag) { return flag != 0; });
+  if (from == DType::kUInt8) return emit_scalar_map<float, std::uint8_t>(binding, "cast", to_float);
+  return from == DType::kInt64 && emit_scalar_map<float, std::int64_t>(binding, "cast", to_float);
 }
 
 }  // namespace
@@ -94,6 +141,12 @@ bool bind_where(NodeBinding& binding, SharedByPlans& /*shared*/) {
 void add_elementwise_binders(BinderTable& table) {
   table["tindra.cpu.Elementwise"] = bind_chain;
   table["Where"] = bind_where;
+  table["Cast"] = bind_cast;
+  table["Equal"] = bind_comparison<std::equal_to<>>;
+  table["Greater"] = bind_comparison<std::greater<>>;
+  table["GreaterOrEqual"] = bind_comparison<std::greater_equal<>>;
+  table["Less"] = bind_comparison<std::less<>>;
+  table["LessOrEqual"] = bind_comparison<std::less_equal<>>;
 }
 
 }  // namespace tindra::cpu

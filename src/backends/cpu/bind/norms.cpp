@@ -1,6 +1,10 @@
 // Softmax and the normalisations: each works on rows, made of the axes that it normalises.
 
+#include <cmath>
+
 #include "backends/cpu/bind/binders.hpp"
+#include "backends/cpu/fused_ops.hpp"
+#include "kernels/group_norm.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/row_statistics.hpp"
 #include "kernels/simd/transpose.hpp"
@@ -81,31 +85,59 @@ bool bind_layer_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
-// A group of one sample is a row. Its channels then take their scale and bias while it is still in the cache.
-bool bind_group_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
+bool bind_lp_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
   if (!is_simple_float_node(binding)) return false;
+  const int axis = normalize_axis(binding.attributes().get_int("axis", -1), binding.input_info(0).rank());
+  const NormRows rows(binding, axis, axis + 1);
+  const bool euclidean = binding.attributes().get_int("p", 2) == 2;
+  rows.emit(
+      binding.plan(), "lp norm", 3,
+      [euclidean, columns = rows.columns](const StepCall&, kernels::Rows in, kernels::Rows out, Index count, int) {
+        using enum kernels::Reduction;
+        for (Index row = 0; row < count; ++row) {
+          float sum = 0;
+          kernels::reduce_rows(euclidean ? kSumOfSquares : kSumOfMagnitudes, in.from(row), 1, &sum, 1, columns);
+          const float factor = sum == 0 ? 0 : 1 / (euclidean ? std::sqrt(sum) : sum);
+          kernels::apply_unary({kernels::UnaryOp::kAffine, factor, -0.0F}, in.from(row), out.from(row), 1, columns);
+        }
+      });
+  return true;
+}
+
+bool bind_group_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
   PlanBuilder& plan = binding.plan();
-  const View input = plan.row_major(binding.input(0));
-  const View scale = plan.row_major(binding.input(1));
-  const View bias = plan.row_major(binding.input(2));
-  const Index groups = binding.attributes().get_int("num_groups", input.shape()[1]);
-  const Index rows = input.shape()[0] * groups;
-  const Index columns = input.layout.size() / rows;
-  const Index members = scale.layout.size() / groups;
-  const float epsilon = binding.attributes().get_float("epsilon", 1e-5F);
-  emit_by_rows(plan, "group norm", rows, static_cast<double>(columns) / 2 + 60,
-               {.flops = 7 * static_cast<double>(input.layout.size())},
-               {input, scale, bias, binding.new_output(0, row_major_order(input.rank()))},
-               [=](const StepCall& call, Index first, Index count, int) {
-                 for (Index row = first; row < first + count; ++row) {
-                   const kernels::Rows out{call.at(3) + row * columns, columns / members};
-                   kernels::normalize_rows({.epsilon = epsilon}, call.rows(0, columns).from(row), out, 1, columns);
-                   for (Index member = 0, i = row % groups * members; member < members; ++member, ++i) {
-                     kernels::apply_unary({kernels::UnaryOp::kAffine, call.at(1)[i], call.at(2)[i]}, out.from(member),
-                                          out.from(member), 1, out.pitch);
-                   }
-                 }
-               });
+  const Shape shape = binding.output_shape();
+  const auto rank = static_cast<int>(shape.size());
+  const Index groups = binding.attributes().get_int("groups");
+  const Index pixels = element_count(std::span(shape).subspan(2));
+  // Only an image that lies in planes stays so, since a convolution reads the result next.
+  const bool channels_last = pixels == 1 || !binding.input(0).layout.is_row_major();
+  const kernels::GroupNorm kernel({.batch = shape[0],
+                                   .pixels = pixels,
+                                   .channels = shape[1],
+                                   .groups = groups != 0 ? groups : shape[1],
+                                   .epsilon = binding.attributes().get_float("epsilon"),
+                                   .channels_last = channels_last});
+  const AxisOrder order = channels_last ? channels_last_order(rank) : row_major_order(rank);
+  const auto as_image = [&](const View& view) {
+    return channels_last ? plan.rows(view, order) : RowsView{plan.row_major(view), pixels};
+  };
+  const auto per_channel = [&](int i) {
+    const View values = binding.input(i);
+    return plan.row_major(plan.repeated(values, 0, shape[1] / values.layout.size()));
+  };
+  const RowsView input = as_image(binding.input(0));
+  const View scale = per_channel(1);
+  const View bias = per_channel(kBiasSlot);
+  const RowsView residual =
+      binding.has_input(kResidualSlot) ? as_image(plan.broadcast(binding.input(kResidualSlot), shape)) : RowsView{};
+  const RowsView output = channels_last ? binding.new_output_rows(0, order) : as_image(binding.new_output(0, order));
+  const EpilogueViews::Bound tail{residual.pitch, output.pitch, activation_of(binding.attributes())};
+  plan.emit("group norm" + epilogue_text(binding.node()), kernel.demand(), {input, scale, bias, residual, output},
+            [kernel, pitch = input.pitch, tail](const StepCall& call) {
+              kernel.run(call.workspace(), call.rows(0, pitch), call.at(1), tail.output(call, 2),
+                         tail.epilogue(call, 2));
+            });
   return true;
 }
 
@@ -149,7 +181,8 @@ bool bind_lrn(NodeBinding& binding, SharedByPlans& /*shared*/) {
 void add_norm_binders(BinderTable& table) {
   table["Softmax"] = table["LogSoftmax"] = bind_softmax;
   table["LayerNormalization"] = table["RMSNormalization"] = bind_layer_norm;
-  table["InstanceNormalization"] = table["GroupNormalization"] = bind_group_norm;
+  table["LpNormalization"] = bind_lp_norm;
+  table["tindra.cpu.GroupNorm"] = bind_group_norm;
   table["LRN"] = bind_lrn;
 }
 

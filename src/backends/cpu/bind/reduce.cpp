@@ -6,6 +6,7 @@
 #include "backends/cpu/bind/binders.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/row_statistics.hpp"
+#include "kernels/simd/selection.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -111,10 +112,36 @@ bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
+bool bind_arg_extreme(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (binding.input_info(0).type != DType::kFloat32) return false;
+  const int axis = normalize_axis(binding.attributes().get_int("axis", 0), binding.input_info(0).rank());
+  const AxisOrder order = with_innermost(binding.input(0).layout.memory_order(), axis);
+  const RowsView input = binding.input_rows(0, order);
+  Shape kept = input.shape();
+  const Index size = std::exchange(kept[axis], 1);
+  const View output = binding.plan().temporary(DType::kInt64, kept, order);
+  binding.set_output(0, output.reshaped(binding.output_shape()));
+  const bool largest = binding.node().is("ArgMax");
+  const kernels::Reduction reduction = largest ? kernels::Reduction::kMax : kernels::Reduction::kMin;
+  const bool takes_last = binding.attributes().get_flag("select_last_index");
+  emit_by_rows(binding.plan(), largest ? "arg max" : "arg min", output.layout.size(),
+               static_cast<double>(size) / 4 + 30, {}, {input, output},
+               [=, pitch = input.pitch](const StepCall& call, Index first, Index count, int) {
+                 for (Index row = first; row < first + count; ++row) {
+                   const kernels::Rows in = call.rows(0, pitch).from(row);
+                   float extreme = 0;
+                   kernels::reduce_rows(reduction, in, 1, &extreme, 1, size);
+                   call.at<std::int64_t>(1)[row] = kernels::find_in_row(in.data, size, extreme, takes_last);
+                 }
+               });
+  return true;
+}
+
 }  // namespace
 
 void add_reduce_binders(BinderTable& table) {
   for (const auto& [name, kind] : reduction_kinds()) table[name] = bind_reduction;
+  table["ArgMax"] = table["ArgMin"] = bind_arg_extreme;
 }
 
 }  // namespace tindra::cpu

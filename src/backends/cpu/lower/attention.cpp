@@ -1,5 +1,6 @@
-// softmax(q k * scale + biases) v. Exporters put the scale on either factor or on the scores, add any number of biases
-// and masks, and may reshape the scores in between, so the way from the softmax to the first product is walked by hand.
+// softmax(q k * scale + biases) v. Exporters put the scale on either factor or on the scores, mask by selection, add
+// any number of biases, and may reshape the scores in between, so the way from the softmax to the first product is
+// walked by hand.
 
 #include <cmath>
 
@@ -25,9 +26,8 @@ class ScoreWalk {
     if (node == nullptr || path_.size() == kLongestWalk) return false;
     path_.push_back({node, 0});
     if (node->is("MatMul")) return true;
-    const bool is_sum = node->is("Add") && as_binary(r_.graph(), *node);
-    const bool passes_on = is_sum || factor_of(*node) || node->is("Reshape");
-    for (int slot = 0; passes_on && slot < (is_sum || node->is("Mul") ? 2 : 1); ++slot) {
+    for (int slot = 0; slot < node->input_count(); ++slot) {
+      if (!passes_on(*node, slot)) continue;
       path_.back().slot = slot;
       if (trace(node->input(slot))) return true;
     }
@@ -43,24 +43,30 @@ class ScoreWalk {
     const SymShape& plain = r_.shape(first_product.output());
     if (reshapes && r_.shape(scores) != plain) return;
 
+    Attributes attributes = {{"nan_to_zero", std::int64_t{nan_to_zero ? 1 : 0}}};
     for (auto link = path_.rbegin() + 1; link != path_.rend(); ++link) {
       const Node& node = *link->node;
       if (const std::optional<double> factor = factor_of(node)) {
         if (inputs.size() > kFirstAttentionBiasSlot) return;  // It would scale the biases too.
         scale_ *= *factor;
-      } else if (node.is("Add")) {
+      } else if (!node.is("Reshape")) {
         const SymShape& frame = r_.shape(node.input(link->slot));
         if (reshapes && (r_.shape(node.output()) != frame || !std::ranges::all_of(frame, depends_only_on_inputs)))
           return;
-        inputs.insert(inputs.end(),
-                      {node.input(1 - link->slot), reshapes && frame != plain ? sizes_of(frame) : ValueId::kNone});
+        if (node.is("Where")) {
+          const ValueId filler = node.input(3 - link->slot);
+          if (inputs.size() > kFirstAttentionBiasSlot || r_.shape(filler).size() > frame.size()) return;
+          attributes.set("filler", static_cast<float>(scalar_of(r_.graph(), filler).value_or(0)));
+          attributes.set("mask_keeps", std::int64_t{link->slot == 1 ? 1 : 0});
+        }
+        inputs.insert(inputs.end(), {node.input(node.is("Where") ? 0 : 1 - link->slot),
+                                     reshapes && frame != plain ? add_sizes(r_, frame) : ValueId::kNone});
       }
     }
     if (inputs.size() > kFirstAttentionBiasSlot + 2 * kernels::kMaxAttentionBiases) return;
     for (const Link& link : path_) claim(*link.node);
-    r_.replace_root(
-        r_.add(fused_op("Attention"), std::move(inputs),
-               {{"scale", static_cast<float>(scale_)}, {"nan_to_zero", std::int64_t{nan_to_zero ? 1 : 0}}}));
+    attributes.set("scale", static_cast<float>(scale_));
+    r_.replace_root(r_.add(fused_op("Attention"), std::move(inputs), std::move(attributes)));
   }
 
  private:
@@ -96,10 +102,11 @@ class ScoreWalk {
     return node->input(scalar_of(r_.graph(), node->input(1)) ? 0 : 1);
   }
 
-  ValueId sizes_of(const SymShape& shape) {
-    if (const std::optional<Shape> fixed = to_constants(shape)) return r_.add_ints(*fixed);
-    ShapeExpression made = shape_expression(r_.graph(), shape, DType::kInt64, {std::ssize(shape)});
-    return r_.add(std::move(made.op), std::move(made.inputs), std::move(made.attributes));
+  // Whether that input of the node may be the scores.
+  bool passes_on(const Node& node, int slot) const {
+    if (node.is("Where")) return slot != 0 && scalar_of(r_.graph(), node.input(3 - slot));
+    if (node.is("Add")) return as_binary(r_.graph(), node).has_value();
+    return node.is("Reshape") ? slot == 0 : factor_of(node) && (slot == 0 || node.is("Mul"));
   }
 
   Rewrite& r_;

@@ -76,10 +76,11 @@ void fuse_activation(Rewrite& r, const Claims& claims) {
 
 std::vector<Rule> epilogue_rules(const Claims& claims) {
   const Pattern any_product = op(kDomain, "Conv", {}) | op(kDomain, "ConvTranspose", {}) | op(kDomain, "MatMul", {});
+  const Pattern with_epilogue = any_product | op(kDomain, "GroupNorm", {});
   return {
       {"fuse-bias", any_product, nullptr, [&claims](Rewrite& r) { fuse_bias(r, claims); }},
-      {"fuse-residual", any_product, nullptr, [&claims](Rewrite& r) { fuse_residual(r, claims); }},
-      {"fuse-activation", any_product, nullptr, [&claims](Rewrite& r) { fuse_activation(r, claims); }},
+      {"fuse-residual", with_epilogue, nullptr, [&claims](Rewrite& r) { fuse_residual(r, claims); }},
+      {"fuse-activation", with_epilogue, nullptr, [&claims](Rewrite& r) { fuse_activation(r, claims); }},
   };
 }
 

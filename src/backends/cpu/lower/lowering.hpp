@@ -31,7 +31,14 @@ class Claims {
   std::vector<bool> from_shapes_;
 };
 
+// Rules match a node by its first output, which an RNN, GRU or LSTM may omit.
+void give_recurrent_nodes_first_outputs(Graph& graph);
+
+std::vector<Rule> einsum_rules(const Claims& claims);
 std::vector<Rule> attention_rules(const Claims& claims);
+std::vector<Rule> reshaped_norm_rules(const Claims& claims);
+std::vector<Rule> group_norm_rules(const Claims& claims);
+std::vector<Rule> recurrent_rules(const Claims& claims);
 std::vector<Rule> product_rules(const Claims& claims);
 std::vector<Rule> epilogue_rules(const Claims& claims);
 

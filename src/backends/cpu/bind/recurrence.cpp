@@ -1,0 +1,55 @@
+#include "kernels/recurrence.hpp"
+
+#include "backends/cpu/bind/binders.hpp"
+#include "backends/cpu/fused_ops.hpp"
+
+namespace tindra::cpu {
+namespace {
+
+void require_valid_lengths(const std::int32_t* lengths, const kernels::RecurrenceProblem& problem) {
+  for (Index sample = 0; lengths != nullptr && sample < problem.batch; ++sample) {
+    TINDRA_REQUIRE(lengths[sample] >= 0 && lengths[sample] <= problem.steps, kRunFailed,
+                   "a sequence length is {}, but there are {} steps", lengths[sample], problem.steps);
+  }
+}
+
+bool bind_recurrence(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  constexpr int kInputs = 6;
+  constexpr int kOutputs = 3;
+  std::vector<View> views;
+  views.reserve(kInputs + kOutputs);
+  for (int i = 0; i < kInputs; ++i) views.push_back(binding.plan().row_major(binding.input(i)));
+  const bool batch_first = binding.attributes().get_flag("batch_first");
+  const kernels::RecurrenceProblem problem{.cell = cell_of(binding.attributes()),
+                                           .steps = views[0].shape()[batch_first ? 1 : 0],
+                                           .batch = views[0].shape()[batch_first ? 0 : 1],
+                                           .units = binding.attributes().get_int("units"),
+                                           .directions = views[1].shape()[0],
+                                           .reverse = binding.attributes().get_flag("reverse"),
+                                           .batch_first = batch_first};
+  for (int i = 0; i < kOutputs; ++i) {
+    // The directions of a step lie side by side, since that is how the next layer reads them.
+    const AxisOrder order = i == 0 && !batch_first ? AxisOrder{0, 2, 1, 3} : row_major_order(i == 0 ? 4 : 3);
+    views.push_back(binding.node().output(i) != ValueId::kNone ? binding.new_output(i, order) : View{});
+  }
+  const kernels::Recurrence kernel(problem);
+  const Index gates = kernels::gates_of(problem.cell);
+  const auto run = [kernel, problem](const StepCall& call) {
+    require_valid_lengths(call.at<std::int32_t>(3), problem);
+    kernel.run(call.workspace(), {call.at(0), call.at(1), call.at(2), call.at<std::int32_t>(3), call.at(4), call.at(5),
+                                  call.at(6), call.at(7), call.at(8)});
+  };
+  binding.plan()
+      .emit(gates == 4   ? "lstm"
+            : gates == 3 ? "gru"
+                         : "rnn",
+            kernel.demand(), views, run)
+      .output_shape = binding.output_shape();
+  return true;
+}
+
+}  // namespace
+
+void add_recurrence_binders(BinderTable& table) { table["tindra.cpu.Recurrence"] = bind_recurrence; }
+
+}  // namespace tindra::cpu

@@ -1,0 +1,105 @@
+#include "kernels/simd/cells.hpp"
+
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/cells.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+namespace {
+
+// Four sums for each row and four vectors of weights must fit in the registers.
+constexpr int kCellRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
+constexpr int kMostGates = 4;
+
+// sums[row][gate] = the state of each row times one vector of each gate's weights.
+template <int kRows, int kGates>
+HWY_NOINLINE void multiply_states(const float* const* states, Index depth, ConstRows weights, float* sums) {
+  Vec totals[kRows * kGates];
+  TINDRA_UNROLL
+  for (Vec& total : totals) total = zero();
+  for (Index k = 0; k < depth; ++k) {
+    Vec columns[kGates];
+    TINDRA_UNROLL
+    for (int gate = 0; gate < kGates; ++gate) columns[gate] = load(weights.row(k) + gate * kCellBlock);
+    TINDRA_UNROLL
+    for (int i = 0; i < kRows * kGates; ++i)
+      totals[i] = hn::MulAdd(splat(states[i / kGates][k]), columns[i % kGates], totals[i]);
+  }
+  TINDRA_UNROLL
+  for (int i = 0; i < kRows * kGates; ++i) store(totals[i], sums + (i / kGates * kMostGates + i % kGates) * kLanes);
+}
+
+template <int... kIndices>
+constexpr auto state_multipliers(std::integer_sequence<int, kIndices...> /*rows and gates*/) {
+  return std::array{multiply_states<kIndices / kMostGates + 1, kIndices % kMostGates + 1>...};
+}
+
+HWY_INLINE void apply_gates(const CellUpdate& update, const CellRow& row, const float* sums, Index unit) {
+  const Index lanes = std::min(kLanes, update.units - unit);
+  const auto from_input = [&](Index gate)
+                              TINDRA_INLINE_LAMBDA { return load(row.from_input + gate * update.units + unit, lanes); };
+  const auto total = [&](Index gate)
+                         TINDRA_INLINE_LAMBDA { return hn::Add(from_input(gate), load(sums + gate * kLanes)); };
+  const auto blend = [&](Vec keep, Vec from_state) TINDRA_INLINE_LAMBDA {
+    const Vec candidate = tanh(hn::Add(from_input(2), from_state));
+    return hn::MulAdd(keep, load(row.previous + unit), hn::NegMulAdd(keep, candidate, candidate));
+  };
+  Vec next;
+  if (update.cell == Cell::kLstm) {
+    const Vec cell = hn::MulAdd(sigmoid(total(2)), load(row.carry + unit), hn::Mul(sigmoid(total(0)), tanh(total(3))));
+    store(cell, row.carry + unit);
+    next = hn::Mul(sigmoid(total(1)), tanh(cell));
+  } else if (update.cell == Cell::kGru) {
+    const Vec bias = update.candidate_bias != nullptr ? load(update.candidate_bias + unit, lanes) : zero();
+    next = blend(sigmoid(total(0)), hn::Mul(sigmoid(total(1)), hn::Add(load(sums + 2 * kLanes), bias)));
+  } else if (update.cell != Cell::kGruResetFirst) {
+    next = update.cell == Cell::kTanh ? tanh(total(0)) : at_least(total(0), zero());
+  } else if (update.second_half) {
+    next = blend(load(row.carry + unit), load(sums));
+  } else {
+    store(sigmoid(total(0)), row.carry + unit);
+    store(hn::Mul(sigmoid(total(1)), load(row.previous + unit)), row.gated + unit);
+    return;
+  }
+  store(next, row.next + unit);
+  if (row.output != nullptr) store(next, row.output + unit, lanes);
+}
+
+}  // namespace
+
+void update_cells(const CellUpdate& update, Index block) {
+  static constexpr auto kMultipliers = state_multipliers(std::make_integer_sequence<int, kCellRows * kMostGates>());
+  const Index all_gates = gates_of(update.cell);
+  const Index first_gate = update.second_half ? 2 : 0;
+  const Index gates = update.cell == Cell::kGruResetFirst && !update.second_half ? 2 : all_gates - first_gate;
+  const Index pitch = all_gates * kCellBlock;
+  const float* const weights = update.weights + block * update.units * pitch + first_gate * kCellBlock;
+  HWY_ALIGN float sums[kLanes * kCellRows * kMostGates];
+  const float* states[kCellRows];
+  for (Index lane = 0; lane < std::min(kCellBlock, update.units - block * kCellBlock); lane += kLanes) {
+    for (Index first = 0; first < std::ssize(update.rows); first += kCellRows) {
+      const Index count = std::min<Index>(kCellRows, std::ssize(update.rows) - first);
+      const CellRow* rows = &update.rows[first];
+      for (Index i = 0; i < count; ++i) states[i] = update.second_half ? rows[i].gated : rows[i].previous;
+      kMultipliers[(count - 1) * kMostGates + gates - 1](states, update.units, {weights + lane, pitch}, sums);
+      for (Index i = 0; i < count; ++i)
+        apply_gates(update, rows[i], sums + i * kMostGates * kLanes, block * kCellBlock + lane);
+    }
+  }
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void update_cells(const CellUpdate& update, Index block) { TINDRA_DISPATCH(update_cells)(update, block); }
+
+}  // namespace tindra::kernels
+#endif

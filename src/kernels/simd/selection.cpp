@@ -1,0 +1,63 @@
+#include "kernels/simd/selection.hpp"
+
+#include "kernels/simd/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/selection.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+
+void mask_rows(ConstRows in, float scale, RowsOf<const std::uint8_t> mask, Masking masking, Rows out, Index rows,
+               Index columns) {
+  const hn::Rebind<std::uint8_t, Tag> bytes;
+  const hn::RebindToSigned<Tag> words;
+  const Vec filler = splat(masking.filler);
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      std::uint8_t flags[kLanes] = {};
+      std::memcpy(flags, mask.row(row) + at, lanes);
+      const auto is_false =
+          hn::RebindMask(Tag(), hn::Eq(hn::PromoteTo(words, hn::LoadU(bytes, flags)), hn::Zero(words)));
+      const Vec scaled = hn::Mul(load(in.row(row) + at, lanes), splat(scale));
+      store(masking.keeps ? hn::IfThenElse(is_false, filler, scaled) : hn::IfThenElse(is_false, scaled, filler),
+            out.row(row) + at, lanes);
+    });
+  }
+}
+
+Index find_in_row(const float* row, Index columns, float value, bool last) {
+  Index found = -1;
+  for (Index at = 0; at < columns && (last || found < 0); at += kLanes) {
+    const Index lanes = std::min(kLanes, columns - at);
+    const Vec values = load(row + at, lanes);
+    const auto equal = std::isnan(value) ? hn::IsNaN(values) : hn::Eq(values, splat(value));
+    for (auto left = hn::And(equal, hn::FirstN(Tag(), lanes)); !hn::AllFalse(Tag(), left) && (last || found < 0);) {
+      const Index lane = hn::FindFirstTrue(Tag(), left);
+      found = at + lane;
+      left = hn::AndNot(hn::FirstN(Tag(), lane + 1), left);
+    }
+  }
+  return found;
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tindra::kernels {
+
+void mask_rows(ConstRows in, float scale, RowsOf<const std::uint8_t> mask, Masking masking, Rows out, Index rows,
+               Index columns) {
+  TINDRA_DISPATCH(mask_rows)(in, scale, mask, masking, out, rows, columns);
+}
+
+Index find_in_row(const float* row, Index columns, float value, bool last) {
+  return TINDRA_DISPATCH(find_in_row)(row, columns, value, last);
+}
+
+}  // namespace tindra::kernels
+#endif
