@@ -5,9 +5,11 @@
 #include <functional>
 
 #include "ops/evaluate.hpp"
+#include "passes/constant_loops.hpp"
 #include "passes/edits.hpp"
 #include "passes/equality.hpp"
 #include "passes/subgraphs.hpp"
+#include "tensor/dtype.hpp"
 
 namespace tindra {
 namespace {
@@ -93,7 +95,25 @@ class Sweep {
       return schedule(*branch);
     }
     const bool shares_tensors = context_.options.target == Target::kRuntime;
-    infer(edit_subgraphs(graph_, id, shares_tensors ? SIZE_MAX : kSmallConstantBytes, context_.simplify_subgraph));
+    id = edit_subgraphs(graph_, id, shares_tensors ? SIZE_MAX : kSmallConstantBytes, context_.simplify_subgraph);
+    if (infer(id) && shares_tensors && enabled_[kFoldConstants]) fold_loop(id);
+  }
+
+  // What follows such a loop could otherwise have no known rank, and so stay on the reference back end.
+  void fold_loop(NodeId id) {
+    const Node& node = graph_.node(id);
+    const std::vector<Tensor> results = evaluate_constant_loop(graph_, node);
+    for (int slot = 0; slot < std::ssize(results); ++slot) {
+      if (is_unread(graph_, node.outputs[slot]) || is_container(results[slot].type())) continue;
+      make_output_constant(id, slot, results[slot]);
+      ++fired_[kFoldConstants];
+    }
+  }
+
+  void make_output_constant(NodeId id, int slot, const Tensor& value) {
+    const ValueId output = graph_.node(id).outputs[slot];
+    graph_.set_output(id, slot, graph_.add_value());
+    set_stand_in(graph_.node(id).outputs[slot], make_constant(output, value));
   }
 
   bool infer(NodeId id) {
@@ -175,10 +195,8 @@ class Sweep {
     if (results.empty()) return false;
     std::size_t bytes = 0;
     for (int slot = 0; slot < std::ssize(results); ++slot) {
-      const ValueId output = node.outputs[slot];
-      if (output == ValueId::kNone) continue;
-      graph_.set_output(id, slot, graph_.add_value());
-      set_stand_in(node.outputs[slot], make_constant(output, results[slot]));
+      if (node.outputs[slot] == ValueId::kNone) continue;
+      make_output_constant(id, slot, results[slot]);
       bytes += results[slot].byte_size();
     }
     ++fired_[kFoldConstants];

@@ -121,6 +121,33 @@ void infer_recurrence(InferContext& context) {
   for (const int output : {1, 2}) context.set_output(output, DType::kFloat32, state);
 }
 
+void infer_interleave(InferContext& context) {
+  const Ints& phases = context.attributes().get_ints("phases");
+  const Ints& skipped = context.attributes().get_ints("skipped");
+  const SymShape& x = context.shape(0);
+  SymShape sizes = context.input(1).elements().value_or(SymShape{});
+  require_well_formed(x.size() == phases.size() + 2 && sizes.size() == x.size() && skipped.size() == phases.size() &&
+                      !differ(sizes[0], x[0]) && !differ(sizes[1] * product(to_syms(phases)), x[1]));
+  for (std::size_t i = 0; i < phases.size(); ++i) {
+    require_well_formed(phases[i] > 0 && skipped[i] >= 0 && !provably_less(sizes[i + 2], 0) &&
+                        !provably_less(x[i + 2] * phases[i] - skipped[i], sizes[i + 2]));
+  }
+  context.set_output(0, context.type(0), std::move(sizes));
+}
+
+void infer_mend_widened(InferContext& context) {
+  require_floats(context, 0, context.input_count());
+  const Ints& strides = context.attributes().get_ints("strides");
+  SymShape weights = context.shape(kWeightsSlot);
+  require_well_formed(weights.size() >= 3 && !strides.empty() && !context.attributes().has("group"));
+  require_shape(context, kBiasSlot, {weights[0]});
+  weights[0] = weights[0] * strides.back();
+  weights.back() = weights.back() + strides.back() - 1;
+  require_shape(context, kResidualSlot,
+                conv_output_shape(WindowKind::kConv, context.attributes(), context.shape(0), weights));
+  context.set_output(0, DType::kFloat32, context.shape(kResidualSlot));
+}
+
 void infer_chain(InferContext& context) {
   require_floats(context, 0, context.input_count());
   SymShape shape = context.shape(0);
@@ -142,6 +169,8 @@ const OpRegistry& fused_operators() {
     add("Attention", infer_fused_attention);
     add("GroupNorm", infer_fused_group_norm);
     add("Recurrence", infer_recurrence);
+    add("Interleave", infer_interleave);
+    add("MendWidened", infer_mend_widened);
     add("Elementwise", infer_chain);
     return all;
   }();

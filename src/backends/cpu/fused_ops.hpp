@@ -15,6 +15,8 @@
 //   Attention (q, k transposed, v, then for each bias: the bias, a frame?)
 //   GroupNorm (x, scale, bias, residual?) with `groups`, 0 meaning one for each channel, and an activation
 //   Recurrence (the inputs' share of the gates, packed weights, candidate bias?, lengths?, first state?, first cell?)
+//   Interleave (x, sizes): channels [phase][channel] become `phases` pixels along each axis, cut from `skipped` on
+//   MendWidened (x, original weights, bias?, the widened Conv's result) with that Conv's window
 //   Elementwise (inputs...) with the links of a chain
 //
 // Once weights are packed, their input is a flat array and the attribute `weight_shape` says what it was. An attention

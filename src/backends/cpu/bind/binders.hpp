@@ -34,6 +34,7 @@ void add_gather_binders(BinderTable& table);
 void add_matmul_binders(BinderTable& table);
 void add_norm_binders(BinderTable& table);
 void add_pad_binders(BinderTable& table);
+void add_phase_binders(BinderTable& table);
 void add_pool_binders(BinderTable& table);
 void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
