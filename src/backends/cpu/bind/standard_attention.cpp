@@ -37,7 +37,7 @@ View after_past(NodeBinding& binding, int i) {
     all = plan.temporary(DType::kFloat32, shape);
     plan.copy(std::vector<PlanBuilder::Move>{{past, plan.sliced(all, 2, 0, length)},
                                              {fresh, plan.sliced(all, 2, length, fresh.shape()[2])}},
-              "concat");
+              "concat", shape);
   }
   if (binding.node().output(i) != ValueId::kNone) binding.set_output(i, all);
   return all;
