@@ -204,16 +204,12 @@ def test_every_tool_opens_it_whatever_its_name(cli_json, compiled, tmp_path):
     assert cli_json("run", path)["outputs"][0]["name"] == "y"
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")  # About the timings.
-def test_steps_keep_the_original_nodes_names(network, compiled):
-    def steps(model):
-        report = tindra.bench(model, shape=(1, 8, 4, 4), profile=True, time_limit=0.01)
-        assert not any(PREPARED_AGAIN in warning for warning in report.warnings)
-        return [(step.kernel, sorted(step.nodes)) for step in report.results[0].profile.steps]
-
-    found = sorted(steps(compiled))
-    assert found == sorted(steps(network))
-    assert ["conv", "relu"] in [nodes for _, nodes in found]
+def test_the_plan_is_the_original_s_with_its_nodes_names(network, compiled):
+    original, report = (tindra.inspect(model, plan=True, shape=(1, 8, 4, 4)) for model in (network, compiled))
+    assert report.partitions == original.partitions and not report.warnings
+    assert ["conv", "relu"] in [sorted(step.nodes) for step in report.partitions[0].steps]
+    report = tindra.inspect(compiled, plan=True, options=tindra.SessionOptions(backend="reference"))
+    assert [warning.startswith(PREPARED_AGAIN) for warning in report.warnings] == [True]
 
 
 def test_upscale_takes_it(cli, tmp_path):

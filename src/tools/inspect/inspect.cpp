@@ -75,8 +75,7 @@ void count_operators(const Graph& graph, InspectReport& report) {
   std::ranges::stable_sort(report.operators, std::greater(), &OperatorCount::nodes);
 }
 
-InspectedPlan plan_of(const ModelSource& source, const Model& model, const InspectOptions& options) {
-  const Session session = source.open(options.session);
+InspectedPlan plan_of(const Session& session, const Model& model, const InspectOptions& options) {
   const Inputs inputs = make_inputs(model, {.shapes = options.shapes});
   InspectedPlan plan{describe_plan(session, inputs.tensors)};
   for (const Port& port : session.inputs()) {
@@ -93,7 +92,13 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   Model model = source.read({.problems = &problems});
   Graph& graph = model.graph;
   InspectReport report{.model = source.label(), .metadata = model.metadata, .warnings = model.warnings};
-  if (options.plan) report.plan = plan_of(source, model, options);
+  if (options.plan) {
+    const Session session = source.open(options.session);
+    report.plan = plan_of(session, model, options);
+    for (const std::string& warning : session.warnings()) {
+      if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);
+    }
+  }
   count_weights(graph, report);
 
   // The first fault is worth a line here. Listing them all is for check().
