@@ -131,8 +131,7 @@ class PreparedDecoder {
         require_well_formed(false, fmt::format("{}: {}", describe(graph, node), fault));
       });
     } else {
-      require_well_formed(node.outputs.size() == 1 && node.output() != ValueId::kNone && !has_subgraph,
-                          "a fused operator must have one output and no subgraph");
+      require_well_formed(!has_subgraph, "a fused operator has a subgraph");
     }
   }
 
