@@ -32,12 +32,23 @@ void add_products(GraphBuilder& g) {
   g.output(g.op("Conv", {block, exact_weights(g, {4, 1, 2, 2})}, {{"group", std::int64_t{4}}}));
   g.output(g.op("Conv", {block, exact_weights(g, {4, 2, 2, 2})}, {{"group", std::int64_t{2}}}));
   g.output(g.op("ConvTranspose", {block, exact_weights(g, {4, 3, 2, 2})}, {{"strides", Ints{2, 2}}}));
+  g.output(g.op("ConvTranspose", {block, exact_weights(g, {4, 2, 2, 2})}, {{"group", std::int64_t{2}}}));
   g.output(g.op("MatMul", {block, exact_weights(g, {3, 35})}));
   g.output(g.op("Gemm", {g.op("Flatten", {block}), exact_weights(g, {35, 36})}, {{"transB", std::int64_t{1}}}));
   g.output(g.op("Mul", {g.op("Shape", {block}), g.index(3)}));
 
   const ValueId scores = g.op("Mul", {g.op("MatMul", {image, block}), g.scalar(0.5F)});
   g.output(g.op("MatMul", {g.op("Softmax", {g.op("Add", {scores, exact_weights(g, {3, 3})})}), block}));
+}
+
+// Recurrent weights have a packing of their own, and their operator has several outputs.
+void add_recurrences(GraphBuilder& g) {
+  const ValueId steps = g.input({2, "n", 2});
+  for (const auto& [op, gates] : {std::pair{"GRU", 3}, std::pair{"LSTM", 4}}) {
+    const std::int64_t rows = std::int64_t{3} * gates;
+    const std::vector<ValueId> inputs = {steps, exact_weights(g, {1, rows, 2}), exact_weights(g, {1, rows, 3})};
+    for (const ValueId output : g.op_with_outputs(2, op, inputs, {{"hidden_size", std::int64_t{3}}})) g.output(output);
+  }
 }
 
 // Chains store the kernels' numbers for their functions.
@@ -73,11 +84,12 @@ TEST(PreparedForm, ChangesOnlyWithItsRevision) {
   // By the floats in a vector, which is all that packing takes from an instruction set.
   constexpr int kRecordedRevision = 1;
   const std::map<kernels::Index, std::uint64_t> recorded = {
-      {1, 0x645B5BAD7CC7AA2AU}, {4, 0xC2F0D6BC01D8BF11U}, {8, 0xD5F9F65B77821D20U}, {16, 0xAA385189CCE4D2A6U}};
+      {1, 0x1ED50C979AB18C41U}, {4, 0x6C1CBBF66909EC14U}, {8, 0xA4C66E4B061ED752U}, {16, 0xCA238C2EB6DBA868U}};
   EXPECT_EQ(kPreparedRevision, kRecordedRevision) << "record the checksums of the new revision here";
 
   GraphBuilder g;
   add_products(g);
+  add_recurrences(g);
   add_chains(g);
   const kernels::Isa usual = kernels::active_isa();
   for (const kernels::Isa isa : kernels::available_isas()) {
@@ -95,12 +107,14 @@ TEST(PreparedForm, ChangesOnlyWithItsRevision) {
 TEST(PreparedForm, DecodesToWhatWasEncoded) {
   GraphBuilder g;
   add_products(g);
+  add_recurrences(g);
   add_chains(g);
   const Stored stored(g);
   const PreparedModel decoded = decode_prepared(as_bytes(stored.graph), stored.weight_bytes(), nullptr);
   EXPECT_EQ(encode_prepared(decoded).graph, stored.graph);
   const std::vector<std::string> operators = testing::operator_names(decoded.model.graph);
-  for (const char* op : {"Attention", "Conv", "ConvTranspose", "Elementwise", "MatMul", "ShapeExpression"}) {
+  for (const char* op :
+       {"Attention", "Conv", "ConvTranspose", "Elementwise", "MatMul", "Recurrence", "ShapeExpression"}) {
     EXPECT_NE(std::ranges::count(operators, op), 0) << op;
   }
 }
