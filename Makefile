@@ -15,7 +15,7 @@ WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 CPP_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: help setup program configure-all all demo test test-full test-sanitize bench bench-others lint format wheel clean
-.PHONY: setup-python setup-lint
+.PHONY: setup-python setup-lint test-browser lint-js
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -48,9 +48,12 @@ configure-all: setup $(VENV)/test.installed
 all: configure-all ## Build the program, the Python module and the C++ tests
 	cmake --build --preset release
 
-demo: program ## Shrink a photo, enlarge it again, and score the result against bicubic
+demo: program ## Shrink a photo, enlarge it again, score the result against bicubic, and verify the model
 	@mkdir -p build/demo
 	$(BUILD)/tindra upscale examples/astronaut.png --score --compare -o build/demo/astronaut.png
+	$(BUILD)/tindra verify models/upscale/upscale3x.onnx -i examples/astronaut.png --shape 1x1x256x256 \
+	  --report build/demo/report.html
+	@echo "The report is in build/demo/report.html"
 
 test: all ## Run the C++ and Python tests
 	ctest --preset release
@@ -58,6 +61,10 @@ test: all ## Run the C++ and Python tests
 
 test-full: test $(FULL_ENV)/full.installed ## Add the slow suites: the workloads, PyTorch and downloaded models
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
+
+test-browser: all $(VENV)/browser.installed ## Test the HTML report in Chromium
+	@scripts/setup.sh browser
+	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/browser
 
 test-sanitize: setup ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	cmake --preset sanitize --log-level=WARNING -DTINDRA_BUILD_CLI=OFF
@@ -80,6 +87,11 @@ lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formattin
 	$(VENV)/bin/mypy
 	@# A folder's unity file stands for its sources, which .clang-tidy's header filter takes in. Kernels compile alone.
 	run-clang-tidy-19 -quiet -p $(BUILD) '(?<!/tests/cpp)/CMakeFiles/[^/]+/Unity/' '/src/kernels/'
+
+lint-js: ## Check the report's script with ESLint
+	@scripts/setup.sh node
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	node_modules/.bin/eslint src/tools/report
 
 format: setup-lint $(VENV)/lint.installed ## Format the C++ and Python sources
 	@echo clang-format-19 -i && clang-format-19 -i $(CPP_FILES)

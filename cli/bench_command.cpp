@@ -8,6 +8,7 @@
 #include "graph/sym.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/parse.hpp"
+#include "tools/report/report.hpp"
 
 namespace tindra::cli {
 namespace {
@@ -27,19 +28,22 @@ class BenchCommand final : public Command {
     options.integer("--top", most_steps_, 0, kMaxInputDimension,
                     fmt::format("List only the N slowest steps (default: {}; 0 for all)", kProfileStepsShown));
     options.path("--trace", "OUT.json", trace_path_, "Profile, and write a trace that Perfetto opens");
+    options.path("--report", "OUT.html", page_path_, "Profile, and write the result as a self-contained page");
     options.engine(options_.session);
     options.json(json_);
   }
 
   ExitStatus run() override {
-    if (!trace_path_.empty()) {
-      const AtomicFile trial(trace_path_);  // Finds out before the long work whether it can be written.
+    for (const std::filesystem::path& path : {trace_path_, page_path_}) {
+      if (path.empty()) continue;
+      const AtomicFile trial(path);  // Finds out before the long work whether it can be written.
       options_.profile = true;
     }
     const BenchReport report = measure();
     print_notes(report.notes);
     print_warnings(report.warnings);
     if (!trace_path_.empty()) write_trace(trace_path_, report);
+    if (!page_path_.empty()) write_page(page_path_, report);
     print(json_ ? to_text(to_json(report)) : to_text(report, static_cast<std::size_t>(most_steps_)));
     return ExitStatus::kDone;
   }
@@ -68,6 +72,7 @@ class BenchCommand final : public Command {
   BenchOptions options_;
   std::int64_t most_steps_ = kProfileStepsShown;
   std::filesystem::path trace_path_;
+  std::filesystem::path page_path_;
   bool json_ = false;
 };
 

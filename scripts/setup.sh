@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing, on Debian and Ubuntu. Elsewhere it names them.
 #
-# usage: setup.sh [--dry-run] [build] [python] [lint]      (the default is build)
+# usage: setup.sh [--dry-run] [build] [python] [lint] [browser] [node]      (the default is build)
 set -eu
 
 # Group, how to tell that it is there, and its package on Debian, Fedora and Arch.
@@ -23,6 +23,8 @@ python module:ensurepip         python3-venv       python3             python
 python python-header:Python.h   python3-dev        python3-devel       python
 lint   program:clang-format-19  clang-format-19    clang19-tools-extra clang19
 lint   program:clang-tidy-19    clang-tidy-19      clang19-tools-extra clang19
+browser program:chromium        chromium           chromium            chromium
+node   program:npm              npm                nodejs-npm          npm
 '
 
 is_present() {
@@ -40,8 +42,8 @@ groups=
 for argument in "$@"; do
   case $argument in
     --dry-run) dry_run=true ;;
-    build | python | lint) groups="$groups $argument" ;;
-    *) echo "usage: $0 [--dry-run] [build] [python] [lint]" >&2; exit 2 ;;
+    build | python | lint | browser | node) groups="$groups $argument" ;;
+    *) echo "usage: $0 [--dry-run] [build] [python] [lint] [browser] [node]" >&2; exit 2 ;;
   esac
 done
 

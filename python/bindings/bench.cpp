@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bindings/bindings.hpp"
+#include "tools/report/report.hpp"
 
 namespace tindra::python {
 namespace {
@@ -15,7 +16,7 @@ nb::tuple bench_models(const std::vector<ModelSource>& models, const SessionOpti
       session, inputs, threads, batches, time_limit, profile || trace.has_value(), [](double) { check_interrupt(); }};
   const BenchReport result = without_gil([&] { return run_bench(models, options); });
   if (trace) write_trace(*trace, result);
-  return report(to_json(result), to_text(result));
+  return report(to_json(result), to_text(result), page_data(result));
 }
 
 }  // namespace

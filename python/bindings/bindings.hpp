@@ -28,6 +28,7 @@ std::string to_utf8(nb::handle text);  // From str or bytes.
 
 // What tindra.Report is made from: the fields, and the text that the program would print.
 nb::tuple report(const Json& fields, std::string_view text);
+nb::tuple report(const Json& fields, std::string_view text, const Json& page);  // For a PageReport.
 
 // Unlike nanobind's, it does not abort the process if the interpreter ends while a daemon thread is at work.
 class GilRelease {

@@ -45,6 +45,10 @@ nb::tuple report(const Json& fields, std::string_view text) {
   return nb::make_tuple(to_str(to_text(fields)), to_str(text));
 }
 
+nb::tuple report(const Json& fields, std::string_view text, const Json& page) {
+  return nb::make_tuple(to_str(to_text(fields)), to_str(text), to_str(to_text(page)));
+}
+
 GilRelease::~GilRelease() {
   try {
     PyEval_RestoreThread(state_);

@@ -2,6 +2,7 @@
 
 from tindra import _native
 from tindra._bench import BenchReport, bench
+from tindra._compare import CompareReport, compare
 from tindra._compile import compile
 from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
@@ -9,6 +10,7 @@ from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, S
 from tindra._providers import get_available_providers, get_device
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
+from tindra._verify import VerifyReport, verify
 from tindra.errors import Error
 
 __version__ = _native.version()
@@ -16,6 +18,7 @@ __version__ = _native.version()
 __all__ = [
     "BenchReport",
     "CheckReport",
+    "CompareReport",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
@@ -26,12 +29,15 @@ __all__ = [
     "Report",
     "RunOptions",
     "SessionOptions",
+    "VerifyReport",
     "bench",
     "check",
+    "compare",
     "compile",
     "extract",
     "get_available_providers",
     "get_device",
     "inspect",
     "optimize",
+    "verify",
 ]

@@ -1,6 +1,5 @@
 """tindra.bench."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 
 from tindra import _native
@@ -15,10 +14,10 @@ from tindra._arguments import (
     whole_number,
 )
 from tindra._options import SessionOptions
-from tindra._report import Record, Report
+from tindra._report import PageReport, Record
 
 
-class BenchReport(Report):
+class BenchReport(PageReport):
     """What `tindra.bench` measured. docs/cli.md describes the fields."""
 
     results: list[Record]
@@ -48,14 +47,16 @@ def bench(
     time_limit: float = 5.0,
     profile: bool = False,
     trace: PathLike | None = None,
+    report: PathLike | None = None,
     options: SessionOptions | None = None,
 ) -> BenchReport:
     """Times a model, in turns with `others`, at every combination of `threads` and `batch`.
 
     Inputs that are not given are seeded random values. Each model runs at each setting until the estimate is steady or
     `time_limit` seconds have passed. `profile` times every step, and `trace` also writes a file that Perfetto opens.
+    `report` profiles too, and writes the result as an HTML page.
     """
-    report = BenchReport(
+    result = BenchReport(
         *_native.bench(
             models=[model_source(each) for each in (model, *others)],
             session=session_options(options),
@@ -63,10 +64,9 @@ def bench(
             threads=_sweep("threads", threads, lowest=0),
             batches=_sweep("batch", batch, lowest=1),
             time_limit=time_limit,
-            profile=profile,
+            profile=profile or report is not None,
             trace=trace,
         )
     )
-    for warning in report.warnings:
-        warnings.warn(warning, stacklevel=2)
-    return report
+    result._deliver(report)
+    return result

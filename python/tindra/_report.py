@@ -2,7 +2,11 @@
 
 import html
 import json
+import os
+import warnings
 from typing import Any
+
+from tindra import _native
 
 
 def _wrap(value: Any) -> Any:
@@ -60,3 +64,30 @@ class Report:
 
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre; overflow-x: auto">{html.escape(self._text)}</pre>'
+
+
+class PageReport(Report):
+    """A result that is also a self-contained HTML page, which is what a notebook shows."""
+
+    def __init__(self, json_text: str, text: str, page_data: str) -> None:
+        super().__init__(json_text, text)
+        self._page_data = page_data
+
+    def to_html(self) -> str:
+        return _native.render_page(self._page_data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page."""
+        _native.write_text(path, self.to_html())
+
+    def _deliver(self, path: str | os.PathLike[str] | None) -> None:
+        """The last thing that a tool does: writes the page if asked to, and warns the tool's caller."""
+        if path is not None:
+            self.save(path)
+        for warning in self["warnings"]:
+            warnings.warn(warning, stacklevel=3)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the notebook's styles and the page's apart.
+        style = "width: 100%; height: 640px; border: 0; resize: vertical"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'

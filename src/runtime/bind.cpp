@@ -26,7 +26,7 @@ class Binder final : public NodeBinding {
     }
   }
 
-  Plan bind(std::size_t begin) {
+  Plan bind(std::size_t begin, const ValueObserver* observer) {
     Plan plan;
     for (plan.end = begin; plan.end < program_.node_count(); ++plan.end) {
       select(plan.end);
@@ -36,6 +36,7 @@ class Binder final : public NodeBinding {
     for (const std::size_t position : to_run_) {
       select(position);
       with_context([&] { return describe(graph_, node(), infos_); }, [&] { emit_steps(); });
+      if (observer != nullptr) show_outputs(*observer);
     }
     for (std::size_t position = begin; position < plan.end; ++position) hand_on_outputs(position, plan);
     finish(plan);
@@ -209,6 +210,19 @@ class Binder final : public NodeBinding {
     fail(ErrorCode::kUnsupported, "no back end can run it");
   }
 
+  void show_outputs(const ValueObserver& observer) {
+    const bool has_step = !builder_.steps.empty() && index_of(builder_.steps.back().node) == position_;
+    const std::string kernel = has_step ? builder_.steps.back().kernel : node().op->name;
+    for (const ValueId id : node().outputs) {
+      if (id == ValueId::kNone || state(id).views.empty() || state(id).views.front().layout.size() == 0) continue;
+      const View view = builder_.row_major(state(id).views.front());
+      builder_.emit("observe", {}, {view},
+                    [&observer, name = graph_.value(id).name, kernel, view](const StepCall& call) {
+                      observer(name, kernel, Tensor::borrow(view.type, view.shape(), call.at<void>(0)));
+                    });
+    }
+  }
+
   void hand_on_outputs(std::size_t position, Plan& plan) {
     builder_.attribute_to(static_cast<NodeId>(position),
                           builder_.steps.empty() ? machinery_.backends.front()->name() : builder_.steps.back().backend);
@@ -252,8 +266,9 @@ class Binder final : public NodeBinding {
 
 }  // namespace
 
-Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live) {
-  return Binder(program, machinery, live).bind(begin);
+Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live,
+                  const ValueObserver* observer) {
+  return Binder(program, machinery, live).bind(begin, observer);
 }
 
 }  // namespace tindra

@@ -25,8 +25,11 @@ std::vector<Tensor> take_samples(std::span<const Tensor> inputs, std::int64_t fi
 }  // namespace
 
 Engine::Engine(PreparedModel prepared, const SessionOptions& options)
+    : Engine(std::move(prepared), options, make_machinery(options)) {}
+
+Engine::Engine(PreparedModel prepared, const SessionOptions& options, Machinery machinery)
     : prepared_(std::move(prepared)),
-      machinery_(make_machinery(options)),
+      machinery_(std::move(machinery)),
       executor_(prepared_.model.graph, machinery_),
       max_batch_(options.max_batch) {
   for (const GraphPort& port : model().graph.inputs())
@@ -43,6 +46,10 @@ std::vector<Tensor> Engine::run(const NamedTensors& inputs, Trace* trace) const 
   const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
   const std::int64_t slice = choose_slice(tensors);
   return slice == 0 ? executor_.run(tensors, trace) : run_in_slices(tensors, slice, trace);
+}
+
+void Engine::observe(const NamedTensors& inputs, const ValueObserver& observer) const {
+  executor_.observe(match_inputs(model().graph.inputs(), inputs), observer);
 }
 
 std::int64_t Engine::choose_slice(std::span<const Tensor> inputs) const {

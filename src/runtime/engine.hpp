@@ -20,8 +20,10 @@ PreparedModel prepare(Model model, const SessionOptions& options);
 class Engine {
  public:
   Engine(PreparedModel prepared, const SessionOptions& options);
+  Engine(PreparedModel prepared, const SessionOptions& options, Machinery machinery);
 
   std::vector<Tensor> run(const NamedTensors& inputs, Trace* trace = nullptr) const;
+  void observe(const NamedTensors& inputs, const ValueObserver& observer) const;  // The whole batch at once.
   PlanReport describe_plan(const NamedTensors& inputs) const;
   double time_bind(const NamedTensors& inputs) const;
 

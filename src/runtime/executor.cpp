@@ -57,6 +57,23 @@ std::vector<Tensor> Executor::run(const Graph& subgraph, std::span<const Tensor>
   return outputs;
 }
 
+void Executor::observe(std::span<const Tensor> inputs, const ValueObserver& observer) const {
+  LiveValues live = name_inputs(inputs);
+  ArenaPool::Loan arena(arenas_);
+  for (std::size_t next = 0;;) {
+    const Plan plan = bind_stretch(program_, machinery_, next, live, &observer);
+    run_stretch(plan, arena, live, nullptr);
+    if (plan.end == program_.node_count()) return;
+    const Node& node = program_.node(plan.end);
+    const std::vector<Tensor> outputs = run_alone(plan.end, live, nullptr);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) observer(program_.graph().value(node.outputs[i]).name, node.op->name, outputs[i]);
+    }
+    next = plan.end + 1;
+    std::erase_if(live, [&](const auto& entry) { return !program_.is_needed_from(entry.first, next); });
+  }
+}
+
 std::shared_ptr<const Plan> Executor::first_plan(std::span<const Tensor> inputs) const {
   return plans_.find_or_bind(key_after(0, inputs), [&] { return bind_afresh(inputs); });
 }

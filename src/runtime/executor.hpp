@@ -24,6 +24,9 @@ class Executor final : private SubgraphRunner {
   // `inputs` are the graph's own followed by its captures. The outputs share memory with nothing.
   std::vector<Tensor> run(std::span<const Tensor> inputs, Trace* trace = nullptr) const;
 
+  // The same kernels on plans of its own, which show the main graph's values as they appear.
+  void observe(std::span<const Tensor> inputs, const ValueObserver& observer) const;
+
   // The plan of the first stretch, from the cache or made afresh.
   std::shared_ptr<const Plan> first_plan(std::span<const Tensor> inputs) const;
   Plan bind_afresh(std::span<const Tensor> inputs) const;

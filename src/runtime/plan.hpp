@@ -30,8 +30,13 @@ struct Plan {
   std::uint64_t serial = 0;
 };
 
-// Binds the nodes from position `begin` on, as far as the shapes of `live` decide theirs.
-Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live);
+// Is shown each named value as soon as the kernel that makes it has run. The tensor is valid only during the call.
+using ValueObserver = std::function<void(std::string_view value, std::string_view kernel, const Tensor& tensor)>;
+
+// Binds the nodes from position `begin` on, as far as the shapes of `live` decide theirs. An observer, which must
+// outlive the plan, gets steps of its own and changes no other.
+Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live,
+                  const ValueObserver* observer = nullptr);
 
 // Gives the arena's buffers offsets, sharing memory between those that no step needs at once. Returns its size.
 std::size_t lay_out_arena(std::vector<PlannedBuffer>& buffers, std::size_t step_count);

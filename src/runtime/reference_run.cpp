@@ -18,57 +18,57 @@ void restore_float32(const Node& bit_cast, std::span<Tensor> arguments) {
   }
 }
 
-class Interpreter final : public SubgraphRunner {
- public:
-  explicit Interpreter(const ReferenceOptions& options)
-      : float64_(options.float64), resources_{Threads(options.threads), this} {}
-
-  std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) const override {
-    std::vector<Tensor> values(graph.value_id_limit());
-    std::vector<std::size_t> reads(graph.value_id_limit(), 0);
-    std::size_t next = 0;
-    for (const GraphPort& port : graph.inputs()) values[index_of(port.value)] = widened(inputs[next++]);
-    for (const ValueId capture : graph.captures()) values[index_of(capture)] = inputs[next++];
-    const auto fetch = [&](ValueId id) {
-      if (id == ValueId::kNone) return Tensor();
-      return values[index_of(id)] ? values[index_of(id)] : widened(graph.constant(id));
-    };
-
-    for (const NodeId id : graph.sorted_nodes()) {
-      const Node& node = graph.node(id);
-      std::vector<Tensor> arguments(node.inputs.size());
-      std::ranges::transform(node.inputs, arguments.begin(), fetch);
-      if (float64_ && node.is("BitCast")) restore_float32(node, arguments);
-      const std::vector<Tensor> results = with_context([&] { return describe(graph, node, arguments); },
-                                                       [&] { return evaluate_node(node, arguments, resources_); });
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        if (results[i]) values[index_of(node.outputs[i])] = widened(results[i]);
-      }
-      for (const ValueId input : node.inputs) {
-        if (input == ValueId::kNone || graph.value(input).is_output()) continue;
-        if (++reads[index_of(input)] == graph.value(input).uses.size()) values[index_of(input)] = {};
-      }
-    }
-
-    std::vector<Tensor> outputs;
-    for (const GraphPort& port : graph.outputs()) outputs.push_back(fetch(port.value));
-    return outputs;
-  }
-
- private:
-  // Narrower floats are left alone: their rounding is part of what the model means.
-  Tensor widened(const Tensor& tensor) const {
-    return float64_ && tensor.type() == DType::kFloat32 ? convert(tensor, DType::kFloat64) : tensor;
-  }
-
-  bool float64_;
-  ComputeResources resources_;
-};
-
 }  // namespace
 
+std::vector<Tensor> ReferenceInterpreter::run(const Graph& graph, std::span<const Tensor> inputs) const {
+  std::vector<Tensor> values(graph.value_id_limit());
+  std::vector<std::size_t> reads(graph.value_id_limit(), 0);
+  std::size_t next = 0;
+  for (const GraphPort& port : graph.inputs()) values[index_of(port.value)] = held(inputs[next++]);
+  for (const ValueId capture : graph.captures()) values[index_of(capture)] = inputs[next++];
+  const auto fetch = [&](ValueId id) {
+    if (id == ValueId::kNone) return Tensor();
+    return values[index_of(id)] ? values[index_of(id)] : held(graph.constant(id));
+  };
+
+  for (const NodeId id : graph.sorted_nodes()) {
+    const Node& node = graph.node(id);
+    std::vector<Tensor> arguments(node.inputs.size());
+    std::ranges::transform(node.inputs, arguments.begin(), fetch);
+    const std::vector<Tensor> results = run_node(graph, node, std::move(arguments));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (results[i]) values[index_of(node.outputs[i])] = results[i];
+    }
+    for (const ValueId input : node.inputs) {
+      if (input == ValueId::kNone || graph.value(input).is_output()) continue;
+      if (++reads[index_of(input)] == graph.value(input).uses.size()) values[index_of(input)] = {};
+    }
+  }
+
+  std::vector<Tensor> outputs;
+  for (const GraphPort& port : graph.outputs()) outputs.push_back(fetch(port.value));
+  return outputs;
+}
+
+std::vector<Tensor> ReferenceInterpreter::run_node(const Graph& graph, const Node& node,
+                                                   std::vector<Tensor> arguments) const {
+  if (options_.float64 && node.is("BitCast")) restore_float32(node, arguments);
+  std::vector<Tensor> results = with_context([&] { return describe(graph, node, arguments); },
+                                             [&] { return evaluate_node(node, arguments, {threads_, this}); });
+  for (Tensor& result : results) {
+    result = held(result);
+    if (result && options_.observer) options_.observer(result);
+  }
+  return results;
+}
+
+// Narrower floats are left alone: their rounding is part of what the model means.
+Tensor ReferenceInterpreter::held(const Tensor& tensor) const {
+  return options_.float64 && tensor.type() == DType::kFloat32 ? convert(tensor, DType::kFloat64) : tensor;
+}
+
 std::vector<Tensor> run_reference(const Model& model, const NamedTensors& inputs, const ReferenceOptions& options) {
-  return Interpreter(options).run(model.graph, match_inputs(model.graph.inputs(), inputs));
+  return ReferenceInterpreter(options).run(model.graph, match_inputs(model.graph.inputs(), inputs));
 }
 
 }  // namespace tindra

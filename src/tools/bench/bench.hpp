@@ -61,6 +61,7 @@ inline constexpr std::size_t kProfileStepsShown = 80;
 
 std::string to_text(const BenchReport& report, std::size_t most_steps = kProfileStepsShown);
 Json to_json(const BenchReport& report);
+Json to_json(const Speedup& speedup);
 
 // The typical run of every profile, as JSON that Perfetto opens.
 void write_trace(const std::filesystem::path& path, const BenchReport& report);

@@ -85,15 +85,6 @@ Json interval_json(const std::optional<Interval>& interval) {
   return interval ? Json::array({interval->low, interval->high}) : Json();
 }
 
-Json speedup_json(const Speedup& speedup) {
-  const Verdict verdict = speedup.verdict;
-  return {{"ratio", speedup.ratio},
-          {"interval", interval_json(speedup.interval)},
-          {"verdict", verdict == Verdict::kTie      ? "tie"
-                      : verdict == Verdict::kFaster ? "faster"
-                                                    : "slower"}};
-}
-
 Json result_json(const BenchSetting& setting, const ModelFigures& model) {
   const Timing& timing = model.timing;
   return {{"model", model.label},
@@ -115,7 +106,7 @@ Json result_json(const BenchSetting& setting, const ModelFigures& model) {
           {"samples_per_second", samples_per_second(model)},
           {"steady", setting.steady},
           {"noisy", timing.noisy},
-          {"speedup", model.speedup ? speedup_json(*model.speedup) : Json()},
+          {"speedup", model.speedup ? to_json(*model.speedup) : Json()},
           {"profile", model.profile ? to_json(*model.profile) : Json()}};
 }
 
@@ -141,6 +132,15 @@ std::string to_text(const BenchReport& report, std::size_t most_steps) {
       FiguresTable(report, {"median", "+/-", "p90", "p99", "runs/s", "samples/s", "runs"}, timing_cells).text(),
       FiguresTable(report, {"load", "first result", "new shape", "peak memory"}, start_cells).text(),
       verdicts.empty() ? "" : "\n", verdicts);
+}
+
+Json to_json(const Speedup& speedup) {
+  const Verdict verdict = speedup.verdict;
+  return {{"ratio", speedup.ratio},
+          {"interval", interval_json(speedup.interval)},
+          {"verdict", verdict == Verdict::kTie      ? "tie"
+                      : verdict == Verdict::kFaster ? "faster"
+                                                    : "slower"}};
 }
 
 Json to_json(const BenchReport& report) {

@@ -64,6 +64,9 @@ Timing summarize_times(const TurnSamples& turns) {
   for (const std::vector<double>& turn : turns) all.insert(all.end(), turn.begin(), turn.end());
   std::ranges::sort(all);
   const std::vector<double> medians = turn_medians(turns);
+  constexpr std::size_t kMostQuantiles = 200;
+  std::vector<double> spread(std::min(all.size(), kMostQuantiles));
+  for (std::size_t i = 0; i < spread.size(); ++i) spread[i] = all[(2 * i + 1) * all.size() / (2 * spread.size())];
   return {.runs = std::ssize(all),
           .fastest = quantile_of_sorted(all, 0),
           .median = quantile_of_sorted(all, 0.5),
@@ -71,7 +74,8 @@ Timing summarize_times(const TurnSamples& turns) {
           .p99 = quantile_of_sorted(all, 0.99),
           .mean = std::reduce(all.begin(), all.end()) / static_cast<double>(all.size()),
           .interval = median_interval(medians),
-          .noisy = quantile(medians, 0.75) - quantile(medians, 0.25) > kNoisySpread * median(medians)};
+          .noisy = quantile(medians, 0.75) - quantile(medians, 0.25) > kNoisySpread * median(medians),
+          .spread = std::move(spread)};
 }
 
 Speedup compare_times(const TurnSamples& baseline, const TurnSamples& challenger) {

@@ -34,6 +34,7 @@ struct Timing {
   double mean = 0;
   std::optional<Interval> interval;  // For the median of a turn.
   bool noisy = false;                // The turns disagree by more than a quiet machine's would.
+  std::vector<double> spread;        // Evenly spaced quantiles, up to 200, for drawing the distribution.
 };
 
 Timing summarize_times(const TurnSamples& turns);

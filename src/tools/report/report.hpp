@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "tools/json.hpp"
+
+// Reports as one self-contained HTML page. page.js draws it from the data made here, and says what that holds.
+
+namespace tindra {
+
+struct BenchReport;
+struct Speedup;
+struct Timing;
+struct VerifyReport;
+
+Json page_data(const VerifyReport& report);
+Json page_data(const BenchReport& report);
+
+// One row of the page's "timings". `speedup` may be null.
+Json timing_data(const std::string& label, const Timing& timing, const Speedup* speedup);
+
+std::string render_page(const Json& data);
+
+void write_page(const std::filesystem::path& path, const VerifyReport& report);
+void write_page(const std::filesystem::path& path, const BenchReport& report);
+
+}  // namespace tindra

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/introspection.hpp"
+#include "tools/model_source.hpp"
+#include "tools/verify/agreement.hpp"
+#include "tools/verify/lockstep.hpp"
+#include "tools/verify/trials.hpp"
+
+namespace tindra {
+
+// The engine's outputs are held against one of `expect`, `answers` and `against`, or else the model's own float64 run.
+struct VerifyOptions {
+  SessionOptions session;
+  InputOptions inputs;
+  std::filesystem::path expect;
+  std::vector<KnownAnswer> answers;
+  std::string answers_from = "the expected outputs";  // What to call them.
+  std::optional<ModelSource> against;
+  Tolerance tolerance;              // If none is given, the float64 run tells rounding from faults.
+  std::filesystem::path save_case;  // A folder for the first step that diverges.
+  bool time_runs = false;
+  std::function<void(double)> progress;  // From 0 to 1. It may throw to stop the work.
+};
+
+// From best to worst.
+enum class Outcome : std::uint8_t { kPassed, kInconclusive, kFailed };
+
+struct OutputCheck {
+  std::string name;
+  Tensor actual;
+  Tensor expected;
+  Agreement agreement;
+  Outcome outcome = Outcome::kPassed;
+  std::string reason;
+};
+
+// One set of inputs.
+struct CaseCheck {
+  std::string label;
+  NamedTensors inputs;
+  std::vector<OutputCheck> outputs;
+  std::vector<StepError> steps;  // Empty if the outputs alone settled it.
+  std::optional<Divergence> divergence;
+  Outcome outcome = Outcome::kPassed;
+  std::string reason;  // How the outcome is known, as a sentence.
+};
+
+struct VerifyReport {
+  std::string model;
+  std::string baseline;  // "the float64 reference"
+  std::size_t node_count = 0;
+  std::vector<CaseCheck> cases;
+  std::filesystem::path saved_case;    // Empty if there was none to save.
+  std::vector<PlanReport> timed_runs;  // On the first case's inputs.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+
+  const CaseCheck& deciding_case() const;  // The first of the worst.
+  bool passed() const { return deciding_case().outcome == Outcome::kPassed; }
+};
+
+VerifyReport verify(const ModelSource& source, const VerifyOptions& options);
+
+// For a session that was opened from `model`.
+VerifyReport verify(Model model, const Session& session, const VerifyOptions& options);
+
+std::string headline(const VerifyReport& report);  // "Passed: model.onnx agrees with the float64 reference."
+std::string to_text(const VerifyReport& report);   // It ends with the headline and the reason.
+Json to_json(const VerifyReport& report);
+
+}  // namespace tindra
