@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,15 @@ struct SessionOptions {
   std::vector<std::string> disabled_rules;  // Rewrites and algorithms switched off, by name.
   std::int64_t max_batch = 0;               // Most samples run at once, where they are independent. 0: chosen by size.
   std::size_t memory_limit = 0;             // Most bytes of working memory for one run. 0: the machine's memory.
+};
+
+struct RunOptions {
+  // The outputs to return, in this order; none means all. What only the others need is not computed.
+  std::vector<std::string> outputs;
+
+  // Asked on the calling thread before each step, and between the tasks of a long one, so it should be quick. Once it
+  // returns true the run throws kCancelled. The session stays usable.
+  std::function<bool()> should_stop;
 };
 
 // One axis of a declared shape: a fixed size, a named dynamic size, or neither.
@@ -71,6 +81,10 @@ class TINDRA_API Session {
 
   // Returns every output, in the order of outputs(). They own their memory.
   std::vector<Tensor> run(const NamedTensors& inputs) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const RunOptions& options) const;
+
+  // Gives back the working memory that is kept from run to run, except what runs in progress are using.
+  void release_working_memory() const;
 
   // For Tindra's own tools; not part of the public interface.
   explicit Session(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
