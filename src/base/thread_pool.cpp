@@ -17,6 +17,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
 
@@ -158,6 +159,7 @@ class Pool {
         while (stretch.next.load(std::memory_order_relaxed) < stretch.end) {
           const std::int64_t index = stretch.next.fetch_add(1, std::memory_order_relaxed);
           if (index >= stretch.end || failed_.load(std::memory_order_relaxed)) break;
+          if (thread == 0) throw_if_stopped();
           (*task_)(index, thread);
         }
       }
@@ -233,6 +235,7 @@ Threads::Threads(int count) : count_(count == 0 ? available_cores() : std::min(c
 void Threads::run(std::int64_t tasks, Task task) const {
   for (std::int64_t next = 0; next < tasks; ++next) {
     if (count_ > 1 && tasks - next > 1 && process_pool().try_run(count_, next, tasks, task)) return;
+    throw_if_stopped();
     task(next, 0);
   }
 }

@@ -50,6 +50,7 @@ enum class UnaryOp : std::uint8_t {
   kSqrt,
   kSwish,  // x sigmoid(alpha x)
   kTanh,
+  kSnap,  // To the nearest of alpha times beta, beta + 1, ..., beta + 255: quantising to 8 bits and back.
 };
 
 struct Unary {

@@ -74,9 +74,9 @@ Demand Gemm::demand() const {
                    static_cast<double>(packed_.depth() * problem_.columns)};
 }
 
-void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const {
+void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue, const IntegerSums& integers) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
-  threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue); });
+  threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue, integers); });
 }
 
 // One panel's share of the next block's rows. Of a window, only its last segment is new.
@@ -91,7 +91,7 @@ Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel) const {
           count * stride * kFloatBytes};
 }
 
-void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const {
+void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue, const IntegerSums& integers) const {
   const Index blocks = row_blocks_.count();
   const Index groups = panel_groups_.count();
   const auto instances = std::ssize(problem_.instances);
@@ -127,7 +127,10 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       product.segments = std::span(problem_.segments).subspan(depth.first_segment, depth.segment_count);
       product.depth = depth.depth;
       product.accumulate = &depth != &depth_blocks_.front();
-      product.epilogue = &depth == &depth_blocks_.back() ? finish : Epilogue{.bias = finish.bias};
+      const bool is_last = &depth == &depth_blocks_.back();
+      product.epilogue = is_last ? finish : Epilogue{.bias = finish.bias};
+      product.integers = integers.from(instance.column + column);
+      if (!is_last) product.integers.scale = nullptr;
 
       // Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
       const Index floats = depth.depth * std::ssize(product.segments) * packed_.width(panel);

@@ -32,7 +32,8 @@ class Gemm {
   explicit Gemm(GemmProblem problem);
 
   Demand demand() const;
-  void run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const;
+  void run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
+           const IntegerSums& integers = {}) const;
 
  private:
   // A stretch of the depth short enough that its part of a panel stays in the cache.
@@ -46,7 +47,8 @@ class Gemm {
   void split_depth();
   void split_into_tasks();
   Upcoming rows_ahead(const float* a, Index block, Index panel) const;
-  void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue) const;
+  void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
+                const IntegerSums& integers) const;
 
   GemmProblem problem_;
   PackedShape packed_;

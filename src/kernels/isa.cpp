@@ -64,6 +64,14 @@ void set_active_isa(Isa isa) {
   chosen_isa() = isa;
 }
 
+bool has_byte_products() {
+#if defined(__x86_64__)
+  return active_isa() == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 Index cache_bytes() {
   static const Index bytes = [] {
     Index reported = 0;

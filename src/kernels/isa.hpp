@@ -21,6 +21,9 @@ Isa active_isa();
 // For tests. Packed weights and plans belong to the instruction set they were made under.
 void set_active_isa(Isa isa);
 
+// Whether the active instruction set multiplies bytes and adds them to 32-bit sums in one step (AVX-512 VNNI).
+bool has_byte_products();
+
 // The register tile of the matrix microkernel.
 struct TileShape {
   Index lanes;    // Floats in a vector.

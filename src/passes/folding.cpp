@@ -83,7 +83,8 @@ std::vector<Tensor> ConstantFolder::compute(const Graph& graph, const Node& node
       inputs.push_back(stands_in ? Tensor(graph.info(input).type, {0}) : graph.constant(input));
     }
     return evaluate_node(node, inputs, {options_.threads});
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kCancelled) throw;
     return {};
   }
 }
@@ -92,6 +93,17 @@ bool ConstantFolder::is_better_unfolded(const Graph& graph, const Node& node) co
   // Other runtimes recognise a quantised operator by the DequantizeLinear nodes before it.
   if (options_.target == Target::kPortable) return node.is("DequantizeLinear");
 
+  // So does Tindra, which multiplies the integers themselves if both factors are quantised.
+  if (node.is("DequantizeLinear") && node.output() != ValueId::kNone) {
+    const auto is_quantized_product = [&](Use use) {
+      const Node& reader = graph.node(use.node);
+      const Node* left = graph.producer(reader.input(0));
+      return use.slot == 1 && (reader.is("Conv") || reader.is("MatMul") || reader.is("Gemm")) && left != nullptr &&
+             left->is("DequantizeLinear");
+    };
+    return std::ranges::any_of(graph.value(node.output()).uses, is_quantized_product);
+  }
+
   // Packing reads a weight either way round, which saves a pass over it and a copy.
   if (!node.is("Transpose") || node.output() == ValueId::kNone) return false;
   const Tensor& weight = graph.constant(node.input(0));
@@ -99,7 +111,7 @@ bool ConstantFolder::is_better_unfolded(const Graph& graph, const Node& node) co
   const auto multiplies = [&](Use use) {
     return use.slot < 2 && (graph.node(use.node).is("MatMul") || graph.node(use.node).is("Gemm"));
   };
-  return weight.rank() == 2 && weight.byte_size() >= kLargeWeightBytes && !transposed.is_output() &&
+  return weight.type() == DType::kFloat32 && weight.rank() == 2 && weight.byte_size() >= kLargeWeightBytes && !transposed.is_output() &&
          std::ranges::all_of(transposed.uses, multiplies);
 }
 

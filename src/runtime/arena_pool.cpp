@@ -20,7 +20,10 @@ ArenaPool::Loan::~Loan() {
   constexpr int kPatience = 4;
   const bool oversized = arena_.memory.size() > 4 * most_needed_ + kNotWorthReturning;
   arena_.oversized_runs = oversized ? arena_.oversized_runs + 1 : 0;
-  if (arena_.oversized_runs == kPatience) arena_ = Arena();
+  if (arena_.oversized_runs == kPatience) {
+    arena_ = Arena();
+    release_free_memory();
+  }
   const std::scoped_lock lock(pool_.mutex_);
   pool_.idle_.push_back(std::move(arena_));
 }
@@ -34,6 +37,11 @@ std::byte* ArenaPool::Loan::at_least(std::size_t bytes) {
     arena_.memory = Buffer(size);
   }
   return arena_.memory.data();
+}
+
+void ArenaPool::release_idle() {
+  const std::scoped_lock lock(mutex_);
+  for (Arena& arena : idle_) arena = Arena();
 }
 
 }  // namespace tindra

@@ -31,6 +31,8 @@ class ArenaPool {
     std::size_t most_needed_ = 0;
   };
 
+  void release_idle();
+
  private:
   std::mutex mutex_;
   std::vector<Arena> idle_;

@@ -56,6 +56,7 @@ class BatchProof {
     const auto [entry, is_new] = unified_.try_emplace(size.expr(), size);
     if (is_new && input_shapes_.size() > 1) {
       std::vector<const SymShape*> shapes;
+      shapes.reserve(input_shapes_.size());
       for (const SymShape& shape : input_shapes_) shapes.push_back(&shape);
       entry->second = SymProgram::compile(std::span(&size, 1)).evaluate(shapes)[0];
     }

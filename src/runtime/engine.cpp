@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
+#include "base/cancellation.hpp"
+#include "base/text.hpp"
 #include "runtime/inputs.hpp"
 #include "tensor/dtype.hpp"
 
@@ -31,6 +34,7 @@ Engine::Engine(PreparedModel prepared, const SessionOptions& options, Machinery 
     : prepared_(std::move(prepared)),
       machinery_(std::move(machinery)),
       executor_(prepared_.model.graph, machinery_),
+      partial_programs_(prepared_.model.graph, machinery_),
       max_batch_(options.max_batch) {
   for (const GraphPort& port : model().graph.inputs())
     (port.fallback ? optional_inputs_ : inputs_).push_back(to_public(port));
@@ -43,16 +47,55 @@ Engine::Engine(PreparedModel prepared, const SessionOptions& options, Machinery 
 }
 
 std::vector<Tensor> Engine::run(const NamedTensors& inputs, Trace* trace) const {
+  return run_on(executor_, inputs, trace);
+}
+
+std::vector<Tensor> Engine::run(const NamedTensors& inputs, const RunOptions& options, Trace* trace) const {
+  std::optional<StopScope> scope;
+  if (options.should_stop) scope.emplace(options.should_stop);
+  throw_if_stopped();
+  if (options.outputs.empty()) return run(inputs, trace);
+
+  std::vector<std::size_t> wanted(options.outputs.size());
+  std::ranges::transform(options.outputs, wanted.begin(), [&](const auto& name) { return position_of_output(name); });
+  std::vector<std::size_t> distinct = wanted;
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  const Executor* partial = distinct.size() < outputs_.size() ? partial_programs_.find_or_make(distinct) : nullptr;
+  const std::vector<Tensor> computed = run_on(partial != nullptr ? *partial : executor_, inputs, trace);
+  std::vector<Tensor> results;
+  results.reserve(wanted.size());
+  for (const std::size_t position : wanted) {
+    const auto among_distinct = static_cast<std::size_t>(std::ranges::lower_bound(distinct, position) - distinct.begin());
+    results.push_back(computed[partial != nullptr ? among_distinct : position]);
+  }
+  return results;
+}
+
+std::size_t Engine::position_of_output(std::string_view name) const {
+  const auto port = std::ranges::find(outputs_, name, &Port::name);
+  TINDRA_REQUIRE(port != outputs_.end(), kInvalidArgument, "the model has no output named '{}'. It gives {}",
+                 printable(name), join(outputs_, ", ", [](const Port& p) { return "'" + printable(p.name) + "'"; }));
+  return static_cast<std::size_t>(port - outputs_.begin());
+}
+
+std::vector<Tensor> Engine::run_on(const Executor& executor, const NamedTensors& inputs, Trace* trace) const {
   const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
-  const std::int64_t slice = choose_slice(tensors);
-  return slice == 0 ? executor_.run(tensors, trace) : run_in_slices(tensors, slice, trace);
+  const std::int64_t slice = choose_slice(executor, tensors);
+  return slice == 0 ? executor.run(tensors, trace) : run_in_slices(executor, tensors, slice, trace);
+}
+
+void Engine::release_working_memory() const {
+  executor_.release_working_memory();
+  partial_programs_.release_working_memory();
+  release_free_memory();
 }
 
 void Engine::observe(const NamedTensors& inputs, const ValueObserver& observer) const {
   executor_.observe(match_inputs(model().graph.inputs(), inputs), observer);
 }
 
-std::int64_t Engine::choose_slice(std::span<const Tensor> inputs) const {
+std::int64_t Engine::choose_slice(const Executor& executor, std::span<const Tensor> inputs) const {
   if (!prepared_.samples_are_independent) return 0;
   // The proof took the inputs' batch axes to be equal, which only now can be checked.
   const std::int64_t batch = inputs[0].shape()[0];
@@ -61,20 +104,21 @@ std::int64_t Engine::choose_slice(std::span<const Tensor> inputs) const {
   if (max_batch_ > 0) return batch > max_batch_ ? max_batch_ : 0;
   const std::size_t budget =
       machinery_.memory_limit != 0 ? std::min(kSliceArenaBytes, machinery_.memory_limit / 2) : kSliceArenaBytes;
-  const std::size_t arena = executor_.first_plan(inputs)->arena_bytes;
+  const std::size_t arena = executor.first_plan(inputs)->arena_bytes;
   if (arena <= budget) return 0;
   const auto fits =
       static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) / static_cast<double>(arena));
   return ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
 }
 
-std::vector<Tensor> Engine::run_in_slices(std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const {
+std::vector<Tensor> Engine::run_in_slices(const Executor& executor, std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const {
   if (trace != nullptr) trace->report.batch_slice = slice;
   const std::int64_t batch = inputs[0].shape()[0];
-  std::vector<Tensor> outputs(outputs_.size());
+  std::vector<Tensor> outputs;
   for (std::int64_t first = 0; first < batch; first += slice) {
     const std::int64_t count = std::min(slice, batch - first);
-    const std::vector<Tensor> parts = executor_.run(take_samples(inputs, first, count), trace);
+    const std::vector<Tensor> parts = executor.run(take_samples(inputs, first, count), trace);
+    outputs.resize(parts.size());
     for (std::size_t i = 0; i < parts.size(); ++i) {
       // A compiled file's word that its samples are independent is not taken for these.
       TINDRA_ASSERT(parts[i].rank() > 0 && is_plain(parts[i].type()));
@@ -99,7 +143,7 @@ std::vector<Tensor> Engine::run_in_slices(std::span<const Tensor> inputs, std::i
 
 PlanReport Engine::describe_plan(const NamedTensors& inputs) const {
   const std::vector<Tensor> tensors = match_inputs(model().graph.inputs(), inputs);
-  const std::int64_t slice = choose_slice(tensors);
+  const std::int64_t slice = choose_slice(executor_, tensors);
   PlanReport report = executor_.describe(*executor_.first_plan(slice == 0 ? tensors : take_samples(tensors, 0, slice)));
   report.batch_slice = slice;
   return report;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/model.hpp"
-#include "runtime/executor.hpp"
+#include "runtime/partial_programs.hpp"
 
 namespace tindra {
 
@@ -23,10 +23,14 @@ class Engine {
   Engine(PreparedModel prepared, const SessionOptions& options, Machinery machinery);
 
   std::vector<Tensor> run(const NamedTensors& inputs, Trace* trace = nullptr) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const RunOptions& options, Trace* trace = nullptr) const;
   void observe(const NamedTensors& inputs, const ValueObserver& observer) const;  // The whole batch at once.
   PlanReport describe_plan(const NamedTensors& inputs) const;
   double time_bind(const NamedTensors& inputs) const;
 
+  void release_working_memory() const;
+
+  const PreparedModel& prepared() const { return prepared_; }
   const Model& model() const { return prepared_.model; }
   const Threads& threads() const { return machinery_.threads; }
   const std::vector<Port>& inputs() const { return inputs_; }
@@ -34,13 +38,18 @@ class Engine {
   const std::vector<Port>& outputs() const { return outputs_; }
 
  private:
+  std::size_t position_of_output(std::string_view name) const;
+  std::vector<Tensor> run_on(const Executor& executor, const NamedTensors& inputs, Trace* trace) const;
+
   // How many samples to run at once, or 0 for all.
-  std::int64_t choose_slice(std::span<const Tensor> inputs) const;
-  std::vector<Tensor> run_in_slices(std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const;
+  std::int64_t choose_slice(const Executor& executor, std::span<const Tensor> inputs) const;
+  std::vector<Tensor> run_in_slices(const Executor& executor, std::span<const Tensor> inputs, std::int64_t slice,
+                                    Trace* trace) const;
 
   PreparedModel prepared_;
   Machinery machinery_;
   Executor executor_;
+  mutable PartialPrograms partial_programs_;
   std::int64_t max_batch_;
   std::vector<Port> inputs_;
   std::vector<Port> optional_inputs_;

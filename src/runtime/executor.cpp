@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/text.hpp"
 #include "ops/evaluate.hpp"
 
@@ -22,6 +23,7 @@ PlanCache::Key key_after(std::uint64_t serial, std::span<const Tensor> tensors) 
 // Runs `work` and, if there is a trace, adds what `describe` says of it, with its times.
 template <class Work, class Describe>
 void run_traced(Trace* trace, const Work& work, const Describe& describe) {
+  throw_if_stopped();
   if (trace == nullptr) return work();
   const auto before = std::chrono::steady_clock::now();
   work();
@@ -50,6 +52,7 @@ std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, Trace* trace) 
 }
 
 std::vector<Tensor> Executor::run(const Graph& subgraph, std::span<const Tensor> inputs) const {
+  throw_if_stopped();  // A loop's body may have no step at all.
   const Executor& body = *subgraphs_.at(&subgraph);
   const LiveValues live = body.compute(inputs, nullptr);
   std::vector<Tensor> outputs;
@@ -72,6 +75,11 @@ void Executor::observe(std::span<const Tensor> inputs, const ValueObserver& obse
     next = plan.end + 1;
     std::erase_if(live, [&](const auto& entry) { return !program_.is_needed_from(entry.first, next); });
   }
+}
+
+void Executor::release_working_memory() const {
+  arenas_.release_idle();
+  for (const auto& [graph, body] : subgraphs_) body->release_working_memory();
 }
 
 std::shared_ptr<const Plan> Executor::first_plan(std::span<const Tensor> inputs) const {

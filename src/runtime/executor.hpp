@@ -32,6 +32,7 @@ class Executor final : private SubgraphRunner {
   Plan bind_afresh(std::span<const Tensor> inputs) const;
 
   PlanReport describe(const Plan& plan) const;
+  void release_working_memory() const;
 
  private:
   std::vector<Tensor> run(const Graph& subgraph, std::span<const Tensor> inputs) const override;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/text.hpp"
 #include "ops/evaluate.hpp"
 #include "runtime/inputs.hpp"
@@ -21,6 +22,7 @@ void restore_float32(const Node& bit_cast, std::span<Tensor> arguments) {
 }  // namespace
 
 std::vector<Tensor> ReferenceInterpreter::run(const Graph& graph, std::span<const Tensor> inputs) const {
+  throw_if_stopped();
   std::vector<Tensor> values(graph.value_id_limit());
   std::vector<std::size_t> reads(graph.value_id_limit(), 0);
   std::size_t next = 0;
@@ -52,6 +54,7 @@ std::vector<Tensor> ReferenceInterpreter::run(const Graph& graph, std::span<cons
 
 std::vector<Tensor> ReferenceInterpreter::run_node(const Graph& graph, const Node& node,
                                                    std::vector<Tensor> arguments) const {
+  throw_if_stopped();
   if (options_.float64 && node.is("BitCast")) restore_float32(node, arguments);
   std::vector<Tensor> results = with_context([&] { return describe(graph, node, arguments); },
                                              [&] { return evaluate_node(node, arguments, {threads_, this}); });

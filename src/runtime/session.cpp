@@ -19,4 +19,10 @@ const ModelMetadata& Session::metadata() const { return engine_->model().metadat
 const std::vector<std::string>& Session::warnings() const { return engine_->model().warnings; }
 std::vector<Tensor> Session::run(const NamedTensors& inputs) const { return engine_->run(inputs); }
 
+std::vector<Tensor> Session::run(const NamedTensors& inputs, const RunOptions& options) const {
+  return engine_->run(inputs, options);
+}
+
+void Session::release_working_memory() const { engine_->release_working_memory(); }
+
 }  // namespace tindra

@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kWinogradRule = "winograd";
 
 // Whole patterns come first, before their parts are taken for something smaller.
-constexpr std::array kStages = {einsum_rules,    attention_rules, reshaped_norm_rules, group_norm_rules,
+constexpr std::array kStages = {quantized_operator_rules, integer_product_rules, dequantization_rules, einsum_rules,    attention_rules, reshaped_norm_rules, group_norm_rules,
                                 recurrent_rules, phase_rules,     product_rules,       epilogue_rules};
 
 const BinderTable& binders() {
@@ -21,7 +21,7 @@ const BinderTable& binders() {
     auto* all = new BinderTable;
     for (const auto add :
          {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders, add_matmul_binders,
-          add_norm_binders, add_pad_binders, add_phase_binders, add_pool_binders, add_recurrence_binders,
+          add_norm_binders, add_pad_binders, add_phase_binders, add_pool_binders, add_quantization_binders, add_recurrence_binders,
           add_reduce_binders, add_resize_binders, add_standard_attention_binders, add_view_binders}) {
       add(*all);
     }
@@ -38,6 +38,7 @@ class CpuBackend final : public Backend {
 
   void lower(Graph& graph, const LoweringContext& context) const override {
     give_recurrent_nodes_first_outputs(graph);
+    if (context.rewrite.allows(kWidenRule)) widen_float16(graph, context.excluded_ops, context.rewrite.threads);
     const Claims claims(graph, context.excluded_ops);
     RuleCounts counts;
     for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
@@ -64,7 +65,7 @@ std::unique_ptr<Backend> make_backend(std::span<const std::string> disabled_rule
 std::vector<std::string> rule_names() {
   const Graph empty;
   const Claims claims(empty, {});
-  std::vector<std::string> names = {std::string(kChainRule), std::string(kWinogradRule)};
+  std::vector<std::string> names = {std::string(kChainRule), std::string(kWidenRule), std::string(kWinogradRule)};
   for (const auto rules : kStages) {
     for (std::string& name : RuleSet(rules(claims)).names()) names.push_back(std::move(name));
   }

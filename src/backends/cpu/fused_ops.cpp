@@ -9,6 +9,7 @@
 #include "kernels/recurrence.hpp"
 #include "ops/nn/matmul.hpp"
 #include "ops/nn/window.hpp"
+#include "tensor/shape.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -16,12 +17,12 @@ namespace {
 using kernels::ChainLink;
 using kernels::UnaryOp;
 
-constexpr std::array<std::string_view, 27> kUnaryNames = {
+constexpr std::array<std::string_view, 28> kUnaryNames = {
     "identity",   "clip",  "leaky relu", "affine", "abs",          "ceil",       "cos",  "elu",   "erf",
     "exp",        "floor", "gelu",       "gelu",   "hard sigmoid", "hard swish", "log",  "mish",  "power",
-    "reciprocal", "round", "sigmoid",    "sin",    "softplus",     "softsign",   "sqrt", "swish", "tanh"};
+    "reciprocal", "round", "sigmoid",    "sin",    "softplus",     "softsign",   "sqrt", "swish", "tanh", "8-bit grid"};
 constexpr std::array<std::string_view, 8> kBinaryNames = {"add", "sub", "mul", "div", "max", "min", "pow", "prelu"};
-static_assert(kUnaryNames.size() == static_cast<std::size_t>(UnaryOp::kTanh) + 1);
+static_assert(kUnaryNames.size() == static_cast<std::size_t>(UnaryOp::kSnap) + 1);
 static_assert(kBinaryNames.size() == static_cast<std::size_t>(kernels::BinaryOp::kPRelu) + 1);
 
 // Fused nodes may come from a compiled file, so nothing about them is taken on trust.
@@ -44,12 +45,29 @@ void require_broadcasts_to(const SymShape& shape, const SymShape& target) {
                  "{} does not broadcast to {}", to_string(shape), to_string(target));
 }
 
+bool has_elements(const InferContext& context, int input, DType type, Sym count) {
+  return context.type(input) == type && !differ(product(context.shape(input)), count);
+}
+
+DType integer_product_type(const InferContext& context, Sym channels) {
+  const bool has_quads = arithmetic_of(context.attributes()) == kernels::Arithmetic::kQuads;
+  require_well_formed(context.has_input(kColumnSumsSlot) == has_quads &&
+                      (!has_quads || has_elements(context, kColumnSumsSlot, DType::kInt32, channels)) &&
+                      has_elements(context, kZeroWordSlot, DType::kFloat32, 1));
+  if (!context.has_input(kScaleSlot)) return DType::kInt32;
+  require_well_formed(has_elements(context, kScaleSlot, DType::kFloat32, 1) ||
+                      has_elements(context, kScaleSlot, DType::kFloat32, channels));
+  return DType::kFloat32;
+}
+
 void finish_product(InferContext& context, SymShape shape, Sym channels) {
-  require_floats(context, 0, context.input_count());
+  require_floats(context, 0, kColumnSumsSlot);
+  const bool on_floats = arithmetic_of(context.attributes()) == kernels::Arithmetic::kFloat;
+  require_well_formed(!on_floats || context.input_count() <= kColumnSumsSlot);
   TINDRA_REQUIRE(!context.has_input(kBiasSlot) || !differ(product(context.shape(kBiasSlot)), channels), kRunFailed,
                  "the bias must have {} elements", to_string(channels));
   if (context.has_input(kResidualSlot)) require_broadcasts_to(context.shape(kResidualSlot), shape);
-  context.set_output(0, DType::kFloat32, std::move(shape));
+  context.set_output(0, on_floats ? DType::kFloat32 : integer_product_type(context, channels), std::move(shape));
 }
 
 template <WindowKind kKind>
@@ -61,8 +79,7 @@ void infer_fused_conv(InferContext& context) {
 
 void infer_fused_matmul(InferContext& context) {
   const SymShape b = weight_shape_of(context.node(), context.input(kWeightsSlot));
-  require_well_formed(b.size() == 2 || !(has_packed_weights(context.node()) || context.has_input(kBiasSlot) ||
-                                         context.has_input(kResidualSlot)));
+  require_well_formed(b.size() == 2 || !(has_packed_weights(context.node()) || context.input_count() > kBiasSlot));
   const SymShape shape = matmul_shape(context.shape(0), b);
   finish_product(context, shape, b.back());
 }
@@ -148,6 +165,32 @@ void infer_mend_widened(InferContext& context) {
   context.set_output(0, DType::kFloat32, context.shape(kResidualSlot));
 }
 
+void infer_words(InferContext& context) {
+  const DType quantized = context.type(1);
+  const std::int64_t groups = context.attributes().get_int("groups");
+  const std::int64_t channels = context.attributes().get_int("channels");
+  const kernels::Arithmetic arithmetic = arithmetic_of(context.attributes());
+  require_well_formed((quantized == DType::kUInt8 || quantized == DType::kInt8) && groups > 0 && channels > 0 &&
+                      arithmetic != kernels::Arithmetic::kFloat && context.output_count() == 2 &&
+                      context.has_output(0) && context.has_output(1) && has_elements(context, 1, quantized, 1) &&
+                      context.type(0) == (context.has_input(2) ? DType::kFloat32 : quantized) &&
+                      (!context.has_input(2) || has_elements(context, 2, DType::kFloat32, 1)));
+  SymShape shape = context.shape(0);
+  Sym& size = shape[normalize_axis(context.attributes().get_int("axis"), context.rank(0))];
+  TINDRA_REQUIRE(!differ(size, checked_mul(groups, channels)), kRunFailed,
+                 "the input has {} channels, but the weights take {}", to_string(size), groups * channels);
+  size = groups * ceil_div(channels, kernels::elements_per_word(arithmetic));
+  context.set_output(0, DType::kFloat32, std::move(shape));
+  context.set_output(1, DType::kFloat32, SymShape());
+}
+
+void infer_quantization_range(InferContext& context) {
+  require_well_formed(context.type(0) == DType::kFloat32 && context.output_count() == 2 && context.has_output(0) &&
+                      context.has_output(1));
+  context.set_output(0, DType::kFloat32, SymShape());
+  context.set_output(1, DType::kUInt8, SymShape());
+}
+
 void infer_chain(InferContext& context) {
   require_floats(context, 0, context.input_count());
   SymShape shape = context.shape(0);
@@ -172,6 +215,8 @@ const OpRegistry& fused_operators() {
     add("Interleave", infer_interleave);
     add("MendWidened", infer_mend_widened);
     add("Elementwise", infer_chain);
+    add("Words", infer_words);
+    add("QuantizationRange", infer_quantization_range);
     return all;
   }();
   return *registry;
@@ -193,6 +238,12 @@ void set_activation(Attributes& attributes, const kernels::Unary& activation) {
   attributes.set("activation", static_cast<std::int64_t>(activation.op));
   attributes.set("activation_alpha", activation.alpha);
   attributes.set("activation_beta", activation.beta);
+}
+
+kernels::Arithmetic arithmetic_of(const Attributes& attributes) {
+  const auto most = kernels::has_byte_products() ? kernels::Arithmetic::kQuads : kernels::Arithmetic::kPairs;
+  return static_cast<kernels::Arithmetic>(
+      stored_index(attributes.get_int("arithmetic", 0), static_cast<std::size_t>(most) + 1));
 }
 
 kernels::Cell cell_of(const Attributes& attributes) {

@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "kernels/elementwise_chain.hpp"
+#include "kernels/integer_sums.hpp"
 #include "kernels/simd/cells.hpp"
 #include "ops/op.hpp"
 
-// The back end's own operators, all on float32:
+// The back end's own operators, nearly all on float32:
 //
 //   Conv, ConvTranspose (x, weights, bias?, residual?) with ONNX's attributes and an activation
 //   MatMul (a, b, bias?, residual?) with an activation
@@ -18,6 +19,11 @@
 //   Interleave (x, sizes): channels [phase][channel] become `phases` pixels along each axis, cut from `skipped` on
 //   MendWidened (x, original weights, bias?, the widened Conv's result) with that Conv's window
 //   Elementwise (inputs...) with the links of a chain
+//   Words (x, zero point, scale?) -> (words, the word for zero) along `axis`; with a scale, x is float and is quantised
+//   QuantizationRange (x) -> (scale, zero point) as DynamicQuantizeLinear chooses them
+//
+// With `arithmetic`, a Conv or MatMul multiplies words, and has three more inputs: the weights' column sums?, a scale?
+// without which it gives int32, and the word for zero.
 //
 // Once weights are packed, their input is a flat array and the attribute `weight_shape` says what it was. An attention
 // bias with a frame, a list of sizes, is broadcast to that shape and then reshaped to the scores'. The first may
@@ -30,6 +36,9 @@ inline constexpr std::string_view kDomain = "tindra.cpu";
 inline constexpr int kWeightsSlot = 1;
 inline constexpr int kBiasSlot = 2;
 inline constexpr int kResidualSlot = 3;
+inline constexpr int kColumnSumsSlot = 4;
+inline constexpr int kScaleSlot = 5;
+inline constexpr int kZeroWordSlot = 6;
 inline constexpr int kFirstAttentionBiasSlot = 3;
 
 std::shared_ptr<const OpType> fused_op(std::string_view name);
@@ -40,6 +49,7 @@ SymShape weight_shape_of(const Node& node, const TensorInfo& weights);
 kernels::Unary activation_of(const Attributes& attributes);
 void set_activation(Attributes& attributes, const kernels::Unary& activation);
 
+kernels::Arithmetic arithmetic_of(const Attributes& attributes);
 kernels::Cell cell_of(const Attributes& attributes);
 
 std::vector<kernels::ChainLink> links_of(const Attributes& attributes, std::size_t input_count);

@@ -5,6 +5,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/contributed_ops.hpp"
 #include "formats/onnx/foreign_file.hpp"
 #include "formats/onnx/graph_reader.hpp"
 #include "formats/onnx/model_bytes.hpp"
@@ -94,6 +95,7 @@ void read_model_content(const ModelFields& fields, Message graph, TensorSource s
   TensorReader tensors(std::move(source), findings);
   GraphReader(model.metadata.ir_version, operators, tensors, findings)
       .read_main_graph(graph, model.graph, options.merge_constants);
+  findings.attempt({}, [&] { expand_contributed_operators(model); });
   model.metadata.graph_name = model.graph.name;
   model.metadata.graph_description = model.graph.description;
 }

@@ -36,7 +36,7 @@ struct ReadOptions {
 };
 
 // The graph as the file has it: Constant nodes are nodes, and an unknown operator is a node without a definition.
-// Calls of the model's own functions are inlined.
+// Calls of the model's own functions are inlined, and so are onnxruntime's own quantised operators.
 // Large weights borrow the mapped file. Nothing is inferred yet.
 Model read_onnx(const std::filesystem::path& path, const ReadOptions& options = {});
 

@@ -110,6 +110,12 @@ HWY_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
   return at_most(at_least(hn::MulAdd(x, splat(slope), splat(offset)), zero()), splat(1));
 }
 
+// No integer stands for NaN, so it becomes zero, as in QuantizeLinear.
+HWY_INLINE Vec snap(Vec x, float step, float lowest) {
+  const Vec steps = hn::Div(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(step));
+  return hn::Mul(hn::Round(at_most(at_least(steps, splat(lowest)), splat(lowest + 255))), splat(step));
+}
+
 #define TINDRA_MAP(expression) map_unary(block, [=](Vec x) TINDRA_INLINE_LAMBDA { return expression; })
 #define TINDRA_ZIP(expression) map_binary(block, [](Vec x, Vec y) TINDRA_INLINE_LAMBDA { return expression; })
 
@@ -157,6 +163,7 @@ void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Inde
     case UnaryOp::kSqrt: return TINDRA_MAP(hn::Sqrt(x));
     case UnaryOp::kSwish: return TINDRA_MAP(hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
     case UnaryOp::kTanh: return TINDRA_MAP(tanh(x));
+    case UnaryOp::kSnap: return TINDRA_MAP(snap(x, alpha, beta));
   }
 }
 

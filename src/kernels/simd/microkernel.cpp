@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/simd/microkernel.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd/vector-inl.hpp"
+#include "kernels/simd/multiply_add-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
@@ -33,7 +33,24 @@ struct Tile {
   Index prefetch_step;  // Bytes for every two steps of the depth.
 };
 
-template <int kRows, int kVectors>
+// Turns integer sums into floats and adds the bias.
+template <int kVectors, int kCount>
+HWY_INLINE void rescale(const PanelProduct& product, Vec (&sums)[kCount]) {
+  TINDRA_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const Index lanes = product.columns - v * kLanes;
+    const auto per_column = [&](const float* values) TINDRA_INLINE_LAMBDA {
+      if (values == nullptr) return zero();
+      return lanes >= kLanes ? load(values + v * kLanes) : load(values + v * kLanes, lanes);
+    };
+    const Vec scale = per_column(product.integers.scale);
+    const Vec bias = per_column(product.epilogue.bias);
+    TINDRA_UNROLL
+    for (int i = v; i < kCount; i += kVectors) sums[i] = hn::MulAdd(hn::ConvertTo(Tag(), as_ints(sums[i])), scale, bias);
+  }
+}
+
+template <Arithmetic kArithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
   const auto load_sum = [&](ConstRows from, int i) TINDRA_INLINE_LAMBDA {
@@ -43,6 +60,12 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   Vec sums[kRows * kVectors];
   TINDRA_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load_sum(tile.initial, i);
+  if (kArithmetic == Arithmetic::kQuads && !product.accumulate) {
+    const IntVec factor = hn::Set(IntTag(), -product.integers.zero_point);
+    TINDRA_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
+  }
 
   const float* b = product.panel;
   const char* prefetch = tile.prefetch;
@@ -66,7 +89,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
       const Vec factor = splat(a[row][k]);
       TINDRA_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[row * kVectors + v] = hn::MulAdd(factor, columns[v], sums[row * kVectors + v]);
+        sums[row * kVectors + v] = multiply_add<kArithmetic>(factor, columns[v], sums[row * kVectors + v]);
     }
   };
   for (const Index start : product.segments) {
@@ -80,6 +103,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
     }
   }
 
+  if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, sums);
   if (tile.residual.data != nullptr) {
     TINDRA_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
@@ -91,15 +115,21 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
   TINDRA_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
     float* at = c.row(i / kVectors) + i % kVectors * kLanes;
-    kMasksAreFree&& i % kVectors == kVectors - 1 ? store(sums[i], at, last_lanes) : store(sums[i], at);
+    (kMasksAreFree && i % kVectors == kVectors - 1) ? store(sums[i], at, last_lanes) : store(sums[i], at);
   }
 }
 
 using TileKernel = void (*)(const PanelProduct&, const Tile&);
 
-template <int kVectors, int... kIndices>
-constexpr std::array<TileKernel, kTileRows> tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
-  return {multiply_tile<kIndices + 1, kVectors>...};
+// By width and height.
+template <Arithmetic kArithmetic, int... kIndices>
+constexpr std::array<std::array<TileKernel, kTileRows>, 2> tile_kernels(
+    std::integer_sequence<int, kIndices...> /*rows*/) {
+  if constexpr (kArithmetic == Arithmetic::kQuads && !kMayHaveByteProducts) {
+    return {};
+  } else {
+    return {{{multiply_tile<kArithmetic, kIndices + 1, 1>...}, {multiply_tile<kArithmetic, kIndices + 1, 2>...}}};
+  }
 }
 
 // Copies up to two vectors from each row.
@@ -140,11 +170,16 @@ HWY_INLINE void prefetch_rows(ConstRows block, Index rows, Index columns) {
 }  // namespace
 
 void multiply_panel(const PanelProduct& product) {
-  static constexpr std::array kKernels = {tile_kernels<1>(std::make_integer_sequence<int, kTileRows>()),
-                                          tile_kernels<2>(std::make_integer_sequence<int, kTileRows>())};
+  constexpr auto kHeights = std::make_integer_sequence<int, kTileRows>();
+  static constexpr std::array kKernels = {tile_kernels<Arithmetic::kFloat>(kHeights),
+                                          tile_kernels<Arithmetic::kPairs>(kHeights),
+                                          tile_kernels<Arithmetic::kQuads>(kHeights)};
   HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
-  const auto& by_height = kKernels[product.columns > kLanes ? 1 : 0];
+  const Arithmetic arithmetic = product.integers.arithmetic;
+  const auto& by_height = kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
   const Epilogue& epilogue = product.epilogue;
+  const float* const start =
+      arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
   const Index tiles = (product.rows + kTileRows - 1) / kTileRows;
   if (tiles == 0) return;
   const Index prefetches = std::max<Index>(product.depth / 2 * std::ssize(product.segments), 1);
@@ -168,7 +203,7 @@ void multiply_panel(const PanelProduct& product) {
     }
     const Rows c = product.c.from(first);
     tile.c = c;
-    tile.initial = product.accumulate ? ConstRows(c) : ConstRows{epilogue.bias != nullptr ? epilogue.bias : kZeros, 0};
+    tile.initial = product.accumulate ? ConstRows(c) : ConstRows{start != nullptr ? start : kZeros, 0};
     tile.residual = epilogue.residual.from(first);
     // One tile ahead, as a shallow product is over before a line can arrive.
     const Index first_ahead = index == 0 ? 0 : first + rows;

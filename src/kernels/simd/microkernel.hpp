@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernels/epilogue.hpp"
+#include "kernels/integer_sums.hpp"
 
 namespace tindra::kernels {
 
@@ -33,6 +34,7 @@ struct PanelProduct {
   bool accumulate = false;          // Start from what C holds rather than from the bias.
   bool writes_cold_memory = false;  // C is not in the cache yet.
   Epilogue epilogue;
+  IntegerSums integers;
   Upcoming upcoming;
   Upcoming later;  // A second and smaller stream.
 };

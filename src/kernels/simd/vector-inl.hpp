@@ -20,6 +20,11 @@ using Tag = hn::CappedTag<float, kMaxLanes>;
 using Vec = hn::Vec<Tag>;
 inline constexpr Index kLanes = hn::MaxLanes(Tag());
 
+using IntTag = hn::RebindToSigned<Tag>;
+using IntVec = hn::Vec<IntTag>;
+HWY_INLINE IntVec as_ints(Vec bits) { return hn::BitCast(IntTag(), bits); }
+HWY_INLINE Vec as_floats(IntVec bits) { return hn::BitCast(Tag(), bits); }
+
 // A count of lanes that is known at compile time to be all of them.
 using AllLanes = std::integral_constant<Index, kLanes>;
 

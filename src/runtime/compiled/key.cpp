@@ -23,10 +23,10 @@ std::string_view take_line(std::string_view& text) {
 std::string prepared_key(const SessionOptions& options) {
   // The panels are named too, as "baseline" is not one vector width on every platform.
   return fmt::format(
-      "Tindra version: {}\nprepared revision: {}\ninstruction set: {}\npanel width: {}\nback end: {}\n"
-      "excluded operators: {}\ndisabled rules: {}\n",
+      "Tindra version: {}\nprepared revision: {}\ninstruction set: {}\npanel width: {}\nbyte products: {}\n"
+      "back end: {}\nexcluded operators: {}\ndisabled rules: {}\n",
       version(), kPreparedRevision, kernels::name_of(kernels::active_isa()), kernels::tile_shape().columns,
-      options.backend, in_any_order(options.exclude_ops), in_any_order(options.disabled_rules));
+      kernels::has_byte_products(),       options.backend, in_any_order(options.exclude_ops), in_any_order(options.disabled_rules));
 }
 
 std::optional<std::string> key_mismatch(std::string_view stored, const SessionOptions& options) {

@@ -41,6 +41,29 @@ EpilogueViews::EpilogueViews(NodeBinding& binding, const AxisOrder& order)
   bound = {residual.pitch, output.pitch, activation_of(binding.attributes())};
 }
 
+IntegerViews::IntegerViews(NodeBinding& binding, Index columns)
+    : arithmetic(arithmetic_of(binding.attributes())),
+      column_sums(binding.plan().row_major(binding.input(kColumnSumsSlot))),
+      zero_word(binding.input(kZeroWordSlot)) {
+  if (const View given = binding.input(kScaleSlot))
+    scale = binding.plan().row_major(binding.plan().broadcast(given.reshaped({given.layout.size()}), {columns}));
+}
+
+void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
+                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail) {
+  kernels::Gemm gemm(std::move(problem));
+  const kernels::Arithmetic arithmetic = integers.arithmetic;
+  kernels::Demand demand = gemm.demand();
+  demand.flops *= static_cast<double>(kernels::elements_per_word(arithmetic));
+  plan.emit(arithmetic == kernels::Arithmetic::kFloat ? name : "integer " + name, demand,
+            {a, weights, integers.column_sums, integers.scale, integers.zero_word, tail.bias, tail.residual, tail.output},
+            [gemm = std::move(gemm), arithmetic, tail = tail.bound](const StepCall& call) {
+              const std::uint8_t* zero = call.at<std::uint8_t>(4);
+              gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 5), tail.epilogue(call, 5),
+                       {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)});
+            });
+}
+
 kernels::ImageSweep sweep_of(Index batch, const Window& window) {
   kernels::ImageSweep sweep{.batch = batch};
   const std::array axes = {&sweep.depth, &sweep.height, &sweep.width};

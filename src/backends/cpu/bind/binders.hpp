@@ -9,6 +9,7 @@
 #include "backends/backend.hpp"
 #include "backends/cpu/weight_packing.hpp"
 #include "kernels/attention.hpp"
+#include "kernels/gemm.hpp"
 #include "kernels/window.hpp"
 #include "ops/nn/window.hpp"
 
@@ -36,6 +37,7 @@ void add_norm_binders(BinderTable& table);
 void add_pad_binders(BinderTable& table);
 void add_phase_binders(BinderTable& table);
 void add_pool_binders(BinderTable& table);
+void add_quantization_binders(BinderTable& table);
 void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
 void add_resize_binders(BinderTable& table);
@@ -71,6 +73,20 @@ struct EpilogueViews {
   Bound bound{};
 };
 
+// What an integer product adds to those. All are absent for a float product.
+struct IntegerViews {
+  IntegerViews(NodeBinding& binding, Index columns);
+
+  kernels::Arithmetic arithmetic;
+  View column_sums;
+  View scale;
+  View zero_word;
+};
+
+// The step of a fused MatMul, or of a Conv as a matrix product.
+void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
+                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail);
+
 // Operands of attention, all but whose last two axes broadcast to the output's.
 struct AttentionViews {
   View q;
@@ -89,7 +105,7 @@ kernels::ImageSweep sweep_of(Index batch, const Window& window);
 
 // A copy of `input` nested in `order`, with `value` before and after it along each axis.
 View emit_padded(PlanBuilder& plan, const View& input, const AxisOrder& order, const Shape& before, const Shape& after,
-                 const Tensor& value);
+                 const View& value);
 
 // A step that calls `kernel(call, first, count, thread)` on ranges of rows that cost one core `cycles` each.
 template <class Kernel>

@@ -101,7 +101,7 @@ class ConvBinder {
       return axis.stride == 1 && axis.dilation == 1 && axis.kernel == window_[0].kernel;
     };
     return window_.size() == 2 && std::ranges::all_of(window_, is_plain) && groups_ <= kMostGroups &&
-           in_channels_ > 0 && has_packed_weights(binding_.node()) && binding_.input_info(kWeightsSlot).constant;
+           in_channels_ > 0 && !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) && binding_.input_info(kWeightsSlot).constant;
   }
 
   View stored_weights(const kernels::Winograd& kernel, kernels::WinogradForm form, SharedByPlans& shared) {
@@ -152,8 +152,9 @@ class ConvBinder {
       after[i + 2] = std::max<Index>((axis.output - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.input, 0);
     }
     if (before == after && std::ranges::max(before) == 0) return binding_.input_rows(0, order_);
-    return plan_.rows(emit_padded(plan_, binding_.input(0), order_, before, after, Tensor::zeros(DType::kFloat32, {})),
-                      order_);
+    const View zero = binding_.has_input(kZeroWordSlot) ? binding_.input(kZeroWordSlot)
+                                                        : plan_.constant(Tensor::zeros(DType::kFloat32, {}));
+    return plan_.rows(emit_padded(plan_, binding_.input(0), order_, before, after, zero), order_);
   }
 
   void bind_direct() {
@@ -180,13 +181,9 @@ class ConvBinder {
     problem.segments.resize(segments);
     kernels::offsets_from(taps, 0, problem.segments);
 
-    const kernels::Gemm gemm(std::move(problem));
-    const EpilogueViews tail(binding_, order_);
-    plan_.emit(name(groups_ > 1 ? "grouped" : "direct"), gemm.demand(),
-               {input, weights_, tail.bias, tail.residual, tail.output},
-               [gemm, tail = tail.bound](const StepCall& call) {
-                 gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 2), tail.epilogue(call, 2));
-               });
+    const IntegerViews integers(binding_, groups_ * out_channels_);
+    emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_, integers,
+                 EpilogueViews(binding_, order_));
   }
 
   NodeBinding& binding_;

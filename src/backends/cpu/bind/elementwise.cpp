@@ -1,7 +1,11 @@
+#include <cmath>
+#include <limits>
+
 #include "backends/cpu/bind/binders.hpp"
 #include "backends/cpu/fused_ops.hpp"
 #include "base/text.hpp"
 #include "kernels/elementwise_chain.hpp"
+#include "tensor/half.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -130,10 +134,52 @@ bool bind_cast(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const auto to_float = [](auto value) { return static_cast<float>(value); };
   if (from == DType::kFloat32 && to == DType::kBool)
     return emit_scalar_map<Flag, float>(binding, "cast", [](float value) { return value != 0; });
+  if (from == DType::kFloat32 && to == DType::kFloat16)
+    return emit_scalar_map<std::uint16_t, float>(binding, "cast", [](float value) { return float_to_half(value); });
   if (to != DType::kFloat32) return false;
+  if (from == DType::kFloat16)
+    return emit_scalar_map<float, std::uint16_t>(binding, "cast", [](std::uint16_t bits) { return half_to_float(bits); });
+  if (from == DType::kInt32) return emit_scalar_map<float, std::int32_t>(binding, "cast", to_float);
   if (from == DType::kBool) return emit_scalar_map<float, Flag>(binding, "cast", [](Flag flag) { return flag != 0; });
   if (from == DType::kUInt8) return emit_scalar_map<float, std::uint8_t>(binding, "cast", to_float);
   return from == DType::kInt64 && emit_scalar_map<float, std::int64_t>(binding, "cast", to_float);
+}
+
+// Whether a QuantizeLinear or DequantizeLinear has one float32 scale and one zero point.
+bool is_per_tensor(const NodeBinding& binding) {
+  const auto is_single = [&](int i) {
+    const TensorInfo& info = binding.input_info(i);
+    return info.rank() <= binding.input_info(0).rank() && product(info.shape.value_or(SymShape{})) == 1;
+  };
+  return binding.has_input(2) && binding.input_info(1).type == DType::kFloat32 && is_single(1) && is_single(2);
+}
+
+template <class Byte>
+bool emit_quantize(NodeBinding& binding) {
+  return emit_scalar_map<Byte, float, float, Byte>(binding, "quantise", [](float x, float scale, Byte zero_point) {
+    constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no bits for a fraction.
+    const float steps = x / scale;
+    const float bounded = std::isnan(steps) ? 0 : std::clamp(steps, -256.0F, 256.0F);
+    return static_cast<Byte>(std::clamp<int>(static_cast<int>(bounded + kRounder - kRounder) + zero_point,
+                                             std::numeric_limits<Byte>::min(), std::numeric_limits<Byte>::max()));
+  });
+}
+
+bool bind_quantize(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_per_tensor(binding) || binding.input_info(0).type != DType::kFloat32 || binding.attributes().has("precision"))
+    return false;
+  const DType type = binding.output_info(0).type;
+  return type == DType::kUInt8 ? emit_quantize<std::uint8_t>(binding)
+                               : type == DType::kInt8 && emit_quantize<std::int8_t>(binding);
+}
+
+bool bind_dequantize(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_per_tensor(binding) || binding.output_info(0).type != DType::kFloat32) return false;
+  const auto dequantize = [](auto x, float scale, auto zero_point) { return static_cast<float>(x - zero_point) * scale; };
+  const DType type = binding.input_info(0).type;
+  if (type == DType::kUInt8)
+    return emit_scalar_map<float, std::uint8_t, float, std::uint8_t>(binding, "dequantise", dequantize);
+  return type == DType::kInt8 && emit_scalar_map<float, std::int8_t, float, std::int8_t>(binding, "dequantise", dequantize);
 }
 
 }  // namespace
@@ -142,6 +188,8 @@ void add_elementwise_binders(BinderTable& table) {
   table["tindra.cpu.Elementwise"] = bind_chain;
   table["Where"] = bind_where;
   table["Cast"] = bind_cast;
+  table["QuantizeLinear"] = bind_quantize;
+  table["DequantizeLinear"] = bind_dequantize;
   table["Equal"] = bind_comparison<std::equal_to<>>;
   table["Greater"] = bind_comparison<std::greater<>>;
   table["GreaterOrEqual"] = bind_comparison<std::greater_equal<>>;

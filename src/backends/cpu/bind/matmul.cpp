@@ -75,11 +75,8 @@ bool bind_matmul(NodeBinding& binding, SharedByPlans& /*shared*/) {
                               i * problem.rows * tail.bound.output_pitch};
     }
   }
-  const kernels::Gemm gemm(std::move(problem));
-  plan.emit("matmul" + epilogue_text(binding.node()), gemm.demand(), {a, packed, tail.bias, tail.residual, tail.output},
-            [gemm, tail = tail.bound](const StepCall& call) {
-              gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 2), tail.epilogue(call, 2));
-            });
+  emit_product(plan, "matmul" + epilogue_text(binding.node()), std::move(problem), a, packed,
+               IntegerViews(binding, columns), tail);
   return true;
 }
 

@@ -19,8 +19,8 @@ class PaddedBlock {
     moves_.push_back({input, band(0)});
   }
 
-  View fill(const Tensor& value) {
-    const View source = plan_.constant(value.reshaped({}));
+  View fill(const View& value) {
+    const View source = value.reshaped({});
     for (int axis = 0; axis < whole_.rank(); ++axis) {
       for (const bool at_end : {false, true}) {
         const View to = margin(axis, at_end);
@@ -97,7 +97,7 @@ bool bind_pad(NodeBinding& binding, SharedByPlans& /*shared*/) {
   }
   if (input.shape() != binding.output_shape()) {
     PaddedBlock block(binding.plan(), input, order, *before, *after);
-    input = padding.mode == PadMode::kConstant ? block.fill(padding.value) : block.repeat(padding.mode);
+    input = padding.mode == PadMode::kConstant ? block.fill(binding.plan().constant(padding.value)) : block.repeat(padding.mode);
   }
   binding.set_output(0, input);
   return true;
@@ -106,7 +106,7 @@ bool bind_pad(NodeBinding& binding, SharedByPlans& /*shared*/) {
 }  // namespace
 
 View emit_padded(PlanBuilder& plan, const View& input, const AxisOrder& order, const Shape& before, const Shape& after,
-                 const Tensor& value) {
+                 const View& value) {
   return PaddedBlock(plan, input, order, before, after).fill(value);
 }
 

@@ -20,9 +20,12 @@ Claims::Claims(const Graph& graph, std::span<const std::string> excluded_ops)
   }
 }
 
+bool Claims::is_excluded(const Node& node) const {
+  return node.op->domain.empty() && std::ranges::count(excluded_ops_, node.op->name) != 0;
+}
+
 bool Claims::may_take(const Graph& graph, const Node& node) const {
-  return graph.info(node.output()).type == DType::kFloat32 && is_inferred(graph, node) &&
-         (!node.op->domain.empty() || std::ranges::count(excluded_ops_, node.op->name) == 0);
+  return graph.info(node.output()).type == DType::kFloat32 && is_inferred(graph, node) && !is_excluded(node);
 }
 
 bool Claims::may_take_all(const Match& match) const {

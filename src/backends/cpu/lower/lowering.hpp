@@ -17,6 +17,8 @@ class Claims {
  public:
   Claims(const Graph& graph, std::span<const std::string> excluded_ops);
 
+  bool is_excluded(const Node& node) const;
+
   // It makes float32 and the user has not excluded it.
   bool may_take(const Graph& graph, const Node& node) const;
   bool may_take_all(const Match& match) const;
@@ -34,6 +36,12 @@ class Claims {
 // Rules match a node by its first output, which an RNN, GRU or LSTM may omit.
 void give_recurrent_nodes_first_outputs(Graph& graph);
 
+inline constexpr std::string_view kWidenRule = "widen-float16";
+void widen_float16(Graph& graph, std::span<const std::string> excluded_ops, const Threads& threads);
+
+std::vector<Rule> quantized_operator_rules(const Claims& claims);
+std::vector<Rule> integer_product_rules(const Claims& claims);
+std::vector<Rule> dequantization_rules(const Claims& claims);
 std::vector<Rule> einsum_rules(const Claims& claims);
 std::vector<Rule> attention_rules(const Claims& claims);
 std::vector<Rule> reshaped_norm_rules(const Claims& claims);

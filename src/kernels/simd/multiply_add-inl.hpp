@@ -1,0 +1,54 @@
+// The microkernel's one operation in each kind of arithmetic, with the instructions that Highway lacks.
+
+#if defined(TINDRA_KERNELS_MULTIPLY_ADD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TINDRA_KERNELS_MULTIPLY_ADD_INL
+#undef TINDRA_KERNELS_MULTIPLY_ADD_INL
+#else
+#define TINDRA_KERNELS_MULTIPLY_ADD_INL
+#endif
+
+#include "kernels/integer_sums.hpp"
+#include "kernels/simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tindra::kernels::HWY_NAMESPACE {
+
+inline constexpr bool kMayHaveByteProducts = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+HWY_INLINE IntVec pair_products(Vec a, Vec b) {
+#if HWY_TARGET == HWY_SCALAR
+  const auto high = [](IntVec word) { return hn::ShiftRight<16>(word); };
+  const auto low = [&](IntVec word) { return high(hn::ShiftLeft<16>(word)); };
+  return hn::Add(hn::Mul(low(as_ints(a)), low(as_ints(b))), hn::Mul(high(as_ints(a)), high(as_ints(b))));
+#else
+  const hn::Repartition<std::int16_t, Tag> halves;
+  IntVec second = hn::Zero(IntTag());
+  const IntVec first = hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(halves, a), hn::BitCast(halves, b),
+                                                     hn::Zero(IntTag()), second);
+  return hn::RearrangeToOddPlusEven(first, second);
+#endif
+}
+
+template <Arithmetic kArithmetic>
+HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
+  if constexpr (kArithmetic == Arithmetic::kFloat) {
+    return hn::MulAdd(a, b, sum);
+  } else if constexpr (kArithmetic == Arithmetic::kPairs) {
+    IntVec total = hn::Add(as_ints(sum), pair_products(a, b));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+    asm("" : "+v"(total.raw));  // Or the compiler regroups the additions, and runs out of registers.
+#endif
+    return as_floats(total);
+  } else {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // As assembly, since the intrinsic would need a whole further target compiled for its sake.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+    return sum;
+  }
+}
+
+}  // namespace tindra::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
