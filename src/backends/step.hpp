@@ -76,6 +76,17 @@ struct Step {
   Shape output_shape;
   double nominal_flops = 0;
   double bytes = 0;
+
+  // `buffers` has the address of each of the plan's buffers.
+  void call(std::span<std::byte* const> buffers, const Threads& threads) const {
+    kernels::Workspace workspace{threads};
+    if (scratch != BufferId::kNone) {
+      workspace.shared = reinterpret_cast<float*>(buffers[static_cast<std::size_t>(scratch)]);
+      workspace.per_thread = workspace.shared + demand.shared_floats;
+      workspace.thread_pitch = demand.thread_floats;
+    }
+    run(StepCall(operands, buffers, workspace));
+  }
 };
 
 }  // namespace tindra

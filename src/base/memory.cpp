@@ -22,7 +22,7 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 constexpr std::size_t padded(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
 
 // AddressSanitizer sees overruns only in memory that comes from the heap.
-#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+#if defined(MADV_HUGEPAGE) && !defined(TINDRA_SANITIZED)
 bool wants_huge_pages(std::size_t size) { return size >= kHugePage; }
 
 std::size_t mapped_size(std::size_t size) { return padded(size, static_cast<std::size_t>(sysconf(_SC_PAGESIZE))); }

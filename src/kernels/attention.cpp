@@ -16,9 +16,14 @@ RowsOf<Float> matrix_of(Float* data, const AttentionProblem::Matrices& matrices,
   return {data + offset_at(matrices.heads, head), matrices.pitch};
 }
 
+Upcoming share_of(const Upcoming& memory, Index share, Index shares) {
+  const Index bytes = memory.bytes / shares;
+  return {static_cast<const std::byte*>(memory.data) + share * bytes, bytes};
+}
+
 // `whole_vectors` lets it write the padding of C's rows too, which is faster than stopping short.
-void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c,
-                     bool whole_vectors) {
+void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c, bool whole_vectors,
+                     const Upcoming& upcoming, const Upcoming& later) {
   for (Index panel = 0; panel < shape.panels(); ++panel) {
     multiply_panel({.rows = rows,
                     .columns = whole_vectors ? shape.width(panel) : shape.columns(panel),
@@ -26,8 +31,21 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .depth = shape.depth(),
                     .panel = packed + shape.offset(panel),
                     .c = c.from(0, shape.first_column(panel)),
-                    .writes_cold_memory = !whole_vectors});
+                    .writes_cold_memory = !whole_vectors,
+                    .upcoming = share_of(upcoming, panel, shape.panels()),
+                    .later = share_of(later, panel, shape.panels())});
   }
+}
+
+// Where the heads of a window or a sample lie side by side in its rows: this head's share of the next one's rows.
+Upcoming next_window(const float* data, const AttentionProblem::Matrices& matrices, Index rows, Index head, Index heads) {
+  if (matrices.heads.size() < 2) return {};
+  const Run inner = matrices.heads.back();
+  const Index next = (head / inner.size + 1) * inner.size;
+  const Index width = inner.size * inner.stride;
+  if (next >= heads || width > matrices.pitch || matrices.pitch > 3 * width) return {};
+  const Upcoming all{data + offset_at(matrices.heads, next), rows * matrices.pitch * Index{sizeof(float)}};
+  return share_of(all, head % inner.size, inner.size);
 }
 
 }  // namespace
@@ -87,17 +105,23 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
   pack_rows(packed_values_, matrix_of(operands.v, problem_.v, head), 0, problem_.keys, values);
 
   const Pieces blocks(count, ceil_div(count, block_rows_), tile_shape().rows);
+  const Upcoming next_q = next_window(operands.q, problem_.q, problem_.queries, head, problem_.heads);
+  const Upcoming next_k =
+      problem_.keys_transposed ? Upcoming{} : next_window(operands.k, problem_.k, problem_.keys, head, problem_.heads);
+  const Upcoming next_v = next_window(operands.v, problem_.v, problem_.keys, head, problem_.heads);
+  const Upcoming next_out = next_window(operands.out, problem_.out, problem_.queries, head, problem_.heads);
   for (Index block = 0; block < blocks.count(); ++block) {
+    const auto share = [&](const Upcoming& memory) { return share_of(memory, block, blocks.count()); };
     const Index row = first + blocks.start(block);
     const Index rows = blocks.size(block);
     if (packs_keys_) {
-      multiply_packed(q.from(row), rows, packed_keys_, keys, scores, true);
+      multiply_packed(q.from(row), rows, packed_keys_, keys, scores, true, share(next_q), share(next_k));
     } else {
       for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
     }
-    if (head + 1 < problem_.heads) fetch_ahead(operands, head + 1, first, count, block, blocks.count());
+    if (next_q.bytes == 0 && head + 1 < problem_.heads) fetch_ahead(operands, head + 1, first, count, block, blocks.count());
     weigh(operands, head, row, rows, scores);
-    multiply_packed(scores, rows, packed_values_, values, out.from(row), false);
+    multiply_packed(scores, rows, packed_values_, values, out.from(row), false, share(next_v), share(next_out));
   }
 }
 

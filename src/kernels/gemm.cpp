@@ -118,7 +118,6 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
   const float* const weights = packed_b + instance.b;
   for (Index panel = panel_groups_.start(group); panel < panel_groups_.start(group + 1); ++panel) {
     const Index column = packed_.first_column(panel);
-    const Epilogue finish = epilogue.from(first_row, instance.column + column);
     product.columns = packed_.columns(panel);
     product.c = c.from(first_row, instance.c + column);
     product.panel = weights + packed_.offset(panel);
@@ -128,9 +127,12 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       product.depth = depth.depth;
       product.accumulate = &depth != &depth_blocks_.front();
       const bool is_last = &depth == &depth_blocks_.back();
-      product.epilogue = is_last ? finish : Epilogue{.bias = finish.bias};
+      product.epilogue = epilogue.from(first_row, instance.column + column);
       product.integers = integers.from(instance.column + column);
-      if (!is_last) product.integers.scale = nullptr;
+      if (!is_last) {
+        product.epilogue = {.bias = product.epilogue.bias};
+        product.integers.scale = nullptr;
+      }
 
       // Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
       const Index floats = depth.depth * std::ssize(product.segments) * packed_.width(panel);

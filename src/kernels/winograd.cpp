@@ -1,7 +1,5 @@
 #include "kernels/winograd.hpp"
 
-#include <utility>
-
 #include "kernels/simd/microkernel.hpp"
 
 namespace tindra::kernels {
@@ -246,8 +244,6 @@ void Winograd::multiply_stored(const Operands& operands, const Share& share, Fet
     product.upcoming = {weights.row(position + 1), weights.pitch * kBytesPerFloat};
     product.later = ahead != nullptr ? ahead->next_share()
                                      : Upcoming{tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
-    // Weights this small stay in the cache, so the pixels get the stream that is spread through the inner loop.
-    if (ahead != nullptr && weights_stay_cached_) product.upcoming = std::exchange(product.later, {});
     multiply_panel(product);
   }
 }
@@ -295,7 +291,6 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
         product.c = {share.products + position * width, tile_pitch_};
         product.upcoming = {tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
         product.later = ahead.next_share();
-        if (product.later.bytes > product.upcoming.bytes) std::swap(product.later, product.upcoming);
         multiply_panel(product);
       }
     }

@@ -9,7 +9,7 @@
 namespace tindra {
 namespace {
 
-using Complaint = FunctionRef<void(std::string)>;
+using Complaint = FunctionRef<void(const std::string&)>;
 
 std::string describe_allowed_count(const Signature::Operands& operands) {
   if (operands.is_variadic) return fmt::format("at least {}", operands.fewest);

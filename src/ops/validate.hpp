@@ -28,7 +28,7 @@ std::vector<UnsupportedOperator> find_unsupported_operators(const Graph& graph);
 std::string to_string(const UnsupportedOperator& op);  // "Foo (domain com.example, opset 1, 3 nodes, the first 'a')"
 
 // Reports each way in which the node's inputs, outputs and attributes break the signature.
-void check_signature(const Node& node, const Signature& signature, FunctionRef<void(std::string)> report);
+void check_signature(const Node& node, const Signature& signature, FunctionRef<void(const std::string&)> report);
 
 // Every live node in the order they were added, each followed by those of its subgraphs.
 void for_each_node(const Graph& graph, FunctionRef<void(const Graph&, const Node&)> visit);

@@ -138,15 +138,9 @@ void Executor::run_stretch(const Plan& plan, ArenaPool::Loan& arena, LiveValues&
     addresses.push_back(static_cast<std::byte*>(const_cast<void*>(address_of(buffer))));
 
   for (const Step& step : plan.steps) {
-    kernels::Workspace workspace{machinery_.threads};
-    if (step.scratch != BufferId::kNone) {
-      workspace.shared = reinterpret_cast<float*>(addresses[static_cast<std::size_t>(step.scratch)]);
-      workspace.per_thread = workspace.shared + step.demand.shared_floats;
-      workspace.thread_pitch = step.demand.thread_floats;
-    }
     const auto work = [&] {
       with_context([&] { return tindra::describe(program_.graph(), program_.graph().node(step.node)); },
-                   [&] { step.run(StepCall(step.operands, addresses, workspace)); });
+                   [&] { step.call(addresses, machinery_.threads); });
     };
     run_traced(trace, work, [&] { return describe(step); });
   }

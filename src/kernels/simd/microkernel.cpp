@@ -1,7 +1,11 @@
 #include "kernels/simd/microkernel.hpp"
 
+#include <utility>
+
+#include "base/checked.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/targets.hpp"
+#include "kernels/simd/transpose.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/microkernel.cpp"
@@ -16,6 +20,7 @@ namespace {
 // Two vectors for each row, two of B and one of A must fit in the registers, and a pointer for each row too.
 constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 8 : 6;
 constexpr Index kCacheLine = 64;
+constexpr bool kCanPrefetch = !HWY_ARCH_WASM;
 
 // Where masks are free, the last vector of a row always has one. Elsewhere a partial vector works on padded copies.
 constexpr bool kMasksAreFree = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
@@ -24,13 +29,22 @@ constexpr bool kMasksAreFree = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 constexpr int kMostStreamingRows = 3;
 constexpr Index kStreamingDistance = 512;  // Floats.
 
-struct Tile {
-  const float* a[kTileRows];
+// Memory that the inner loop fetches as it goes.
+struct Stream {
+  const char* next;
+  Index step;  // Bytes for every two steps of the depth.
+};
+
+// Consecutive tiles of one height. Row i of `initial`, `residual` and `c` belongs to the product's row `base` + i.
+struct TileRun {
+  Index base;
+  Index first;
+  Index end;
   ConstRows initial;
   ConstRows residual;
   Rows c;
-  const char* prefetch;
-  Index prefetch_step;  // Bytes for every two steps of the depth.
+  Stream upcoming;
+  Stream later;
 };
 
 // Turns integer sums into floats and adds the bias.
@@ -51,30 +65,16 @@ HWY_INLINE void rescale(const PanelProduct& product, Vec (&sums)[kCount]) {
 }
 
 template <Arithmetic kArithmetic, int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
-  const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
-  const auto load_sum = [&](ConstRows from, int i) TINDRA_INLINE_LAMBDA {
-    const float* at = from.row(i / kVectors) + i % kVectors * kLanes;
-    return kMasksAreFree && i % kVectors == kVectors - 1 ? load(at, last_lanes) : load(at);
-  };
-  Vec sums[kRows * kVectors];
-  TINDRA_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load_sum(tile.initial, i);
-  if (kArithmetic == Arithmetic::kQuads && !product.accumulate) {
-    const IntVec factor = hn::Set(IntTag(), -product.integers.zero_point);
-    TINDRA_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i)
-      sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
-  }
-
-  const float* b = product.panel;
-  const char* prefetch = tile.prefetch;
-  const Index prefetch_step = tile.prefetch_step;
-  const Index depth = product.depth;
+HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run, Vec (&sums)[kRows * kVectors]) {
   const float* a[kRows];
-  TINDRA_UNROLL
-  for (int row = 0; row < kRows; ++row) a[row] = tile.a[row];
-
+  if (product.row_offsets != nullptr) {
+    TINDRA_UNROLL
+    for (int row = 0; row < kRows; ++row) a[row] = product.a.data + product.row_offsets[first_row + row];
+  } else {
+    TINDRA_UNROLL
+    for (int row = 0; row < kRows; ++row) a[row] = row == 0 ? product.a.row(first_row) : a[row - 1] + product.a.pitch;
+  }
+  const float* b = product.panel;
   const auto step = [&](Index k) TINDRA_INLINE_LAMBDA {
     Vec columns[kVectors];
     TINDRA_UNROLL
@@ -92,78 +92,123 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile) {
         sums[row * kVectors + v] = multiply_add<kArithmetic>(factor, columns[v], sums[row * kVectors + v]);
     }
   };
+  const char* upcoming = run.upcoming.next;
+  const char* later = run.later.next;
   for (const Index start : product.segments) {
     Index k = start;
-    if (depth % 2 != 0) step(k++);
-    for (const Index end = start + depth; k != end; k += 2) {
-      __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
+    if (product.depth % 2 != 0) step(k++);
+    for (const Index end = start + product.depth; k != end; k += 2) {
+      if (kRows > kMostStreamingRows && kCanPrefetch) {
+        __builtin_prefetch(std::exchange(upcoming, upcoming + run.upcoming.step), 0, 2);
+        __builtin_prefetch(std::exchange(later, later + run.later.step), 0, 2);
+      }
       step(k);
       step(k + 1);
     }
   }
+  run.upcoming.next = upcoming;
+  run.later.next = later;
+}
 
-  if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, sums);
-  if (tile.residual.data != nullptr) {
-    TINDRA_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = hn::Add(sums[i], load_sum(tile.residual, i));
-    }
-  }
-  activate_in_registers(product.epilogue.activation, sums);
-  const Rows c = tile.c;
+// The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
+template <int kRows>
+HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
   TINDRA_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    float* at = c.row(i / kVectors) + i % kVectors * kLanes;
-    (kMasksAreFree && i % kVectors == kVectors - 1) ? store(sums[i], at, last_lanes) : store(sums[i], at);
+  for (int row = 0; row < kRows; ++row, block.data += block.pitch) {
+    __builtin_prefetch(block.data);
+    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.data + columns - 1);
   }
 }
 
-using TileKernel = void (*)(const PanelProduct&, const Tile&);
+// The loop over tiles is in here because a shallow product is over in the time that a call takes.
+template <Arithmetic kArithmetic, int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
+  const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
+  const auto for_each_sum = [&](auto rows, const auto& visit) TINDRA_INLINE_LAMBDA {
+    TINDRA_UNROLL
+    for (int i = 0; i < kRows * kVectors; i += kVectors, rows.data += rows.pitch) {
+      if (kVectors == 2) visit(i, rows.data, AllLanes());
+      if constexpr (kMasksAreFree) {
+        visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, last_lanes);
+      } else {
+        visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, AllLanes());
+      }
+    }
+  };
+  for (Index first = run.first; first < run.end; first += kRows) {
+    const bool has_residual = run.residual.data != nullptr;
+    const Index ahead = std::min(first + kRows, run.end - kRows);
+    if (has_residual) prefetch_rows<kRows>(run.residual.from(ahead), product.columns);
+    if (product.writes_cold_memory) prefetch_rows<kRows>(product.c.from(run.base + ahead), product.columns);
+
+    Vec sums[kRows * kVectors];
+    for_each_sum(ConstRows{run.initial.row(first), run.initial.pitch},
+                 [&](int i, const float* at, auto lanes) TINDRA_INLINE_LAMBDA { sums[i] = load(at, lanes); });
+    if (kArithmetic == Arithmetic::kQuads && !product.accumulate) {
+      const IntVec factor = hn::Set(IntTag(), -product.integers.zero_point);
+      TINDRA_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
+    }
+    add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
+    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, sums);
+    if (has_residual) {
+      for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes) TINDRA_INLINE_LAMBDA {
+        sums[i] = hn::Add(sums[i], load(at, lanes));
+      });
+    }
+    activate_in_registers(product.epilogue.activation, sums);
+    for_each_sum(Rows{run.c.row(first), run.c.pitch},
+                 [&](int i, float* at, auto lanes) TINDRA_INLINE_LAMBDA { store(sums[i], at, lanes); });
+  }
+}
+
+using TileKernels = std::array<void (*)(const PanelProduct&, TileRun&), kTileRows>;
 
 // By width and height.
 template <Arithmetic kArithmetic, int... kIndices>
-constexpr std::array<std::array<TileKernel, kTileRows>, 2> tile_kernels(
-    std::integer_sequence<int, kIndices...> /*rows*/) {
+constexpr std::array<TileKernels, 2> tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
   if constexpr (kArithmetic == Arithmetic::kQuads && !kMayHaveByteProducts) {
     return {};
   } else {
-    return {{{multiply_tile<kArithmetic, kIndices + 1, 1>...}, {multiply_tile<kArithmetic, kIndices + 1, 2>...}}};
+    return {{{multiply_tiles<kArithmetic, kIndices + 1, 1>...}, {multiply_tiles<kArithmetic, kIndices + 1, 2>...}}};
   }
 }
 
-// Copies up to two vectors from each row.
-HWY_INLINE void copy_columns(ConstRows from, Rows to, Index rows, Index columns) {
-  for (Index row = 0; row < rows; ++row) {
-    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      store(load(from.row(row) + at, lanes), to.row(row) + at, lanes);
-    });
-  }
+// Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
+HWY_INLINE void multiply_rows(const TileKernels& by_height, const PanelProduct& product, TileRun& run, Index rows) {
+  const Index tiles = (rows + kTileRows - 1) / kTileRows;
+  Index height = kTileRows;
+  while ((height - 1) * tiles >= rows) --height;
+  run.first = 0;
+  run.end = (rows - (height - 1) * tiles) * height;
+  by_height[height - 1](product, run);
+  if (run.end == rows) return;
+  run.first = std::exchange(run.end, rows);
+  by_height[height - 2](product, run);
 }
 
 // A panel that ends in a partial vector works on padded copies, which keeps every mask out of the tile kernels.
-class Padding {
- public:
-  HWY_INLINE ConstRows pad(ConstRows from, Index rows, Index columns) {
-    if (from.data == nullptr) return from;
-    for (Index row = 0; row < (from.pitch == 0 ? 1 : rows); ++row) {
-      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        store(load(from.row(row) + at, lanes), all().row(row) + at);
-      });
-    }
-    return {values_, from.pitch == 0 ? 0 : 2 * kLanes};
-  }
-  HWY_INLINE Rows all() { return {values_, 2 * kLanes}; }
-
- private:
-  HWY_ALIGN float values_[kLanes * 2 * kTileRows];
-};
-
-// The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
-HWY_INLINE void prefetch_rows(ConstRows block, Index rows, Index columns) {
-  for (Index row = 0; row < rows; ++row) {
-    __builtin_prefetch(block.row(row));
-    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.row(row) + columns - 1);
+HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProduct& product, TileRun run) {
+  constexpr Index kMostRows = Index{12} * kTileRows;
+  constexpr Index kPitch = 2 * kLanes;
+  HWY_ALIGN float sums[kMostRows * kPitch];
+  HWY_ALIGN float initial[kMostRows * kPitch];
+  HWY_ALIGN float residual[kMostRows * kPitch];
+  const Index columns = product.columns;
+  const TileRun whole = run;
+  run.c = {sums, kPitch};
+  for (; run.base < product.rows; run.base += kMostRows) {
+    const Index rows = std::min(kMostRows, product.rows - run.base);
+    const auto padded = [&](ConstRows from, float* to) TINDRA_INLINE_LAMBDA {
+      if (from.data == nullptr) return from;
+      copy_rows(from.from(run.base), {to, kPitch}, from.pitch == 0 ? 1 : rows, columns, round_up(columns, kLanes));
+      return ConstRows{to, from.pitch == 0 ? 0 : kPitch};
+    };
+    run.initial = padded(whole.initial, initial);
+    run.residual = padded(whole.residual, residual);
+    multiply_rows(by_height, product, run, rows);
+    copy_rows(run.c, whole.c.from(run.base), rows, columns, columns);
   }
 }
 
@@ -175,55 +220,31 @@ void multiply_panel(const PanelProduct& product) {
                                           tile_kernels<Arithmetic::kPairs>(kHeights),
                                           tile_kernels<Arithmetic::kQuads>(kHeights)};
   HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
+  if (product.rows == 0) return;
   const Arithmetic arithmetic = product.integers.arithmetic;
-  const auto& by_height = kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
+  const TileKernels& by_height = kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
   const Epilogue& epilogue = product.epilogue;
   const float* const start =
       arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
-  const Index tiles = (product.rows + kTileRows - 1) / kTileRows;
-  if (tiles == 0) return;
-  const Index prefetches = std::max<Index>(product.depth / 2 * std::ssize(product.segments), 1);
-  const Index later_per_tile = product.later.bytes / tiles;
-
-  Tile tile;
-  tile.prefetch = static_cast<const char*>(product.upcoming.data != nullptr ? product.upcoming.data : product.panel);
-  tile.prefetch_step =
-      product.rows <= kMostStreamingRows ? 0 : std::min(product.upcoming.bytes / (tiles * prefetches), kCacheLine);
-  // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
-  const Index short_height = product.rows / tiles;
-  const Index tall_tiles = product.rows % tiles;
-  for (Index index = 0, first = 0; index < tiles; ++index) {
-    const Index rows = short_height + (index < tall_tiles ? 1 : 0);
-    for (Index row = 0; row < rows; ++row) {
-      tile.a[row] = product.row_offsets != nullptr ? product.a.data + product.row_offsets[first + row]
-                                                   : product.a.row(first + row);
-    }
-    for (Index at = 0; at < later_per_tile; at += kCacheLine) {
-      __builtin_prefetch(static_cast<const char*>(product.later.data) + index * later_per_tile + at, 0, 2);
-    }
-    const Rows c = product.c.from(first);
-    tile.c = c;
-    tile.initial = product.accumulate ? ConstRows(c) : ConstRows{start != nullptr ? start : kZeros, 0};
-    tile.residual = epilogue.residual.from(first);
-    // One tile ahead, as a shallow product is over before a line can arrive.
-    const Index first_ahead = index == 0 ? 0 : first + rows;
-    const Index rows_ahead = std::min(first + 2 * rows, product.rows) - first_ahead;
-    if (tile.residual.data != nullptr) prefetch_rows(epilogue.residual.from(first_ahead), rows_ahead, product.columns);
-    if (product.writes_cold_memory) prefetch_rows(product.c.from(first_ahead), rows_ahead, product.columns);
-    if (kMasksAreFree || product.columns % kLanes == 0) {
-      by_height[rows - 1](product, tile);
-    } else {
-      Padding sums;
-      Padding initial;
-      Padding residual;
-      tile.c = sums.all();
-      tile.initial = initial.pad(tile.initial, rows, product.columns);
-      tile.residual = residual.pad(tile.residual, rows, product.columns);
-      by_height[rows - 1](product, tile);
-      copy_columns(sums.all(), c, rows, product.columns);
-    }
-    tile.prefetch += tile.prefetch_step * prefetches;
-    first += rows;
+  const Index prefetches = (product.rows + kTileRows - 1) / kTileRows * (product.depth / 2) * std::ssize(product.segments);
+  const float share = 1 / static_cast<float>(prefetches + 1);
+  const auto stream_of = [&](const Upcoming& memory) TINDRA_INLINE_LAMBDA {
+    if (memory.bytes <= 0) return Stream{reinterpret_cast<const char*>(kZeros), 0};
+    return Stream{static_cast<const char*>(memory.data),
+                  std::min(static_cast<Index>(static_cast<float>(memory.bytes) * share) + 1, kCacheLine)};
+  };
+  TileRun run{0,
+              0,
+              0,
+              product.accumulate ? ConstRows(product.c) : ConstRows{start != nullptr ? start : kZeros, 0},
+              epilogue.residual,
+              product.c,
+              stream_of(product.upcoming),
+              stream_of(product.later)};
+  if (kMasksAreFree || product.columns % kLanes == 0) {
+    multiply_rows(by_height, product, run, product.rows);
+  } else {
+    multiply_padded(by_height, product, run);
   }
   if (!epilogue.activation.is_cheap())
     kernels::apply_unary(epilogue.activation, product.c, product.c, product.rows, product.columns);

@@ -36,7 +36,7 @@ struct PanelProduct {
   Epilogue epilogue;
   IntegerSums integers;
   Upcoming upcoming;
-  Upcoming later;  // A second and smaller stream.
+  Upcoming later;  // A second stream.
 };
 
 void multiply_panel(const PanelProduct& product);

@@ -22,6 +22,11 @@ constexpr Index kSumPiece = 256;
 // The sum of term(at, lanes) over a row; the term must be zero in the lanes past the end.
 template <class Term>
 HWY_INLINE float sum_over(Index columns, const Term& term) {
+  if (columns <= kSumPiece * kLanes) {
+    Vec sum = zero();
+    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { sum = hn::Add(sum, term(at, lanes)); });
+    return sum_of(sum);
+  }
   double total = 0;
   for (Index start = 0; start < columns; start += kSumPiece * kLanes) {
     Vec sum = zero();
@@ -30,6 +35,19 @@ HWY_INLINE float sum_over(Index columns, const Term& term) {
     total += sum_of(sum);
   }
   return static_cast<float>(total);
+}
+
+// Stores in * scale + biases and returns the largest.
+template <class... Bias>
+HWY_INLINE float store_scores(const float* in, float scale, float* out, Index columns, Bias... biases) {
+  Vec largest = splat(-kInfinity);
+  for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    Vec score = hn::Mul(load(in + at, lanes), splat(scale));
+    ((score = hn::Add(score, load(biases + at, lanes))), ...);
+    store(score, out + at, lanes);
+    largest = hn::Max(largest, first_or(score, lanes, largest));
+  });
+  return hn::GetLane(hn::MaxOfLanes(Tag(), largest));
 }
 
 // Stores e^(x - largest) and returns the sum. A NaN anywhere makes the sum NaN.
@@ -99,14 +117,11 @@ void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, 
     float statistic[kRowsInFlight];
     for (Index i = 0; i < count; ++i) {
       const Index row = first + i;
-      Vec largest = splat(-kInfinity);
-      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        Vec score = hn::Mul(load(in.row(row) + at, lanes), splat(scale));
-        for (const ConstRows& bias : biases) score = hn::Add(score, load(bias.row(row) + at, lanes));
-        store(score, out.row(row) + at, lanes);
-        largest = hn::Max(largest, first_or(score, lanes, largest));
-      });
-      statistic[i] = hn::GetLane(hn::MaxOfLanes(Tag(), largest));
+      const auto score = [&](auto... bias) TINDRA_INLINE_LAMBDA {
+        return store_scores(in.row(row), scale, out.row(row), columns, biases[bias].row(row)...);
+      };
+      const std::size_t many = biases.size();
+      statistic[i] = many == 0 ? score() : many == 1 ? score(0U) : many == 2 ? score(0U, 1U) : score(0U, 1U, 2U);
     }
     for (Index i = 0; i < count; ++i)
       statistic[i] = 1 / exponentiate(out.row(first + i), statistic[i], out.row(first + i), columns);

@@ -8,8 +8,8 @@
 
 namespace tindra::kernels {
 
-// softmax(in * scale + the sum of `biases`) along each row. With `nan_to_zero`, a row that would be NaN, as one of
-// nothing but minus infinity is, becomes zeros.
+// softmax(in * scale + the sum of up to three `biases`) along each row. With `nan_to_zero`, a row that would be NaN, as
+// one of nothing but minus infinity is, becomes zeros.
 void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
                   bool nan_to_zero = false);
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns);

@@ -12,10 +12,29 @@ HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
 
-// Separating even from odd elements rotates the bits of each element's index by one, so log2(kLanes) rounds of it
-// swap row and column.
 HWY_INLINE void transpose_square([[maybe_unused]] Vec (&rows)[kLanes]) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX2
+  // Moves between the halves of a vector are slow here, so only the first of three rounds makes any.
+  Vec next[kLanes];
+  TINDRA_UNROLL
+  for (Index i = 0; i < 4; ++i) {
+    next[i] = hn::ConcatLowerLower(Tag(), rows[i + 4], rows[i]);
+    next[i + 4] = hn::ConcatUpperUpper(Tag(), rows[i + 4], rows[i]);
+  }
+  const auto zip = [](const Vec(&in)[kLanes], Vec(&out)[kLanes]) TINDRA_INLINE_LAMBDA {
+    TINDRA_UNROLL
+    for (Index i = 0; i < kLanes; i += 2) {
+      const Index first = i / 4 * 4 + i / 2 % 2;
+      out[i] = hn::InterleaveLower(Tag(), in[first], in[first + 2]);
+      out[i + 1] = hn::InterleaveUpper(Tag(), in[first], in[first + 2]);
+    }
+  };
+  Vec half_done[kLanes];
+  zip(next, half_done);
+  zip(half_done, rows);
+#elif HWY_TARGET != HWY_SCALAR
+  // Separating even from odd elements rotates the bits of each element's index by one, so log2(kLanes) rounds of it
+  // swap row and column.
   TINDRA_UNROLL
   for (Index round = 1; round < kLanes; round *= 2) {
     Vec next[kLanes];
@@ -61,13 +80,17 @@ void transpose(ConstRows in, Rows out, Index rows, Index columns) {
   if (out.pitch == rows && columns >= kLanes && rows >= 2 && rows <= 4) {
     return (rows == 2 ? interleave<2> : rows == 3 ? interleave<3> : interleave<4>)(in, out.data, columns);
   }
-  // Bands of whole cache lines on the writing side, walked along the reading side.
+  // Bands of whole cache lines on the writing side, walked along the reading side. The last blocks overlap.
   constexpr Index kBand = 32;
   for (Index band = 0; band < rows; band += kBand) {
     for (Index column = 0; column < columns; column += kLanes) {
       for (Index row = band; row < std::min(band + kBand, rows); row += kLanes) {
         if (row + kLanes <= rows && column + kLanes <= columns) {
           transpose_block(in.from(row, column), out.from(column, row), AllLanes(), AllLanes());
+        } else if (rows >= kLanes && columns >= kLanes) {
+          const Index top = std::min(row, rows - kLanes);
+          const Index left = std::min(column, columns - kLanes);
+          transpose_block(in.from(top, left), out.from(left, top), AllLanes(), AllLanes());
         } else {
           transpose_block(in.from(row, column), out.from(column, row), std::min(kLanes, rows - row),
                           std::min(kLanes, columns - column));
@@ -84,6 +107,10 @@ void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_c
     float* to = out.row(row);
     Index at = 0;
     for (; at < whole; at += kLanes) store(load(from + at), to + at);
+    if (at < columns && whole > 0 && padded_columns == columns) {
+      store(load(from + columns - kLanes), to + columns - kLanes);
+      continue;
+    }
     if (at < columns) {
       const Vec rest = load(from + at, columns - at);
       padded_columns > columns ? store(rest, to + at) : store(rest, to + at, columns - at);

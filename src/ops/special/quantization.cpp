@@ -32,13 +32,14 @@ void round_to_precision(Doubles& values, DType precision) {
   values = to_doubles(rounded);
 }
 
-// Rounds values that are already divided by their scale, adds the zero points and saturates.
+// Rounds values that are already divided by their scale, adds the zero points and saturates. NaN counts as zero.
 void write_quantized(Tensor& output, Doubles values, const Doubles& zero_points, bool saturate = true) {
   const DType type = output.type();
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double zero_point = zero_points[i % zero_points.size()];
     if (is_integer(type)) {
-      values[i] = round_to_integer_type(std::nearbyint(values[i]) + zero_point, type);
+      const double steps = std::isnan(values[i]) ? 0 : std::nearbyint(values[i]);
+      values[i] = round_to_integer_type(steps + zero_point, type);
     } else {
       values[i] += zero_point;
     }

@@ -85,7 +85,7 @@ class Checker {
     const OpType& op = *node.op;
     if (op.def == nullptr) return;
     check_signature(node, signature_of(*op.def, op.opset),
-                    [&](std::string fault) { add(ProblemKind::kInvalid, graph, &node, std::move(fault)); });
+                    [&](const std::string& fault) { add(ProblemKind::kInvalid, graph, &node, fault); });
     if (const auto* kernel = std::get_if<Ints>(node.attributes.find("kernel_shape"));
         kernel != nullptr && kernel->empty()) {
       add(ProblemKind::kTolerated, graph, &node, "the attribute 'kernel_shape' is an empty list");

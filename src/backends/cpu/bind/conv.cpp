@@ -111,11 +111,12 @@ class ConvBinder {
     const std::scoped_lock lock(shared.mutex);
     Tensor& stored = shared.winograd_weights[{packed, form.outputs}];
     if (stored.size() != groups_ * floats) {
-      stored = Tensor(DType::kFloat32, {groups_ * floats});
+      Tensor fresh(DType::kFloat32, {groups_ * floats});
       for (Index g = 0; g < groups_; ++g) {
         kernel.transform_and_store(plan_.threads(), packed + g * packing_.group_floats(),
-                                   stored.mutable_data<float>() + g * floats);
+                                   fresh.mutable_data<float>() + g * floats);
       }
+      stored = std::move(fresh);  // Only now, since the work may be cancelled.
     }
     return plan_.constant(stored);
   }

@@ -1,0 +1,123 @@
+#include "cpu/kernel_check.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <numeric>
+
+#include "base/text.hpp"
+#include "ops/evaluate.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/reference_run.hpp"
+#include "support/assertions.hpp"
+
+namespace tindra::testing {
+namespace {
+
+// Full of NaNs, and between two pages that cannot be touched.
+class GuardedBytes {
+ public:
+  GuardedBytes(std::size_t size, bool flush_with_end) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t usable = (size + page - 1) / page * page;
+    length_ = usable + 2 * page;
+    mapping_ = static_cast<std::byte*>(mmap(nullptr, length_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    TINDRA_ASSERT(mapping_ != MAP_FAILED && mprotect(mapping_ + page, usable, PROT_READ | PROT_WRITE) == 0);
+    std::memset(mapping_ + page, 0xFF, usable);
+    data_ = mapping_ + page + (flush_with_end ? usable - size : 0);
+  }
+  GuardedBytes(const GuardedBytes&) = delete;
+  GuardedBytes& operator=(const GuardedBytes&) = delete;
+  ~GuardedBytes() { munmap(mapping_, length_); }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  std::byte* mapping_;
+  std::byte* data_;
+  std::size_t length_;
+};
+
+struct GuardedRun {
+  std::vector<Tensor> outputs;
+  std::vector<std::string> kernels;
+};
+
+GuardedRun run_guarded(const Graph& graph, const NamedTensors& inputs, int threads, bool flush_with_end) {
+  const Machinery machinery = make_machinery({.threads = threads});
+  const Program program(graph);
+  LiveValues live;
+  for (const GraphPort& port : graph.inputs()) live[port.value].tensor = inputs.at(port.name);
+  const Plan plan = bind_stretch(program, machinery, 0, live);
+  TINDRA_ASSERT(plan.end == program.node_count());
+
+  std::deque<GuardedBytes> memory;
+  std::vector<std::byte*> addresses;
+  for (const PlannedBuffer& buffer : plan.buffers) {
+    const Tensor given = buffer.kind == PlannedBuffer::Kind::kIncoming ? live.at(buffer.value).tensor : buffer.constant;
+    addresses.push_back(memory.emplace_back(given ? given.byte_size() : buffer.bytes, flush_with_end).data());
+    if (given) std::ranges::copy(given.bytes(), addresses.back());
+    if (buffer.kind == PlannedBuffer::Kind::kOutgoing)
+      live[buffer.value].tensor = Tensor::borrow(buffer.type, buffer.shape, addresses.back());
+  }
+  GuardedRun run;
+  for (const Step& step : plan.steps) {
+    TINDRA_REQUIRE(step.backend == "cpu", kInternal, "{} fell to the reference", step.kernel);
+    step.call(addresses, machinery.threads);
+    run.kernels.push_back(step.kernel);
+  }
+  for (const GraphPort& port : graph.outputs()) run.outputs.push_back(live.at(port.value).tensor.clone());
+  return run;
+}
+
+}  // namespace
+
+void KernelTest::check(GraphBuilder& g, ValueId result, double tolerance) {
+  g.output(result);
+  check(g, g.random_inputs(), tolerance);
+}
+
+void KernelTest::check(GraphBuilder& g, const NamedTensors& inputs, double tolerance) {
+  const std::vector<Tensor> expected = run_reference(g.model(), inputs, {.float64 = true});
+  for (const kernels::Isa isa : kernels::available_isas()) {
+    kernels::set_active_isa(isa);
+    const PreparedModel prepared = prepare(g.model(), {});
+    const GuardedRun alone = run_guarded(prepared.model.graph, inputs, 1, true);
+    const GuardedRun together = run_guarded(prepared.model.graph, inputs, 3, false);
+    kernels_.insert(alone.kernels.begin(), alone.kernels.end());
+    SCOPED_TRACE(fmt::format("{}: {}", kernels::name_of(isa), join(alone.kernels)));
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(is_close(alone.outputs[i], expected[i], tolerance)) << "output " << i;
+      EXPECT_TRUE(std::ranges::equal(alone.outputs[i].bytes(), together.outputs[i].bytes())) << "threads change it";
+    }
+  }
+}
+
+::testing::AssertionResult KernelTest::ran(std::string_view kernel) const {
+  const auto has_it = [&](const std::string& name) { return name.find(kernel) != std::string::npos; };
+  return ::testing::AssertionResult(std::ranges::any_of(kernels_, has_it)) << "there were: " << join(kernels_);
+}
+
+ValueId KernelTest::with_epilogue(GraphBuilder& g, ValueId value) {
+  if (maybe()) {
+    declare_inputs(g.graph());
+    for (const NodeId id : g.graph().sorted_nodes()) infer_in_graph(g.graph(), id);
+    value = g.op("Add", {value, g.fixed_input(*g.graph().info(value).fixed_shape())});
+  }
+  const auto activation = one_of<std::string_view>({"", "", "Relu", "LeakyRelu", "Clip", "Gelu", "HardSwish"});
+  if (activation == "Clip") return g.op("Clip", {value, g.scalar(-1), g.scalar(6)});
+  return activation.empty() ? value : g.op(activation, {value});
+}
+
+ValueId KernelTest::channels_last_input(GraphBuilder& g, Shape shape) {
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  Ints permutation(shape.size());
+  std::iota(permutation.begin(), permutation.end(), 0);
+  std::rotate(permutation.begin() + 1, permutation.end() - 1, permutation.end());
+  return g.op("Transpose", {g.fixed_input(shape)}, {{"perm", permutation}});
+}
+
+}  // namespace tindra::testing

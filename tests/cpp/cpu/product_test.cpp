@@ -1,0 +1,110 @@
+#include "cpu/kernel_check.hpp"
+
+namespace tindra::testing {
+namespace {
+
+using Product = KernelTest;
+
+TEST_F(Product, EveryTileHeightAndPanelWidth) {
+  for (std::int64_t rows = 1; rows <= 40; ++rows) {
+    GraphBuilder g;
+    const std::int64_t depth = awkward_size();
+    const std::int64_t columns = awkward_size();
+    const ValueId product = g.op("MatMul", {g.fixed_input({rows, depth}), g.weights({depth, columns})});
+    check(g, with_epilogue(g, maybe() ? g.op("Add", {product, g.weights({columns})}) : product));
+  }
+  EXPECT_TRUE(ran("matmul + residual"));
+}
+
+TEST_F(Product, LargerThanTheCache) {
+  for (const Shape& sizes : {Shape{1, 9001, 37}, Shape{11, 20001, 19}, Shape{1003, 35, 43}, Shape{130, 301, 523}}) {
+    GraphBuilder g;
+    const ValueId product =
+        g.op("Gemm", {g.fixed_input({sizes[0], sizes[1]}), g.weights({sizes[2], sizes[1]}, -0.05F, 0.05F), g.weights({sizes[2]})},
+             {{"transB", 1}});
+    check(g, with_epilogue(g, product));
+  }
+}
+
+TEST_F(Product, BatchesVectorsAndTransposes) {
+  for (const auto& [a, b] : std::vector<std::pair<Shape, Shape>>{{{2, 3, 7, 9}, {3, 9, 17}},
+                                                                 {{7, 9}, {4, 9, 5}},
+                                                                 {{2, 1, 5, 33}, {1, 3, 33, 2}},
+                                                                 {{19}, {3, 19, 18}},
+                                                                 {{3, 5, 19}, {19}},
+                                                                 {{19}, {19}},
+                                                                 {{4, 0}, {0, 9}}}) {
+    GraphBuilder g;
+    check(g, g.op("MatMul", {g.fixed_input(a), g.fixed_input(b)}));
+  }
+  GraphBuilder g;
+  g.output(g.op("Einsum", {g.fixed_input({2, 5, 3, 9}), g.fixed_input({2, 7, 3, 9})}, {{"equation", "bqhd,bkhd->bhqk"}}));
+  check(g, g.op("Gemm", {g.fixed_input({13, 6}), g.fixed_input({21, 13}), g.fixed_input({6, 1})},
+                {{"transA", 1}, {"transB", 1}, {"alpha", 0.5F}, {"beta", 2.0F}}));
+}
+
+TEST_F(Product, AttentionAsExportersWriteIt) {
+  for (int i = 0; i < 30; ++i) {
+    GraphBuilder g;
+    const std::int64_t batch = between(1, 3);
+    const std::int64_t heads = between(1, 3);
+    const std::int64_t queries = i == 0 ? 150 : awkward_size();
+    const std::int64_t keys = awkward_size() + 1;
+    const std::int64_t width = one_of({1, 7, 16, 30, 33});
+    const auto by_head = [&](std::int64_t rows, const Ints& permutation) {
+      return g.op("Transpose", {g.fixed_input({batch, rows, heads, width})}, {{"perm", permutation}});
+    };
+    ValueId scores = g.op("MatMul", {by_head(queries, {0, 2, 1, 3}),
+                                     maybe() ? by_head(keys, {0, 2, 3, 1}) : g.fixed_input({batch, heads, width, keys})});
+    scores = g.op("Mul", {scores, g.scalar(0.7F)});
+    const bool selects = maybe();
+    if (selects) scores = g.op("Where", {g.fixed_input({queries, keys}, DType::kBool), scores, g.scalar(-4)});
+    for (std::int64_t bias = between(0, selects ? 2 : 3); bias > 0; --bias)
+      scores = g.op("Add", {scores, g.fixed_input(maybe() ? Shape{batch, 1, 1, keys} : Shape{heads, queries, keys})});
+    check(g, g.op("MatMul", {g.op("Softmax", {scores}), by_head(keys, {0, 2, 1, 3})}));
+  }
+  EXPECT_TRUE(ran("attention"));
+  EXPECT_FALSE(ran("softmax"));
+}
+
+TEST_F(Product, StandardAttentionAndRotaryEmbedding) {
+  for (int i = 0; i < 12; ++i) {
+    GraphBuilder g(23);
+    const std::int64_t queries = awkward_size();
+    const std::int64_t keys = queries + between(0, 9);
+    const ValueId rotated =
+        g.op("RotaryEmbedding", {g.fixed_input({2, 4, queries, 18}), g.fixed_input({2, queries, 9}), g.fixed_input({2, queries, 9})},
+             {{"interleaved", between(0, 1)}});
+    std::vector<ValueId> operands = {rotated, g.fixed_input({2, 2, keys, 18}), g.fixed_input({2, 2, keys, awkward_size()})};
+    if (maybe()) operands.push_back(g.fixed_input({queries, keys}, maybe() ? DType::kBool : DType::kFloat32));
+    check(g, g.op("Attention", operands, {{"is_causal", between(0, 1)}}));
+  }
+  EXPECT_TRUE(ran("rotary"));
+}
+
+TEST_F(Product, RecurrentLayers) {
+  for (int i = 0; i < 24; ++i) {
+    GraphBuilder g;
+    const auto [op, gates] = std::array{std::pair{"RNN", 1}, std::pair{"GRU", 3}, std::pair{"LSTM", 4}}[i % 3];
+    const auto direction = one_of<std::string>({"forward", "reverse", "bidirectional"});
+    const std::int64_t ways = direction == "bidirectional" ? 2 : 1;
+    const std::int64_t units = awkward_size();
+    const std::int64_t batch = one_of({1, 2, 9});
+    Attributes attributes = {{"hidden_size", units}, {"direction", direction}};
+    if (gates == 3) attributes.set("linear_before_reset", between(0, 1));
+    std::vector<std::int32_t> lengths(batch);
+    for (std::int32_t& length : lengths) length = static_cast<std::int32_t>(between(1, 5));
+    const std::vector<ValueId> operands = {g.fixed_input({5, batch, 7}),
+                                           g.weights({ways, gates * units, 7}),
+                                           g.weights({ways, gates * units, units}, -0.2F, 0.2F),
+                                           g.weights({ways, 2 * units * gates}),
+                                           maybe() ? g.constant(Tensor::of({batch}, lengths)) : ValueId::kNone,
+                                           g.fixed_input({ways, batch, units})};
+    for (const ValueId output : g.op_with_outputs(gates == 4 ? 3 : 2, op, operands, attributes)) g.output(output);
+    check(g, g.random_inputs());
+  }
+  for (const char* kernel : {"rnn", "gru", "lstm"}) EXPECT_TRUE(ran(kernel));
+}
+
+}  // namespace
+}  // namespace tindra::testing
