@@ -15,7 +15,7 @@ WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 CPP_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: help setup program configure-all all demo test test-full test-sanitize bench bench-others lint format wheel clean
-.PHONY: setup-python setup-lint test-browser lint-js
+.PHONY: setup-python setup-lint test-browser lint-js test-tsan test-arm build-sanitize build-tsan build-arm fuzz
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -59,17 +59,29 @@ test: all ## Run the C++ and Python tests
 	ctest --preset release
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/python
 
-test-full: test $(FULL_ENV)/full.installed ## Add the slow suites: the workloads, PyTorch and downloaded models
+test-full: test test-tsan test-arm $(FULL_ENV)/full.installed ## Add the slow suites: TSan, Arm, the workloads, real models, Ray
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
 
 test-browser: all $(VENV)/browser.installed ## Test the HTML report in Chromium
 	@scripts/setup.sh browser
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/browser
 
-test-sanitize: setup ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
-	cmake --preset sanitize --log-level=WARNING -DTINDRA_BUILD_CLI=OFF
-	cmake --build --preset sanitize
+test-sanitize: build-sanitize ## Run the C++ tests and the fuzzers' past findings under ASan and UBSan
 	ctest --preset sanitize
+
+test-tsan: build-tsan ## Run the concurrent C++ tests under ThreadSanitizer
+	ctest --preset tsan
+
+test-arm: build-arm ## Test the NEON kernels under qemu
+	ctest --preset arm
+
+build-sanitize build-tsan build-arm: build-%: setup
+	@scripts/setup.sh $(if $(filter arm,$*),arm,clang)
+	cmake --preset $* --log-level=WARNING
+	cmake --build --preset $*
+
+fuzz: all build-sanitize ## Fuzz each reader; FUZZ="--minutes 1 onnx" passes flags
+	$(WITH_MODULE) $(VENV)/bin/python tests/fuzz/run.py $(FUZZ)
 
 bench: all $(FULL_ENV)/full.installed ## Time the workloads beside onnxruntime and OpenVINO; BENCH="--eager mnist" passes flags
 	$(FULL_ENV)/bin/python bench/make.py --missing "$(TINDRA_WORKLOADS)"
@@ -86,7 +98,7 @@ lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formattin
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	@# A folder's unity file stands for its sources, which .clang-tidy's header filter takes in. Kernels compile alone.
-	run-clang-tidy-19 -quiet -p $(BUILD) '(?<!/tests/cpp)/CMakeFiles/[^/]+/Unity/' '/src/kernels/'
+	run-clang-tidy-19 -quiet -p $(BUILD) '/Unity/' '/src/kernels/' '/src/c_api/'
 
 lint-js: ## Check the report's script with ESLint
 	@scripts/setup.sh node

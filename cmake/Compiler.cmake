@@ -19,6 +19,7 @@ endif()
 if(TINDRA_SANITIZE)
   add_compile_options(-fsanitize=${TINDRA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TINDRA_SANITIZE})
+  add_compile_definitions(TINDRA_SANITIZED)
 endif()
 
 find_program(TINDRA_CCACHE ccache)

@@ -19,8 +19,3 @@ target_include_directories(tindra_headers SYSTEM INTERFACE ${TINDRA_HIGHWAY_INCL
 tindra_find_header(TINDRA_FMT_INCLUDE fmt/core.h libfmt-dev)
 add_library(tindra_fmt STATIC cmake/fmt_library.cpp)
 target_include_directories(tindra_fmt SYSTEM PUBLIC ${TINDRA_FMT_INCLUDE})
-
-tindra_find_header(TINDRA_JSON_INCLUDE nlohmann/json.hpp nlohmann-json3-dev)
-find_package(nlohmann_json REQUIRED)
-
-include(${CMAKE_CURRENT_LIST_DIR}/Codecs.cmake)

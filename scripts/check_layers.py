@@ -19,6 +19,7 @@ LAYERS = (
     "src/passes",
     "src/backends",
     "src/runtime",
+    "src/c_api",
     "src/tools",
 )
 # These may include every layer, but not one another.

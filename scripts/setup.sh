@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing, on Debian and Ubuntu. Elsewhere it names them.
 #
-# usage: setup.sh [--dry-run] [build] [python] [lint] [browser] [node]      (the default is build)
+# usage: setup.sh [--dry-run] [build] [python] [lint] [clang] [arm] [browser] [node]      (the default is build)
 set -eu
 
 # Group, how to tell that it is there, and its package on Debian, Fedora and Arch.
@@ -20,9 +20,14 @@ build  header:zlib.h            zlib1g-dev         zlib-devel          zlib
 build  header:gtest/gtest.h     libgtest-dev       gtest-devel         gtest
 build  header:gmock/gmock.h     libgmock-dev       gmock-devel         gtest
 python module:ensurepip         python3-venv       python3             python
+python program:pkg-config       pkg-config         pkgconf             pkgconf
 python python-header:Python.h   python3-dev        python3-devel       python
 lint   program:clang-format-19  clang-format-19    clang19-tools-extra clang19
 lint   program:clang-tidy-19    clang-tidy-19      clang19-tools-extra clang19
+clang  program:clang++-19       clang-19           clang19             clang19
+clang  file:/usr/lib/llvm-19/lib/clang/19/include/sanitizer libclang-rt-19-dev compiler-rt19 compiler-rt19
+arm    program:aarch64-linux-gnu-g++ g++-aarch64-linux-gnu gcc-c++-aarch64-linux-gnu aarch64-linux-gnu-gcc
+arm    program:qemu-aarch64     qemu-user          qemu-user           qemu-user
 browser program:chromium        chromium           chromium            chromium
 node   program:npm              npm                nodejs-npm          npm
 '
@@ -31,6 +36,7 @@ is_present() {
   name=${1#*:}
   case $1 in
     program:*) command -v "$name" ;;
+    file:*) test -e "$name" ;;
     header:*) printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$name" | "${CXX:-c++}" -x c++ -E - ;;
     module:*) "${PYTHON:-python3}" -c "import $name" ;;
     python-header:*) test -f "$("${PYTHON:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))')/$name" ;;
@@ -42,8 +48,8 @@ groups=
 for argument in "$@"; do
   case $argument in
     --dry-run) dry_run=true ;;
-    build | python | lint | browser | node) groups="$groups $argument" ;;
-    *) echo "usage: $0 [--dry-run] [build] [python] [lint] [browser] [node]" >&2; exit 2 ;;
+    build | python | lint | clang | arm | browser | node) groups="$groups $argument" ;;
+    *) echo "usage: $0 [--dry-run] [build] [python] [lint] [clang] [arm] [browser] [node]" >&2; exit 2 ;;
   esac
 done
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/cancellation.hpp"
 #include "tools/json.hpp"
 
 // A tool's binding takes the library's own argument types (ModelSource, SessionOptions, ShapeChoices, InputOptions),
@@ -42,14 +43,25 @@ class GilRelease {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-// Lets other Python threads run during `work`, which must not touch a Python object.
+// For long work to call now and then, with or without the GIL: throws once the user has pressed Ctrl-C.
+void check_interrupt();
+
+// A StopScope's question. It checks for Ctrl-C ten times a second, since each check may wait for the GIL.
+class InterruptPoll {
+ public:
+  bool operator()() const;
+
+ private:
+  mutable std::int64_t next_check_ = 0;  // Milliseconds.
+};
+
+// Lets other Python threads run during `work`, which must not touch a Python object. Ctrl-C ends it.
 template <class Work>
 auto without_gil(const Work& work) {
+  const InterruptPoll poll;
+  const StopScope scope(poll);
   const GilRelease release;
   return work();
 }
-
-// For long work to call now and then, with or without the GIL: throws once the user has pressed Ctrl-C.
-void check_interrupt();
 
 }  // namespace tindra::python

@@ -1,5 +1,8 @@
 #include <unistd.h>
 
+#include <ctime>
+#include <utility>
+
 #include "base/error.hpp"
 #include "bindings/bindings.hpp"
 #include "tindra/tindra.hpp"
@@ -61,6 +64,18 @@ GilRelease::~GilRelease() {
 void check_interrupt() {
   const nb::gil_scoped_acquire acquire;
   if (acquire && PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+bool InterruptPoll::operator()() const {
+  constexpr std::int64_t kInterval = 100;
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  const std::int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  if (now < next_check_) return false;
+  const bool is_first = std::exchange(next_check_, now + kInterval) == 0;
+  // Python handles signals on its main thread alone.
+  if (!is_first && gettid() == getpid()) check_interrupt();
+  return false;
 }
 
 }  // namespace tindra::python

@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "bindings/arrays.hpp"
+#include "formats/onnx/external_locations.hpp"
+#include "runtime/compiled/prepared.hpp"
 #include "tools/model_source.hpp"
 
 namespace tindra::python {
@@ -32,33 +35,54 @@ NamedTensors to_feed(const Session& session, nb::handle feed) {
   return tensors;
 }
 
-// Empty for all of them.
-std::vector<std::size_t> select_outputs(const Session& session, nb::handle names) {
-  std::vector<std::size_t> selected;
-  if (names.is_none()) return selected;
-  TINDRA_REQUIRE(!PyUnicode_Check(names.ptr()) && !PyDict_Check(names.ptr()), kInvalidArgument,
-                 "output_names must be a list of names, or None for all, but is {}", nb::inst_name(names).c_str());
-  const std::vector<Port>& outputs = session.outputs();
-  for (const nb::handle item : names) {
-    const std::string name = to_utf8(item);
-    const auto port = std::ranges::find(outputs, name, &Port::name);
-    TINDRA_REQUIRE(port != outputs.end(), kInvalidArgument, "the model has no output named '{}'. It gives {}",
-                   printable(name), join(outputs, ", ", [](const Port& p) { return "'" + printable(p.name) + "'"; }));
-    selected.push_back(static_cast<std::size_t>(port - outputs.begin()));
-  }
-  return selected;
+// What RunOptions.terminate sets, from any thread.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
+RunOptions to_run_options(nb::handle output_names, const StopFlag* stop) {
+  RunOptions options;
+  if (stop != nullptr) options.should_stop = [stop] { return stop->is_set.load(std::memory_order_relaxed); };
+  if (output_names.is_none()) return options;
+  TINDRA_REQUIRE(!PyUnicode_Check(output_names.ptr()) && !PyDict_Check(output_names.ptr()), kInvalidArgument,
+                 "output_names must be a list of names, or None for all, but is {}", nb::inst_name(output_names).c_str());
+  for (const nb::handle name : output_names) options.outputs.push_back(to_utf8(name));
+  return options;
 }
 
-nb::list run_session(const Session& session, nb::handle output_names, nb::handle feed) {
-  const std::vector<std::size_t> selected = select_outputs(session, output_names);
+// If `steps` is a list, each step of the run is added to it.
+nb::list run_session(const Session& session, nb::handle output_names, nb::handle feed, const StopFlag* stop,
+                     nb::handle steps) {
+  const RunOptions options = to_run_options(output_names, stop);
   const NamedTensors inputs = to_feed(session, feed);
-  std::vector<Tensor> outputs = without_gil([&] { return session.run(inputs); });
-  nb::list arrays;
-  if (selected.empty()) {
-    for (Tensor& output : outputs) arrays.append(to_python(std::move(output)));
+  std::optional<Trace> trace;
+  if (!steps.is_none()) trace.emplace();
+  std::vector<Tensor> outputs =
+      without_gil([&] { return session.engine().run(inputs, options, trace ? &*trace : nullptr); });
+  for (const StepReport& step : trace ? std::span(trace->report.steps) : std::span<StepReport>()) {
+    steps.attr("append")(nb::make_tuple(to_str(join(step.nodes)), step.operation, step.kernel, step.backend,
+                                        step.start_seconds, step.seconds));
   }
-  for (const std::size_t index : selected) arrays.append(to_python(outputs[index]));
+  nb::list arrays;
+  for (Tensor& output : outputs) arrays.append(to_python(std::move(output)));
   return arrays;
+}
+
+// The graph and the weights as a compiled file's prepared sections hold them.
+nb::tuple prepared_form(const Session& session) {
+  const compiled::EncodedModel encoded = compiled::encode_prepared(session.engine().prepared());
+  std::size_t size = 0;
+  encoded.emit_weights([&](compiled::Bytes piece) { size += piece.size(); });
+  const nb::object weights = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!weights) throw nb::python_error();
+  char* next = PyBytes_AsString(weights.ptr());
+  encoded.emit_weights([&](compiled::Bytes piece) { next = std::ranges::copy(compiled::as_text(piece), next).out; });
+  return nb::make_tuple(nb::bytes(encoded.graph.data(), encoded.graph.size()), weights);
+}
+
+Session from_prepared_form(const nb::bytes& graph, const nb::bytes& weights, const SessionOptions& options) {
+  const auto content = [](const nb::bytes& bytes) { return compiled::as_bytes({bytes.c_str(), bytes.size()}); };
+  return Session(std::make_shared<const Engine>(compiled::decode_prepared_copy(content(graph), content(weights)), options));
 }
 
 nb::list describe_ports(const std::vector<Port>& ports) {
@@ -103,12 +127,27 @@ nb::list session_warnings(const Session& session) {
 }  // namespace
 
 void bind_session(nb::module_& module) {
+  module.def("prepared_key", &compiled::prepared_key);
+  module.def("external_data_locations", [](const std::filesystem::path& model) {
+    nb::list locations;
+    for (const std::string& location : external_data_locations(model)) locations.append(to_str(location));
+    return locations;
+  });
+
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw("is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
+                   [](StopFlag& flag, bool value) { flag.is_set = value; });
+
   nb::class_<Session>(module, "Session")
       .def_static("open",
                   [](const ModelSource& model, const SessionOptions& options) {
                     return without_gil([&] { return model.open(options); });
                   })
-      .def("run", &run_session, nb::arg().none(), nb::arg().none())
+      .def_static("from_prepared_form", &from_prepared_form)
+      .def("prepared_form", &prepared_form)
+      .def("run", &run_session, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("release_working_memory", &Session::release_working_memory)
       .def("inputs", [](const Session& session) { return describe_ports(session.inputs()); })
       .def("optional_inputs", [](const Session& session) { return describe_ports(session.optional_inputs()); })
       .def("outputs", [](const Session& session) { return describe_ports(session.outputs()); })

@@ -68,6 +68,12 @@ void* take_spare(std::size_t length) {
   return nullptr;
 }
 
+std::size_t& machine_bytes() {
+  static std::size_t bytes =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
 }  // namespace
 
 Buffer::Buffer(std::size_t size) : size_(size) {
@@ -93,11 +99,9 @@ Buffer::~Buffer() {
   }
 }
 
-std::size_t physical_memory() {
-  static const std::size_t bytes =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  return bytes;
-}
+std::size_t physical_memory() { return machine_bytes(); }
+
+void pretend_physical_memory(std::size_t bytes) { machine_bytes() = bytes; }
 
 void release_free_memory() {
   for (std::atomic<void*>& slot : spare_blocks) unmap_spare(slot.exchange(nullptr));

@@ -30,6 +30,7 @@ class Buffer {
 };
 
 std::size_t physical_memory();
+void pretend_physical_memory(std::size_t bytes);  // For fuzzing, while no other thread runs.
 
 // Returns to the system what the allocator holds but does not use, as after loading a large graph.
 void release_free_memory();

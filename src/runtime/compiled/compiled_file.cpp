@@ -61,8 +61,10 @@ PreparedModel load_prepared(const ModelBytes& file, const SessionOptions& option
   }
   const Bytes graph = container.verified(Section::kPreparedGraph);
   const Bytes weights = container.verified(Section::kPreparedWeights);
-  if (file.file) return decode_prepared(graph, weights, file.file);
-  // The caller's memory need be neither aligned nor there for long.
+  return file.file ? decode_prepared(graph, weights, file.file) : decode_prepared_copy(graph, weights);
+}
+
+PreparedModel decode_prepared_copy(Bytes graph, Bytes weights) {
   const auto copy = std::make_shared<Buffer>(weights.size());
   std::ranges::copy(weights, copy->data());
   return decode_prepared(graph, {copy->data(), weights.size()}, copy);

@@ -34,4 +34,7 @@ EncodedModel encode_prepared(const PreparedModel& prepared);
 // Constants borrow `weights`, which must be aligned to kAlignment, and hold on to `owner`.
 PreparedModel decode_prepared(Bytes graph, Bytes weights, std::shared_ptr<const void> owner);
 
+// For weights that need be neither aligned nor there for long.
+PreparedModel decode_prepared_copy(Bytes graph, Bytes weights);
+
 }  // namespace tindra::compiled

@@ -1,0 +1,28 @@
+# libtindra.so, with its headers, CMake package and pkg-config file.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(tindra_library SHARED src/c_api/c_api.cpp)
+add_library(tindra::tindra ALIAS tindra_library)
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+# Workers sleep in the library's code for the life of the process, so it is never unloaded.
+target_link_options(tindra_library PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+target_link_libraries(tindra_library PRIVATE -Wl,--whole-archive tindra_core -Wl,--no-whole-archive)
+target_include_directories(tindra_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(tindra_library INTERFACE cxx_std_20)
+set_target_properties(tindra_library PROPERTIES OUTPUT_NAME tindra EXPORT_NAME tindra LINK_DEPENDS ${exports}
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tindra)
+write_basic_package_version_file(tindra-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS tindra_library EXPORT tindra)
+install(DIRECTORY include/tindra TYPE INCLUDE)
+install(EXPORT tindra NAMESPACE tindra:: FILE tindra-config.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/tindra-config-version.cmake DESTINATION ${package_folder})
+
+# Relative to the file itself, so that `cmake --install --prefix` works and the folder can be moved.
+file(RELATIVE_PATH headers_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/tindra.pc.in tindra.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tindra.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
