@@ -21,7 +21,8 @@ include(cmake/Sources.cmake)
 
 # The engine. It needs only Highway, protozero and fmt, and at run time none of them.
 add_library(tindra_core STATIC)
-tindra_add_folders(tindra_core src/base src/tensor src/graph src/ops src/formats/onnx src/passes src/backends src/runtime)
+tindra_add_folders(tindra_core src/base src/tensor src/graph src/ops src/formats/onnx src/passes src/backends src/runtime
+                   src/c_api)
 target_include_directories(tindra_core PUBLIC include src)
 target_link_libraries(tindra_core PUBLIC tindra_fmt Threads::Threads PRIVATE tindra_headers)
 target_compile_definitions(tindra_core PRIVATE TINDRA_VERSION="${PROJECT_VERSION}")

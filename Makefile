@@ -98,7 +98,7 @@ lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formattin
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	@# A folder's unity file stands for its sources, which .clang-tidy's header filter takes in. Kernels compile alone.
-	run-clang-tidy-19 -quiet -p $(BUILD) '/Unity/' '/src/kernels/' '/src/c_api/'
+	run-clang-tidy-19 -quiet -p $(BUILD) '/Unity/' '/src/kernels/'
 
 lint-js: ## Check the report's script with ESLint
 	@scripts/setup.sh node

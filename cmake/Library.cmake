@@ -3,16 +3,16 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(tindra_library SHARED src/c_api/c_api.cpp)
+add_library(tindra_library SHARED $<TARGET_OBJECTS:tindra_core> $<TARGET_OBJECTS:tindra_kernels>)
 add_library(tindra::tindra ALIAS tindra_library)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 # Workers sleep in the library's code for the life of the process, so it is never unloaded.
 target_link_options(tindra_library PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
-target_link_libraries(tindra_library PRIVATE -Wl,--whole-archive tindra_core -Wl,--no-whole-archive)
+target_link_libraries(tindra_library PRIVATE tindra_fmt Threads::Threads)
 target_include_directories(tindra_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tindra_library INTERFACE cxx_std_20)
-set_target_properties(tindra_library PROPERTIES OUTPUT_NAME tindra EXPORT_NAME tindra LINK_DEPENDS ${exports}
+set_target_properties(tindra_library PROPERTIES OUTPUT_NAME tindra EXPORT_NAME tindra LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tindra)

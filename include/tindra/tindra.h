@@ -96,7 +96,8 @@ TINDRA_API tindra_status tindra_session_run(const tindra_session* session, const
                                             const char* const* output_names, tindra_tensor** outputs,
                                             size_t output_count);
 
-/* The same, but it asks `should_stop` often, on the calling thread, and ends with TINDRA_CANCELLED on anything but 0. */
+/* The same, but it asks `should_stop` often, on the calling thread, and ends with TINDRA_CANCELLED on anything but 0.
+ */
 TINDRA_API tindra_status tindra_session_run_until(const tindra_session* session, const char* const* input_names,
                                                   tindra_tensor* const* inputs, size_t input_count,
                                                   const char* const* output_names, tindra_tensor** outputs,

@@ -45,7 +45,8 @@ RunOptions to_run_options(nb::handle output_names, const StopFlag* stop) {
   if (stop != nullptr) options.should_stop = [stop] { return stop->is_set.load(std::memory_order_relaxed); };
   if (output_names.is_none()) return options;
   TINDRA_REQUIRE(!PyUnicode_Check(output_names.ptr()) && !PyDict_Check(output_names.ptr()), kInvalidArgument,
-                 "output_names must be a list of names, or None for all, but is {}", nb::inst_name(output_names).c_str());
+                 "output_names must be a list of names, or None for all, but is {}",
+                 nb::inst_name(output_names).c_str());
   for (const nb::handle name : output_names) options.outputs.push_back(to_utf8(name));
   return options;
 }
@@ -82,7 +83,8 @@ nb::tuple prepared_form(const Session& session) {
 
 Session from_prepared_form(const nb::bytes& graph, const nb::bytes& weights, const SessionOptions& options) {
   const auto content = [](const nb::bytes& bytes) { return compiled::as_bytes({bytes.c_str(), bytes.size()}); };
-  return Session(std::make_shared<const Engine>(compiled::decode_prepared_copy(content(graph), content(weights)), options));
+  return Session(
+      std::make_shared<const Engine>(compiled::decode_prepared_copy(content(graph), content(weights)), options));
 }
 
 nb::list describe_ports(const std::vector<Port>& ports) {
@@ -136,8 +138,9 @@ void bind_session(nb::module_& module) {
 
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
-      .def_prop_rw("is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
-                   [](StopFlag& flag, bool value) { flag.is_set = value; });
+      .def_prop_rw(
+          "is_set", [](const StopFlag& flag) { return flag.is_set.load(); },
+          [](StopFlag& flag, bool value) { flag.is_set = value; });
 
   nb::class_<Session>(module, "Session")
       .def_static("open",

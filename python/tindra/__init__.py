@@ -1,12 +1,13 @@
 """Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
 
-from tindra import _native
+from tindra import _native, hub
 from tindra._bench import BenchReport, bench
 from tindra._compare import CompareReport, compare
 from tindra._compile import compile
 from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
-from tindra._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from tindra._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions, disable_telemetry_events, set_default_logger_severity
+from tindra._values import IOBinding, OrtValue
 from tindra._providers import get_available_providers, get_device
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
@@ -21,10 +22,13 @@ __all__ = [
     "CompareReport",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "Record",
     "Report",
     "RunOptions",
@@ -34,10 +38,13 @@ __all__ = [
     "check",
     "compare",
     "compile",
+    "disable_telemetry_events",
     "extract",
     "get_available_providers",
     "get_device",
+    "hub",
     "inspect",
     "optimize",
+    "set_default_logger_severity",
     "verify",
 ]

@@ -26,14 +26,19 @@ InputsLike = PathLike | Mapping[str, Any]
 """A file or folder of tensors, or by input name arrays and paths."""
 
 
-def model_source(model: ModelLike) -> _native.ModelSource:
+def model_content(model: ModelLike) -> PathLike | bytes:
     if isinstance(model, str | os.PathLike):
-        return _native.ModelSource(model)
+        return model
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.ModelSource.from_bytes(bytes(model))
+        return bytes(model)
     if hasattr(model, "SerializeToString"):
-        return _native.ModelSource.from_bytes(model.SerializeToString())
+        return model.SerializeToString()
     raise InvalidArgumentError(f"a model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def model_source(model: ModelLike) -> _native.ModelSource:
+    content = model_content(model)
+    return _native.ModelSource.from_bytes(content) if isinstance(content, bytes) else _native.ModelSource(content)
 
 
 def whole_number(name: str, value: Any, lowest: int = 0, highest: int = 2**63 - 1) -> int:

@@ -43,6 +43,19 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return dtype
 
 
+def code_of(dtype: np.dtype[Any]) -> int:
+    code = _STRING if dtype.kind in "OSTU" else _CODES.get(dtype.name)
+    if code is None:
+        raise InvalidArgumentError(f"ONNX has no element type for an input of {dtype}")
+    return code
+
+
+def onnx_name_of(dtype: np.dtype[Any]) -> str:
+    """As in "tensor(float)"."""
+    code = code_of(dtype)
+    return next(name for name, known in reversed(_CODES_BY_ONNX_NAME.items()) if known == code)
+
+
 def _from_python_values(value: object, wanted: int | None) -> NDArray[Any]:
     """Numbers and nested lists have no element type of their own, so they take the model's."""
     if wanted == _STRING:
@@ -76,11 +89,9 @@ def _as_array(value: object, wanted: int | None) -> NDArray[Any]:
 def prepare_input(value: object, onnx_name: str) -> tuple[int, NDArray[Any]]:
     """ONNX's code for the value's type, and an array that the buffer protocol can show in row-major order."""
     array = _as_array(value, _CODES_BY_ONNX_NAME.get(onnx_name))
-    if array.dtype.kind in "OSTU":
-        return _STRING, array
-    code = _CODES.get(array.dtype.name)
-    if code is None:
-        raise InvalidArgumentError(f"ONNX has no element type for an input of {array.dtype}")
+    code = code_of(array.dtype)
+    if code == _STRING:
+        return code, array
     if code in _NARROW_SIGNED:
         return code, array.astype(np.int8, order="C")
     array = array.astype(dtype_of(code), order="C", copy=False)

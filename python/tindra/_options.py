@@ -4,7 +4,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from tindra import _native
 from tindra.errors import InvalidArgumentError
+
+_SEVERITY_OF_ERRORS = 3
+_default_severity = 2
+
+
+def set_default_logger_severity(severity: int, /) -> None:
+    """For sessions whose options set none. 3 and above silence the warnings of loading."""
+    global _default_severity
+    _default_severity = severity
+
+
+def shows_warnings(severity: int) -> bool:
+    return (severity if severity >= 0 else _default_severity) < _SEVERITY_OF_ERRORS
+
+
+def disable_telemetry_events() -> None:
+    """Tindra has none."""
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise InvalidArgumentError(f"the options have no entry {key!r}")
+    return entries[key]
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -20,6 +44,12 @@ class ExecutionMode(IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """How a session loads and runs its model. A misspelt field raises AttributeError."""
@@ -28,6 +58,11 @@ class SessionOptions:
     """0: every core that affinity and the container's quota allow."""
     log_severity_level: int = -1
     """3 and above silence the warnings of loading."""
+    optimized_model_filepath: str = ""
+    """Where opening a session also writes the simplified model, as standard ONNX."""
+    enable_profiling: bool = False
+    """Times every step of every run, until InferenceSession.end_profiling."""
+    profile_file_prefix: str = "onnxruntime_profile_"
 
     backend: str = "cpu"
     """Also "reference": plain loops that define what each operator does."""
@@ -44,17 +79,13 @@ class SessionOptions:
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
     log_verbosity_level: int = 0
     logid: str = ""
-
-    # These promise a file that Tindra does not write, so setting them warns.
-    optimized_model_filepath: str = ""
-    enable_profiling: bool = False
-    profile_file_prefix: str = "onnxruntime_profile_"
 
     _config_entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
@@ -63,16 +94,35 @@ class SessionOptions:
         self._config_entries[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:
-        if key not in self._config_entries:
-            raise InvalidArgumentError(f"the options have no entry {key!r}")
-        return self._config_entries[key]
+        return _entry(self._config_entries, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Changes nothing: each input shape gets a plan of its own anyway."""
 
 
-@dataclass(slots=True, kw_only=True)
 class RunOptions:
-    terminate: bool = False
-    """While it is set, a run that is given these options does not start."""
+    __slots__ = ("_config_entries", "_stop", "log_severity_level", "log_verbosity_level", "logid")
 
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    logid: str = ""
+    def __init__(
+        self, *, terminate: bool = False, log_severity_level: int = -1, log_verbosity_level: int = 0, logid: str = ""
+    ) -> None:
+        self._config_entries: dict[str, str] = {}
+        self._stop = _native.StopFlag()
+        self.terminate = terminate
+        self.log_severity_level, self.log_verbosity_level, self.logid = log_severity_level, log_verbosity_level, logid
+
+    @property
+    def terminate(self) -> bool:
+        """While it is set, runs with these options raise CancelledError, also those in progress on other threads."""
+        return self._stop.is_set
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._stop.is_set = bool(value)
+
+    def add_run_config_entry(self, key: str, value: str, /) -> None:
+        """Only "memory.enable_memory_arena_shrinkage" acts: the session gives back its working memory after the run."""
+        self._config_entries[key] = value
+
+    def get_run_config_entry(self, key: str, /) -> str:
+        return _entry(self._config_entries, key)

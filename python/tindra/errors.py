@@ -34,7 +34,7 @@ class RunFailedError(Error):
 
 
 class CancelledError(Error):
-    """The caller asked for the work to stop."""
+    """RunOptions.terminate is set."""
 
 
 class ModelsDifferError(Error):

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <deque>
 
+#include "base/checked.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "tensor/dtype.hpp"
@@ -29,7 +30,8 @@ class PortList {
         entry.names.push_back(axis.name.c_str());
       }
       entry.port = {port.name.c_str(), static_cast<tindra_type>(port.type),
-                    port.shape ? static_cast<std::int32_t>(entry.shape.size()) : -1, entry.shape.data(), entry.names.data()};
+                    port.shape ? static_cast<std::int32_t>(entry.shape.size()) : -1, entry.shape.data(),
+                    entry.names.data()};
     }
   }
 
@@ -108,8 +110,8 @@ Tensor borrowed(tindra_type code, const Shape& shape, const void* data, std::siz
                  "{} is not the type of a tensor of numbers", code);
   const auto type = static_cast<DType>(code);
   const auto needed = checked_mul(element_count(shape), static_cast<std::int64_t>(size_of(type)));
-  TINDRA_REQUIRE(static_cast<std::size_t>(needed) == size, kInvalidArgument, "a {} tensor of shape {} takes {} bytes, not {}",
-                 name_of(type), to_string(shape), needed, size);
+  TINDRA_REQUIRE(static_cast<std::size_t>(needed) == size, kInvalidArgument,
+                 "a {} tensor of shape {} takes {} bytes, not {}", name_of(type), to_string(shape), needed, size);
   return size == 0 ? Tensor(type, shape) : Tensor::borrow(type, shape, given(data, "data"));
 }
 

@@ -38,7 +38,8 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
 }
 
 // Where the heads of a window or a sample lie side by side in its rows: this head's share of the next one's rows.
-Upcoming next_window(const float* data, const AttentionProblem::Matrices& matrices, Index rows, Index head, Index heads) {
+Upcoming next_window(const float* data, const AttentionProblem::Matrices& matrices, Index rows, Index head,
+                     Index heads) {
   if (matrices.heads.size() < 2) return {};
   const Run inner = matrices.heads.back();
   const Index next = (head / inner.size + 1) * inner.size;
@@ -119,7 +120,8 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
     } else {
       for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
     }
-    if (next_q.bytes == 0 && head + 1 < problem_.heads) fetch_ahead(operands, head + 1, first, count, block, blocks.count());
+    if (next_q.bytes == 0 && head + 1 < problem_.heads)
+      fetch_ahead(operands, head + 1, first, count, block, blocks.count());
     weigh(operands, head, row, rows, scores);
     multiply_packed(scores, rows, packed_values_, values, out.from(row), false, share(next_v), share(next_out));
   }

@@ -74,7 +74,8 @@ Demand Gemm::demand() const {
                    static_cast<double>(packed_.depth() * problem_.columns)};
 }
 
-void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue, const IntegerSums& integers) const {
+void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
+               const IntegerSums& integers) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
   threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue, integers); });
 }
@@ -91,7 +92,8 @@ Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel) const {
           count * stride * kFloatBytes};
 }
 
-void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue, const IntegerSums& integers) const {
+void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
+                    const IntegerSums& integers) const {
   const Index blocks = row_blocks_.count();
   const Index groups = panel_groups_.count();
   const auto instances = std::ssize(problem_.instances);

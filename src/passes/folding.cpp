@@ -111,8 +111,8 @@ bool ConstantFolder::is_better_unfolded(const Graph& graph, const Node& node) co
   const auto multiplies = [&](Use use) {
     return use.slot < 2 && (graph.node(use.node).is("MatMul") || graph.node(use.node).is("Gemm"));
   };
-  return weight.type() == DType::kFloat32 && weight.rank() == 2 && weight.byte_size() >= kLargeWeightBytes && !transposed.is_output() &&
-         std::ranges::all_of(transposed.uses, multiplies);
+  return weight.type() == DType::kFloat32 && weight.rank() == 2 && weight.byte_size() >= kLargeWeightBytes &&
+         !transposed.is_output() && std::ranges::all_of(transposed.uses, multiplies);
 }
 
 }  // namespace tindra

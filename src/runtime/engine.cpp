@@ -66,7 +66,8 @@ std::vector<Tensor> Engine::run(const NamedTensors& inputs, const RunOptions& op
   std::vector<Tensor> results;
   results.reserve(wanted.size());
   for (const std::size_t position : wanted) {
-    const auto among_distinct = static_cast<std::size_t>(std::ranges::lower_bound(distinct, position) - distinct.begin());
+    const auto among_distinct =
+        static_cast<std::size_t>(std::ranges::lower_bound(distinct, position) - distinct.begin());
     results.push_back(computed[partial != nullptr ? among_distinct : position]);
   }
   return results;
@@ -111,7 +112,8 @@ std::int64_t Engine::choose_slice(const Executor& executor, std::span<const Tens
   return ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
 }
 
-std::vector<Tensor> Engine::run_in_slices(const Executor& executor, std::span<const Tensor> inputs, std::int64_t slice, Trace* trace) const {
+std::vector<Tensor> Engine::run_in_slices(const Executor& executor, std::span<const Tensor> inputs, std::int64_t slice,
+                                          Trace* trace) const {
   if (trace != nullptr) trace->report.batch_slice = slice;
   const std::int64_t batch = inputs[0].shape()[0];
   std::vector<Tensor> outputs;

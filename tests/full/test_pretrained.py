@@ -7,7 +7,7 @@ import onnxruntime
 import timm
 import torch
 from PIL import Image
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 import tindra
 from catalog import TOLERANCE, relative_error
@@ -52,8 +52,8 @@ def test_timm_resnet18_classifies_a_photo_as_pytorch_does(download, tmp_path):
 def test_minilm_embeds_related_sentences_close_together(download):
     model = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     tokenizer = Tokenizer.from_file(str(download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")))
-    tokenizer.padding = Padding()
-    encodings = tokenizer.compile().encode_batch(SENTENCES)
+    tokenizer.enable_padding()
+    encodings = tokenizer.encode_batch(SENTENCES)
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     inputs = {name: np.array([getattr(e, field) for e in encodings], np.int64) for name, field in fields.items()}
 

@@ -12,7 +12,8 @@ void tindra::fuzzing::try_input(std::span<const std::byte> input) {
     const Tensor tensor = parse_npy(content);
     const NpyFile file = encode_npy(tensor);
     const std::span<const std::byte> elements = file.elements.bytes();
-    const Tensor again = parse_npy(file.header + std::string(reinterpret_cast<const char*>(elements.data()), elements.size()));
+    const Tensor again =
+        parse_npy(file.header + std::string(reinterpret_cast<const char*>(elements.data()), elements.size()));
     TINDRA_ASSERT(again.type() == tensor.type() && again.shape() == tensor.shape());
     TINDRA_ASSERT(tensor.type() == DType::kString || std::ranges::equal(again.bytes(), tensor.bytes()));
   };

@@ -84,3 +84,10 @@ def make_model(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def endless_model(make_model):
+    """Gives back `x` if `go` is false, and otherwise never ends."""
+    body = "b (int64 i, bool on, float[2, 3] v) => (bool more, float[2, 3] w) { more = Identity(on)  w = Neg(v) }"
+    return make_model(f'(bool go, float[2, 3] x) => (float[2, 3] y) {{ y = Loop <body = {body}> ("", go, x) }}')

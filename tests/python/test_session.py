@@ -1,10 +1,13 @@
 """InferenceSession. The tests that take `ort` hold Tindra and onnxruntime to the same assertions."""
 
+import importlib
+import json
+import queue
 import re
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -100,13 +103,107 @@ def test_missing_provider_warns_and_falls_back(ort, model):
     assert ort is onnxruntime or caught[0].filename == __file__
 
 
-def test_options_that_promise_a_file_warn(model, tmp_path, recwarn):
-    options = tindra.SessionOptions(optimized_model_filepath=str(tmp_path / "optimized.onnx"), log_severity_level=3)
-    tindra.InferenceSession(onnx.load(model), options)
+def test_optimized_model_filepath(ort, make_model, tmp_path):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    ort.InferenceSession(make_model("(float[2, 3] x) => (float[2, 3] y) { i = Identity(x)  y = Neg(i) }"), options)
+    assert [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node] == ["Neg"]
+
+
+def test_profiling(ort, model, tmp_path):
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    session = ort.InferenceSession(model, options)
+    for _ in range(3):
+        session.run(None, {"x": X})
+    assert session.get_profiling_start_time_ns() > 0
+    path = Path(session.end_profiling())
+    assert path.parent == tmp_path and path.name.startswith("trace")
+    events = json.loads(path.read_text())
+    assert [event["name"] for event in events].count("model_run") == 3
+    kernels = [event for event in events if event["name"].endswith("_kernel_time")]
+    assert len(kernels) == 6 and all(e["cat"] == "Node" and e["dur"] >= 0 and e["args"]["op_name"] for e in kernels)
+    assert ort.InferenceSession(model).end_profiling() == ""
+
+
+def test_ort_values(ort, model):
+    x = X.copy()
+    value = ort.OrtValue.ortvalue_from_numpy(x)
+    assert (value.shape(), value.data_type(), value.element_type()) == ([2, 3], "tensor(float)", 1)
+    assert (value.device_name(), value.is_tensor(), value.tensor_size_in_bytes()) == ("cpu", True, 24)
+    assert value.data_ptr() == x.ctypes.data
+    session = ort.InferenceSession(model)
+    np.testing.assert_array_equal(session.run(["negated"], {"x": value}), [-X])
+    value.update_inplace(2 * X)
+    (negated,) = session.run_with_ort_values(["negated"], {"x": value})
+    np.testing.assert_array_equal(negated.numpy(), -2 * X)
+    assert ort.OrtValue.ortvalue_from_shape_and_type([4], np.int64).data_type() == "tensor(int64)"
+
+
+def test_io_binding(ort, model):
+    session = ort.InferenceSession(model)
+    x, total = X.copy(), np.zeros_like(X)
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_output("negated")
+    binding.bind_output("sum", "cpu", 0, np.float32, total.shape, total.ctypes.data)
+    for _ in range(2):
+        x *= 2
+        session.run_with_iobinding(binding)
+        np.testing.assert_array_equal(total, x + BIAS)
+        np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), [-x, x + BIAS])
+
+    place = ort.OrtValue.ortvalue_from_shape_and_type([2, 3], np.float32)
+    binding.clear_binding_outputs()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_output("negated", place)
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal([place.numpy(), *(value.numpy() for value in binding.get_outputs())], [-X, -X])
+    binding.bind_cpu_input("x", X[:1])
+    with pytest.raises(RuntimeError):
+        session.run_with_iobinding(binding)
+
+
+def test_run_async(ort, model):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
+    session, answers = ort.InferenceSession(model, options), queue.Queue()
+    session.run_async(["negated"], {"x": X}, lambda *answer: answers.put(answer), "mine")
+    outputs, user_data, error = answers.get(timeout=60)
+    assert (user_data, error) == ("mine", "")
+    np.testing.assert_array_equal(outputs, [-X])
+
+
+def test_errors_have_onnxruntimes_names(ort, model, tmp_path):
+    named = importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
+    with pytest.raises(named.NoSuchFile):
+        ort.InferenceSession(tmp_path / "absent.onnx")
+    with pytest.raises(named.InvalidProtobuf):
+        ort.InferenceSession(b"<html></html>")
+    with pytest.raises(named.InvalidArgument):
+        ort.InferenceSession(model).run(None, {"x": X.T})
+
+
+def test_terminate_ends_an_endless_loop(ort, endless_model):
+    session, options = ort.InferenceSession(endless_model), ort.RunOptions()
+    threading.Timer(0.05, setattr, [options, "terminate", True]).start()
+    with pytest.raises(Exception, match=r"cancelled|terminate flag"):
+        session.run(None, {"go": np.array(True), "x": X}, options)
+    options.terminate = False
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    np.testing.assert_array_equal(session.run(None, {"go": np.array(False), "x": X}, options), [X])
+
+
+def test_log_severity_silences_warnings(make_model, recwarn, request):
+    model = make_model("(float x) => (float y) { y = Neg(x) }", opset=99)
+    tindra.InferenceSession(model, tindra.SessionOptions(log_severity_level=3))
+    request.addfinalizer(lambda: tindra.set_default_logger_severity(2))
+    tindra.set_default_logger_severity(3)
+    tindra.InferenceSession(model)
     assert not recwarn
-    options.log_severity_level = 2
-    with pytest.warns(UserWarning, match="optimized_model_filepath is ignored"):
-        tindra.InferenceSession(model, options)
+    with pytest.warns(UserWarning, match="opset 99"):
+        tindra.InferenceSession(model, tindra.SessionOptions(log_severity_level=2))
 
 
 @pytest.mark.parametrize(
@@ -170,14 +267,6 @@ def test_terminate(model):
 def test_name_that_is_not_utf8(model):
     session = tindra.InferenceSession(model.read_bytes().replace(b"sum", b"s\xffm"))
     np.testing.assert_array_equal(session.run([session.get_outputs()[0].name], {"x": X}), [X + BIAS])
-
-
-def test_threads_share_a_session(model):
-    session = tindra.InferenceSession(model)
-    batches = [np.full((size, 3), size, np.float32) for size in range(1, 200)]
-    with ThreadPoolExecutor(8) as pool:
-        for x, (total,) in zip(batches, pool.map(lambda x: session.run(["sum"], {"x": x}), batches), strict=True):
-            np.testing.assert_array_equal(total, x + BIAS)
 
 
 def test_run_releases_the_gil(make_model, request):

@@ -13,16 +13,25 @@ namespace {
 constexpr std::string_view kWinogradRule = "winograd";
 
 // Whole patterns come first, before their parts are taken for something smaller.
-constexpr std::array kStages = {quantized_operator_rules, integer_product_rules, dequantization_rules, einsum_rules,    attention_rules, reshaped_norm_rules, group_norm_rules,
-                                recurrent_rules, phase_rules,     product_rules,       epilogue_rules};
+constexpr std::array kStages = {quantized_operator_rules,
+                                integer_product_rules,
+                                dequantization_rules,
+                                einsum_rules,
+                                attention_rules,
+                                reshaped_norm_rules,
+                                group_norm_rules,
+                                recurrent_rules,
+                                phase_rules,
+                                product_rules,
+                                epilogue_rules};
 
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
     auto* all = new BinderTable;
-    for (const auto add :
-         {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders, add_matmul_binders,
-          add_norm_binders, add_pad_binders, add_phase_binders, add_pool_binders, add_quantization_binders, add_recurrence_binders,
-          add_reduce_binders, add_resize_binders, add_standard_attention_binders, add_view_binders}) {
+    for (const auto add : {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders,
+                           add_matmul_binders, add_norm_binders, add_pad_binders, add_phase_binders, add_pool_binders,
+                           add_quantization_binders, add_recurrence_binders, add_reduce_binders, add_resize_binders,
+                           add_standard_attention_binders, add_view_binders}) {
       add(*all);
     }
     return all;

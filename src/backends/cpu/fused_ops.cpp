@@ -18,9 +18,9 @@ using kernels::ChainLink;
 using kernels::UnaryOp;
 
 constexpr std::array<std::string_view, 28> kUnaryNames = {
-    "identity",   "clip",  "leaky relu", "affine", "abs",          "ceil",       "cos",  "elu",   "erf",
-    "exp",        "floor", "gelu",       "gelu",   "hard sigmoid", "hard swish", "log",  "mish",  "power",
-    "reciprocal", "round", "sigmoid",    "sin",    "softplus",     "softsign",   "sqrt", "swish", "tanh", "8-bit grid"};
+    "identity", "clip", "leaky relu", "affine",       "abs",        "ceil",  "cos",  "elu",       "erf",        "exp",
+    "floor",    "gelu", "gelu",       "hard sigmoid", "hard swish", "log",   "mish", "power",     "reciprocal", "round",
+    "sigmoid",  "sin",  "softplus",   "softsign",     "sqrt",       "swish", "tanh", "8-bit grid"};
 constexpr std::array<std::string_view, 8> kBinaryNames = {"add", "sub", "mul", "div", "max", "min", "pow", "prelu"};
 static_assert(kUnaryNames.size() == static_cast<std::size_t>(UnaryOp::kSnap) + 1);
 static_assert(kBinaryNames.size() == static_cast<std::size_t>(kernels::BinaryOp::kPRelu) + 1);

@@ -19,7 +19,8 @@ WeightPacking WeightPacking::of_conv(const Node& node, const Shape& weights) {
   constexpr std::size_t kMostWindowRank = 5;
   const bool tiny_groups =
       weights[1] == 1 || (weights[1] == per_group && kernels::SlidingWindow::takes_groups_of(per_group));
-  const bool channelwise = groups > 1 && tiny_groups && weights.size() <= kMostWindowRank && !node.attributes.has("arithmetic");
+  const bool channelwise =
+      groups > 1 && tiny_groups && weights.size() <= kMostWindowRank && !node.attributes.has("arithmetic");
   return {channelwise ? Source::kChannelwise : Source::kColumns, groups, weights[1] * taps, per_group, taps};
 }
 

@@ -72,7 +72,8 @@ class ContributedNode {
     const auto scaled = [&](ValueId integers) {
       return add("Mul", {add("Cast", {integers}, {{"to", static_cast<std::int64_t>(DType::kFloat32)}}), scale});
     };
-    ValueId result = scaled(add("MatMulInteger", {factor(0, "transA"), factor(3, "transB"), node_.input(2), node_.input(5)}));
+    ValueId result =
+        scaled(add("MatMulInteger", {factor(0, "transA"), factor(3, "transB"), node_.input(2), node_.input(5)}));
     if (node_.input(6) != ValueId::kNone) result = add("Add", {result, scaled(node_.input(6))});
     if (node_.input(7) != ValueId::kNone) result = add("QuantizeLinear", {result, node_.input(7), node_.input(8)});
     replace_by(result);

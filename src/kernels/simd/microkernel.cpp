@@ -60,12 +60,14 @@ HWY_INLINE void rescale(const PanelProduct& product, Vec (&sums)[kCount]) {
     const Vec scale = per_column(product.integers.scale);
     const Vec bias = per_column(product.epilogue.bias);
     TINDRA_UNROLL
-    for (int i = v; i < kCount; i += kVectors) sums[i] = hn::MulAdd(hn::ConvertTo(Tag(), as_ints(sums[i])), scale, bias);
+    for (int i = v; i < kCount; i += kVectors)
+      sums[i] = hn::MulAdd(hn::ConvertTo(Tag(), as_ints(sums[i])), scale, bias);
   }
 }
 
 template <Arithmetic kArithmetic, int kRows, int kVectors>
-HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run, Vec (&sums)[kRows * kVectors]) {
+HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
+                             Vec (&sums)[kRows * kVectors]) {
   const float* a[kRows];
   if (product.row_offsets != nullptr) {
     TINDRA_UNROLL
@@ -153,9 +155,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
     add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
     if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, sums);
     if (has_residual) {
-      for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes) TINDRA_INLINE_LAMBDA {
-        sums[i] = hn::Add(sums[i], load(at, lanes));
-      });
+      for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes)
+                                                 TINDRA_INLINE_LAMBDA { sums[i] = hn::Add(sums[i], load(at, lanes)); });
     }
     activate_in_registers(product.epilogue.activation, sums);
     for_each_sum(Rows{run.c.row(first), run.c.pitch},
@@ -226,7 +227,8 @@ void multiply_panel(const PanelProduct& product) {
   const Epilogue& epilogue = product.epilogue;
   const float* const start =
       arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
-  const Index prefetches = (product.rows + kTileRows - 1) / kTileRows * (product.depth / 2) * std::ssize(product.segments);
+  const Index prefetches =
+      (product.rows + kTileRows - 1) / kTileRows * (product.depth / 2) * std::ssize(product.segments);
   const float share = 1 / static_cast<float>(prefetches + 1);
   const auto stream_of = [&](const Upcoming& memory) TINDRA_INLINE_LAMBDA {
     if (memory.bytes <= 0) return Stream{reinterpret_cast<const char*>(kZeros), 0};

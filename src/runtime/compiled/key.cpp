@@ -26,7 +26,8 @@ std::string prepared_key(const SessionOptions& options) {
       "Tindra version: {}\nprepared revision: {}\ninstruction set: {}\npanel width: {}\nbyte products: {}\n"
       "back end: {}\nexcluded operators: {}\ndisabled rules: {}\n",
       version(), kPreparedRevision, kernels::name_of(kernels::active_isa()), kernels::tile_shape().columns,
-      kernels::has_byte_products(),       options.backend, in_any_order(options.exclude_ops), in_any_order(options.disabled_rules));
+      kernels::has_byte_products(), options.backend, in_any_order(options.exclude_ops),
+      in_any_order(options.disabled_rules));
 }
 
 std::optional<std::string> key_mismatch(std::string_view stored, const SessionOptions& options) {

@@ -29,7 +29,8 @@ TEST(SharedSession, EightThreadsOnDifferentShapes) {
     const NamedTensors inputs = g.random_inputs({{"n", 1 + i % 3}, {"h", 3 + 2 * i}});
     cases.emplace_back(inputs, run_reference(g.model(), inputs));
   }
-  const std::array sessions = {open_session(g.model(), {.threads = 3}), open_session(g.model(), {.threads = 2, .max_batch = 2})};
+  const std::array sessions = {open_session(g.model(), {.threads = 3}),
+                               open_session(g.model(), {.threads = 2, .max_batch = 2})};
   std::vector<std::jthread> callers;
   callers.reserve(cases.size());
   for (std::size_t caller = 0; caller < cases.size(); ++caller) {
@@ -70,7 +71,8 @@ TEST(SharedSession, IsRightAfterBeingStoppedAnywhere) {
   for (int stop_at = 1; stop_at < 10; ++stop_at) {
     const Session session = open_session(g.model(), {.threads = 1});
     int asked = 0;
-    EXPECT_TRUE(fails_with([&] { session.run(inputs, {.should_stop = [&] { return ++asked == stop_at; }}); }, "cancelled"));
+    EXPECT_TRUE(
+        fails_with([&] { session.run(inputs, {.should_stop = [&] { return ++asked == stop_at; }}); }, "cancelled"));
     EXPECT_TRUE(is_close(session.run(inputs)[1], expected, 1e-4));
   }
 }

@@ -38,11 +38,13 @@ class Convolution : public KernelTest {
     check(g, with_epilogue(g, g.op(op, operands, attributes)));
   }
 
-  ValueId same_size(GraphBuilder& g, const Shape& input, std::int64_t out, std::int64_t kernel, std::int64_t groups = 1) {
+  ValueId same_size(GraphBuilder& g, const Shape& input, std::int64_t out, std::int64_t kernel,
+                    std::int64_t groups = 1) {
     const float bound = 3 / std::sqrt(static_cast<float>(input[1] * kernel * kernel));
-    return g.op("Conv",
-                {g.fixed_input(input), g.weights({out, input[1] / groups, kernel, kernel}, -bound, bound), g.weights({out})},
-                {{"pads", Ints(4, kernel / 2)}, {"group", groups}});
+    return g.op(
+        "Conv",
+        {g.fixed_input(input), g.weights({out, input[1] / groups, kernel, kernel}, -bound, bound), g.weights({out})},
+        {{"pads", Ints(4, kernel / 2)}, {"group", groups}});
   }
 };
 
@@ -113,8 +115,10 @@ TEST_F(Convolution, WritesIntoAConcat) {
   GraphBuilder g;
   const Shape shape = {2, 40, 13, 12};
   const ValueId pooled = g.op("MaxPool", {g.fixed_input(shape)}, {{"kernel_shape", Ints{3, 3}}, {"pads", Ints(4, 1)}});
-  check(g, g.op("Concat", {same_size(g, shape, 5, 1), same_size(g, shape, 37, 3), same_size(g, shape, 40, 3, 40), pooled},
-                {{"axis", 1}}), 3e-5);
+  check(g,
+        g.op("Concat", {same_size(g, shape, 5, 1), same_size(g, shape, 37, 3), same_size(g, shape, 40, 3, 40), pooled},
+             {{"axis", 1}}),
+        3e-5);
   EXPECT_FALSE(ran("concat"));
 }
 

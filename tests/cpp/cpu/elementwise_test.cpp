@@ -7,10 +7,10 @@ namespace {
 
 using Elementwise = KernelTest;
 
-constexpr std::array kFunctions = {"Abs",      "Ceil",     "Cos",       "Elu",   "Erf",  "Exp",     "Floor",
-                                   "Gelu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "Neg",
-                                   "Reciprocal", "Relu",   "Round",     "Selu",  "Sigmoid", "Sin",  "Softplus",
-                                   "Softsign", "Sqrt",     "Tanh"};
+constexpr std::array kFunctions = {"Abs",     "Ceil", "Cos",         "Elu",       "Erf",       "Exp",
+                                   "Floor",   "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log",
+                                   "Mish",    "Neg",  "Reciprocal",  "Relu",      "Round",     "Selu",
+                                   "Sigmoid", "Sin",  "Softplus",    "Softsign",  "Sqrt",      "Tanh"};
 
 TEST_F(Elementwise, FunctionsAtEveryScale) {
   for (const char* function : kFunctions) {
@@ -50,7 +50,8 @@ TEST_F(Elementwise, ChainsWithBroadcasting) {
       if (op == "Tanh") {
         value = g.op(op, {value});
       } else if (op == "Pow") {
-        value = g.op(op, {g.op("Sigmoid", {value}), maybe() ? g.scalar(one_of<float>({2, 3, 0.5F, -1})) : g.weights(other)});
+        value = g.op(
+            op, {g.op("Sigmoid", {value}), maybe() ? g.scalar(one_of<float>({2, 3, 0.5F, -1})) : g.weights(other)});
       } else {
         value = g.op(op, {value, op == "Div" ? g.weights(other, 1, 2) : g.fixed_input(other)});
       }

@@ -35,9 +35,11 @@ TEST_F(LowPrecision, IntegerProductsAreExact) {
     const std::int64_t columns = groups * awkward_size();
     const Shape shape = convolves ? Shape{2, groups * depth, 5, 6} : Shape{awkward_size(), depth};
     const std::vector<ValueId> operands = {
-        g.fixed_input(shape, a), g.constant(random_bytes(b, convolves ? Shape{columns, depth, 3, 2} : Shape{depth, columns})),
+        g.fixed_input(shape, a),
+        g.constant(random_bytes(b, convolves ? Shape{columns, depth, 3, 2} : Shape{depth, columns})),
         g.constant(zero_points(a, {})), g.constant(zero_points(b, maybe() ? Shape{} : Shape{columns}))};
-    g.output(convolves ? g.op("ConvInteger", operands, {{"group", groups}, {"pads", Ints{1, 0, 1, 1}}, {"strides", Ints{1, between(1, 2)}}})
+    g.output(convolves ? g.op("ConvInteger", operands,
+                              {{"group", groups}, {"pads", Ints{1, 0, 1, 1}}, {"strides", Ints{1, between(1, 2)}}})
                        : g.op("MatMulInteger", operands));
     check(g, {{"x0", random_bytes(a, shape)}}, 0);
   }
@@ -70,8 +72,10 @@ TEST_F(LowPrecision, ProductsBetweenQuantizeAndDequantize) {
     const ValueId zero = g.constant(random_bytes(byte_type(), {}));
     const ValueId x = g.fixed_input(convolves ? Shape{1, depth, 7, 6} : Shape{awkward_size(), depth});
     const ValueId rounded = g.op("DequantizeLinear", {g.op("QuantizeLinear", {x, scale, zero}), scale, zero});
-    const Tensor bytes = random_bytes(DType::kInt8, convolves ? Shape{columns, depth / groups, 3, 3} : Shape{columns, depth});
-    const ValueId weights = g.op("DequantizeLinear", {g.constant(bytes), g.weights({columns}, 0.001F, 0.01F)}, {{"axis", 0}});
+    const Tensor bytes =
+        random_bytes(DType::kInt8, convolves ? Shape{columns, depth / groups, 3, 3} : Shape{columns, depth});
+    const ValueId weights =
+        g.op("DequantizeLinear", {g.constant(bytes), g.weights({columns}, 0.001F, 0.01F)}, {{"axis", 0}});
     const std::vector<ValueId> operands = {rounded, weights, g.weights({columns})};
     check(g, with_epilogue(g, convolves ? g.op("Conv", operands, {{"pads", Ints(4, 1)}, {"group", groups}})
                                         : g.op("Gemm", operands, {{"transB", 1}})));
@@ -85,7 +89,8 @@ TEST_F(LowPrecision, DynamicQuantization) {
     GraphBuilder g;
     const std::int64_t depth = awkward_size();
     const std::int64_t columns = awkward_size();
-    const std::vector<ValueId> x = g.op_with_outputs(3, "DynamicQuantizeLinear", {g.fixed_input({2, awkward_size(), depth})});
+    const std::vector<ValueId> x =
+        g.op_with_outputs(3, "DynamicQuantizeLinear", {g.fixed_input({2, awkward_size(), depth})});
     const ValueId sums = g.op("MatMulInteger", {x[0], g.constant(random_bytes(DType::kInt8, {depth, columns})), x[2]});
     const ValueId scale = g.op("Mul", {x[1], g.weights({columns}, 0.001F, 0.01F)});
     check(g, with_epilogue(g, g.op("Mul", {g.op("Cast", {sums}, {{"to", 1}}), scale})));
@@ -108,8 +113,11 @@ TEST_F(LowPrecision, QuantizingRoundsToEvenAndSaturates) {
 
 TEST_F(LowPrecision, Float16ComputesOnTheFloatKernels) {
   GraphBuilder g;
-  const auto halves = [&](Shape shape) { return g.constant(convert(random_floats(random_, std::move(shape)), DType::kFloat16)); };
-  const ValueId features = g.op("Relu", {g.op("Conv", {g.fixed_input({1, 5, 9, 9}, DType::kFloat16), halves({6, 5, 3, 3})})});
+  const auto halves = [&](Shape shape) {
+    return g.constant(convert(random_floats(random_, std::move(shape)), DType::kFloat16));
+  };
+  const ValueId features =
+      g.op("Relu", {g.op("Conv", {g.fixed_input({1, 5, 9, 9}, DType::kFloat16), halves({6, 5, 3, 3})})});
   check(g, g.op("LayerNormalization", {g.op("MatMul", {features, halves({7, 19})}), halves({19})}), 5e-3);
   EXPECT_TRUE(ran("direct + relu"));
 }

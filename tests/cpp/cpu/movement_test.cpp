@@ -12,7 +12,8 @@ TEST_F(Movement, ChainsOfViews) {
   for (int i = 0; i < 120; ++i) {
     GraphBuilder g;
     Shape shape = {awkward_size(), between(1, 4), between(1, 3), awkward_size()};
-    ValueId value = g.fixed_input(shape, one_of<DType>({DType::kFloat32, DType::kFloat32, DType::kInt64, DType::kUInt8}));
+    ValueId value =
+        g.fixed_input(shape, one_of<DType>({DType::kFloat32, DType::kFloat32, DType::kInt64, DType::kUInt8}));
     for (std::int64_t links = between(1, 4); links > 0; --links) {
       const std::int64_t axis = between(0, 3);
       const std::int64_t kind = between(0, 4);
@@ -27,7 +28,8 @@ TEST_F(Movement, ChainsOfViews) {
         value = g.op("Reshape", {value, g.ints(shape)});
       } else if (kind == 3) {
         const std::int64_t step = one_of({-2, -1, 2, 3});
-        value = g.op("Slice", {value, g.ints({step > 0 ? 0 : -1}), g.ints({step * 1000}), g.ints({axis}), g.ints({step})});
+        value =
+            g.op("Slice", {value, g.ints({step > 0 ? 0 : -1}), g.ints({step * 1000}), g.ints({axis}), g.ints({step})});
         shape[axis] = (shape[axis] + std::abs(step) - 1) / std::abs(step);
       } else {
         value = g.op("Concat", {value, value}, {{"axis", axis}});
@@ -53,7 +55,8 @@ TEST_F(Movement, PadGatherAndBlockShuffles) {
     GraphBuilder g;
     const Shape shape = {between(1, 2), 4 * between(1, 9), 2 * between(2, 4), 2 * between(2, 9)};
     const ValueId x = maybe() ? g.fixed_input(shape) : channels_last_input(g, shape);
-    g.output(g.op("Pad", {x, g.ints({0, between(0, 2), between(0, 3), 1, 0, 0, between(0, 3), between(0, 3)}), g.scalar(7)},
+    g.output(g.op("Pad",
+                  {x, g.ints({0, between(0, 2), between(0, 3), 1, 0, 0, between(0, 3), between(0, 3)}), g.scalar(7)},
                   {{"mode", std::array{"constant", "reflect", "edge", "wrap"}[i % 4]}}));
     g.output(g.op("Gather", {x, g.fixed_input({3, 2}, DType::kInt64)}, {{"axis", between(1, 3)}}));
     g.output(g.op("SpaceToDepth", {x}, {{"blocksize", 2}}));
@@ -69,7 +72,9 @@ TEST_F(Movement, Resize) {
     const Shape shape = {between(1, 2), awkward_size(), between(2, 9), between(2, 19)};
     const Ints sizes = {shape[0], shape[1], maybe() ? 2 * shape[2] : between(2, 20), 3 * shape[3] - between(0, 4)};
     const auto coordinates = one_of<std::string>({"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"});
-    check(g, g.op("Resize", {maybe() ? g.fixed_input(shape) : channels_last_input(g, shape), ValueId::kNone, ValueId::kNone, g.ints(sizes)},
+    check(g, g.op("Resize",
+                  {maybe() ? g.fixed_input(shape) : channels_last_input(g, shape), ValueId::kNone, ValueId::kNone,
+                   g.ints(sizes)},
                   {{"mode", std::array{"nearest", "linear", "cubic"}[i % 3]},
                    {"coordinate_transformation_mode", coordinates},
                    {"antialias", i % 3 == 0 ? 0 : between(0, 1)}}));

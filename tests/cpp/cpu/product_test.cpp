@@ -19,9 +19,10 @@ TEST_F(Product, EveryTileHeightAndPanelWidth) {
 TEST_F(Product, LargerThanTheCache) {
   for (const Shape& sizes : {Shape{1, 9001, 37}, Shape{11, 20001, 19}, Shape{1003, 35, 43}, Shape{130, 301, 523}}) {
     GraphBuilder g;
-    const ValueId product =
-        g.op("Gemm", {g.fixed_input({sizes[0], sizes[1]}), g.weights({sizes[2], sizes[1]}, -0.05F, 0.05F), g.weights({sizes[2]})},
-             {{"transB", 1}});
+    const ValueId product = g.op(
+        "Gemm",
+        {g.fixed_input({sizes[0], sizes[1]}), g.weights({sizes[2], sizes[1]}, -0.05F, 0.05F), g.weights({sizes[2]})},
+        {{"transB", 1}});
     check(g, with_epilogue(g, product));
   }
 }
@@ -38,7 +39,8 @@ TEST_F(Product, BatchesVectorsAndTransposes) {
     check(g, g.op("MatMul", {g.fixed_input(a), g.fixed_input(b)}));
   }
   GraphBuilder g;
-  g.output(g.op("Einsum", {g.fixed_input({2, 5, 3, 9}), g.fixed_input({2, 7, 3, 9})}, {{"equation", "bqhd,bkhd->bhqk"}}));
+  g.output(
+      g.op("Einsum", {g.fixed_input({2, 5, 3, 9}), g.fixed_input({2, 7, 3, 9})}, {{"equation", "bqhd,bkhd->bhqk"}}));
   check(g, g.op("Gemm", {g.fixed_input({13, 6}), g.fixed_input({21, 13}), g.fixed_input({6, 1})},
                 {{"transA", 1}, {"transB", 1}, {"alpha", 0.5F}, {"beta", 2.0F}}));
 }
@@ -54,8 +56,9 @@ TEST_F(Product, AttentionAsExportersWriteIt) {
     const auto by_head = [&](std::int64_t rows, const Ints& permutation) {
       return g.op("Transpose", {g.fixed_input({batch, rows, heads, width})}, {{"perm", permutation}});
     };
-    ValueId scores = g.op("MatMul", {by_head(queries, {0, 2, 1, 3}),
-                                     maybe() ? by_head(keys, {0, 2, 3, 1}) : g.fixed_input({batch, heads, width, keys})});
+    ValueId scores =
+        g.op("MatMul", {by_head(queries, {0, 2, 1, 3}),
+                        maybe() ? by_head(keys, {0, 2, 3, 1}) : g.fixed_input({batch, heads, width, keys})});
     scores = g.op("Mul", {scores, g.scalar(0.7F)});
     const bool selects = maybe();
     if (selects) scores = g.op("Where", {g.fixed_input({queries, keys}, DType::kBool), scores, g.scalar(-4)});
@@ -73,9 +76,11 @@ TEST_F(Product, StandardAttentionAndRotaryEmbedding) {
     const std::int64_t queries = awkward_size();
     const std::int64_t keys = queries + between(0, 9);
     const ValueId rotated =
-        g.op("RotaryEmbedding", {g.fixed_input({2, 4, queries, 18}), g.fixed_input({2, queries, 9}), g.fixed_input({2, queries, 9})},
+        g.op("RotaryEmbedding",
+             {g.fixed_input({2, 4, queries, 18}), g.fixed_input({2, queries, 9}), g.fixed_input({2, queries, 9})},
              {{"interleaved", between(0, 1)}});
-    std::vector<ValueId> operands = {rotated, g.fixed_input({2, 2, keys, 18}), g.fixed_input({2, 2, keys, awkward_size()})};
+    std::vector<ValueId> operands = {rotated, g.fixed_input({2, 2, keys, 18}),
+                                     g.fixed_input({2, 2, keys, awkward_size()})};
     if (maybe()) operands.push_back(g.fixed_input({queries, keys}, maybe() ? DType::kBool : DType::kFloat32));
     check(g, g.op("Attention", operands, {{"is_causal", between(0, 1)}}));
   }

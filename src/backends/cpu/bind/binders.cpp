@@ -55,13 +55,14 @@ void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProbl
   const kernels::Arithmetic arithmetic = integers.arithmetic;
   kernels::Demand demand = gemm.demand();
   demand.flops *= static_cast<double>(kernels::elements_per_word(arithmetic));
-  plan.emit(arithmetic == kernels::Arithmetic::kFloat ? name : "integer " + name, demand,
-            {a, weights, integers.column_sums, integers.scale, integers.zero_word, tail.bias, tail.residual, tail.output},
-            [gemm = std::move(gemm), arithmetic, tail = tail.bound](const StepCall& call) {
-              const std::uint8_t* zero = call.at<std::uint8_t>(4);
-              gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 5), tail.epilogue(call, 5),
-                       {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)});
-            });
+  plan.emit(
+      arithmetic == kernels::Arithmetic::kFloat ? name : "integer " + name, demand,
+      {a, weights, integers.column_sums, integers.scale, integers.zero_word, tail.bias, tail.residual, tail.output},
+      [gemm = std::move(gemm), arithmetic, tail = tail.bound](const StepCall& call) {
+        const std::uint8_t* zero = call.at<std::uint8_t>(4);
+        gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 5), tail.epilogue(call, 5),
+                 {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)});
+      });
 }
 
 kernels::ImageSweep sweep_of(Index batch, const Window& window) {

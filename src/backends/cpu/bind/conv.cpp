@@ -101,7 +101,8 @@ class ConvBinder {
       return axis.stride == 1 && axis.dilation == 1 && axis.kernel == window_[0].kernel;
     };
     return window_.size() == 2 && std::ranges::all_of(window_, is_plain) && groups_ <= kMostGroups &&
-           in_channels_ > 0 && !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) && binding_.input_info(kWeightsSlot).constant;
+           in_channels_ > 0 && !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) &&
+           binding_.input_info(kWeightsSlot).constant;
   }
 
   View stored_weights(const kernels::Winograd& kernel, kernels::WinogradForm form, SharedByPlans& shared) {

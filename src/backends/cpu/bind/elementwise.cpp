@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/bind/binders.hpp"
 #include "backends/cpu/fused_ops.hpp"
@@ -85,7 +86,7 @@ bool emit_scalar_map(NodeBinding& binding, std::string name, Function function) 
   std::array<kernels::BlockWalk, kInputs + 1> walks;
   for (std::size_t i = 0; i <= kInputs; ++i) walks.at(i) = {nest, (i + 1) % (kInputs + 1)};
   const auto map_row = [function](Index columns, Out* __restrict out, StridedRun<const In>... in) {
-    if (((in.step == 1) && ...)) {
+    if ((std::cmp_equal(in.step, 1) && ...)) {
       for (Index i = 0; i < columns; ++i) out[i] = function(in.first[i]...);
     } else {
       for (Index i = 0; i < columns; ++i) out[i] = function(in[i]...);
@@ -138,7 +139,8 @@ bool bind_cast(NodeBinding& binding, SharedByPlans& /*shared*/) {
     return emit_scalar_map<std::uint16_t, float>(binding, "cast", [](float value) { return float_to_half(value); });
   if (to != DType::kFloat32) return false;
   if (from == DType::kFloat16)
-    return emit_scalar_map<float, std::uint16_t>(binding, "cast", [](std::uint16_t bits) { return half_to_float(bits); });
+    return emit_scalar_map<float, std::uint16_t>(binding, "cast",
+                                                 [](std::uint16_t bits) { return half_to_float(bits); });
   if (from == DType::kInt32) return emit_scalar_map<float, std::int32_t>(binding, "cast", to_float);
   if (from == DType::kBool) return emit_scalar_map<float, Flag>(binding, "cast", [](Flag flag) { return flag != 0; });
   if (from == DType::kUInt8) return emit_scalar_map<float, std::uint8_t>(binding, "cast", to_float);
@@ -175,11 +177,14 @@ bool bind_quantize(NodeBinding& binding, SharedByPlans& /*shared*/) {
 
 bool bind_dequantize(NodeBinding& binding, SharedByPlans& /*shared*/) {
   if (!is_per_tensor(binding) || binding.output_info(0).type != DType::kFloat32) return false;
-  const auto dequantize = [](auto x, float scale, auto zero_point) { return static_cast<float>(x - zero_point) * scale; };
+  const auto dequantize = [](auto x, float scale, auto zero_point) {
+    return static_cast<float>(x - zero_point) * scale;
+  };
   const DType type = binding.input_info(0).type;
   if (type == DType::kUInt8)
     return emit_scalar_map<float, std::uint8_t, float, std::uint8_t>(binding, "dequantise", dequantize);
-  return type == DType::kInt8 && emit_scalar_map<float, std::int8_t, float, std::int8_t>(binding, "dequantise", dequantize);
+  return type == DType::kInt8 &&
+         emit_scalar_map<float, std::int8_t, float, std::int8_t>(binding, "dequantise", dequantize);
 }
 
 }  // namespace

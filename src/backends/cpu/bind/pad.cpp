@@ -97,7 +97,8 @@ bool bind_pad(NodeBinding& binding, SharedByPlans& /*shared*/) {
   }
   if (input.shape() != binding.output_shape()) {
     PaddedBlock block(binding.plan(), input, order, *before, *after);
-    input = padding.mode == PadMode::kConstant ? block.fill(binding.plan().constant(padding.value)) : block.repeat(padding.mode);
+    input = padding.mode == PadMode::kConstant ? block.fill(binding.plan().constant(padding.value))
+                                               : block.repeat(padding.mode);
   }
   binding.set_output(0, input);
   return true;

@@ -23,13 +23,15 @@ bool bind_words(NodeBinding& binding, SharedByPlans& /*shared*/) {
                                   .channels = attributes.get_int("channels"),
                                   .is_signed = binding.input_info(1).type == DType::kInt8};
   const Index columns = shape.groups * shape.channels;
-  const auto kernel = [shape, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count, int) {
+  const auto kernel = [shape, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count,
+                                                                    int) {
     kernels::WordFormat format = shape;
     format.zero_point = format.is_signed ? *call.at<std::int8_t>(1) : *call.at<std::uint8_t>(1);
     if (first == 0) std::memset(call.at(3), format.zero_point_in_words(), sizeof(float));
     if (count == 0) return;
     const kernels::Rows words = call.rows(4, out).from(first);
-    if (call.at(2) != nullptr) return quantize_to_words(format, *call.at(2), call.rows(0, in).from(first), words, count);
+    if (call.at(2) != nullptr)
+      return quantize_to_words(format, *call.at(2), call.rows(0, in).from(first), words, count);
     bytes_to_words(format, {call.at<std::uint8_t>(0) + first * in, in}, words, count);
   };
   emit_by_rows(plan, binding.has_input(2) ? "quantise" : "regroup bytes", input.layout.size() / columns,
@@ -63,19 +65,18 @@ bool bind_quantization_range(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const View input = binding.plan().rows(given, given.layout.memory_order(), given.rank());
   const Index size = input.layout.size();
   const kernels::Pieces pieces(size, kernels::worthwhile_tasks(static_cast<double>(size) / 4), kernels::kMaxLanes);
-  binding.plan().emit(
-      "quantisation range", {.tasks = pieces.count(), .shared_floats = 2 * pieces.count()},
-      {input, binding.new_output(1, {}), binding.new_output(0, {})}, [pieces](const StepCall& call) {
-        float* extremes = call.workspace().shared;
-        call.threads().run(pieces.count(), [&](Index piece, int) {
-          find_extremes(call.at(0) + pieces.start(piece), pieces.size(piece), extremes + 2 * piece);
-        });
-        find_extremes(extremes, 2 * pieces.count(), extremes);
-        const float scale = (extremes[0] == extremes[1] ? 1 : extremes[1] - extremes[0]) / 255;
-        *call.at(2) = scale;
-        *call.at<std::uint8_t>(1) =
-            static_cast<std::uint8_t>(std::nearbyint(std::fmin(std::fmax(-extremes[0] / scale, 0.0F), 255.0F)));
-      });
+  binding.plan().emit("quantisation range", {.tasks = pieces.count(), .shared_floats = 2 * pieces.count()},
+                      {input, binding.new_output(1, {}), binding.new_output(0, {})}, [pieces](const StepCall& call) {
+                        float* extremes = call.workspace().shared;
+                        call.threads().run(pieces.count(), [&](Index piece, int) {
+                          find_extremes(call.at(0) + pieces.start(piece), pieces.size(piece), extremes + 2 * piece);
+                        });
+                        find_extremes(extremes, 2 * pieces.count(), extremes);
+                        const float scale = (extremes[0] == extremes[1] ? 1 : extremes[1] - extremes[0]) / 255;
+                        *call.at(2) = scale;
+                        *call.at<std::uint8_t>(1) = static_cast<std::uint8_t>(
+                            std::nearbyint(std::fmin(std::fmax(-extremes[0] / scale, 0.0F), 255.0F)));
+                      });
   return true;
 }
 

@@ -34,7 +34,9 @@ std::vector<ValueId> add_words(Rewrite& r, const QuantizedOperand& x, const Attr
   if (x.zero_point == ValueId::kNone) inputs[1] = r.add_constant(Tensor::zeros(graph.info(x.values).type, {}));
   for (const Use use : graph.value(inputs[0]).uses) {
     const Node& other = graph.node(use.node);
-    const auto agrees = [&](const Attribute& a) { return other.attributes.get_int(a.name) == attributes.get_int(a.name); };
+    const auto agrees = [&](const Attribute& a) {
+      return other.attributes.get_int(a.name) == attributes.get_int(a.name);
+    };
     if (other.is(kDomain, "Words") && other.inputs == inputs && std::ranges::all_of(attributes, agrees))
       return other.outputs;
   }
@@ -72,10 +74,11 @@ bool convolve_small_groups_in_floats(Rewrite& r, const QuantizedOperand& x, cons
   const Tensor& values = r.graph().constant(weights.values);
   if (!is_channelwise(r, weights.values) || values.size() / values.shape()[0] > kMostExactTerms) return false;
   const auto centred = [&](const QuantizedOperand& operand) {
-    const Shape shape = operand.zero_point != ValueId::kNone ? *r.graph().info(operand.zero_point).fixed_shape() : Shape{};
+    const Shape shape =
+        operand.zero_point != ValueId::kNone ? *r.graph().info(operand.zero_point).fixed_shape() : Shape{};
     const ValueId ones = r.add_constant(Tensor::of(shape, Floats(element_count(shape), 1)));
-    return r.add(onnx_operators().type("", "DequantizeLinear", kNewestOpset), {operand.values, ones, operand.zero_point},
-                 {{"axis", std::int64_t{0}}});
+    return r.add(onnx_operators().type("", "DequantizeLinear", kNewestOpset),
+                 {operand.values, ones, operand.zero_point}, {{"axis", std::int64_t{0}}});
   };
   const ValueId sums = r.add(fused_op("Conv"), {centred(x), centred(weights)}, r.root().attributes);
   const NodeId reader = r.sole_reader(r.result());
@@ -118,8 +121,8 @@ void lower_dequantized_product(Rewrite& r) {
   for (float& scale : std::span(scales.mutable_data<float>(), scales.size()))
     scale *= *r.graph().constant(x.scale).data<float>();
   const ValueId addend = node.input(2);
-  const ValueId product =
-      add_integer_product(r, x, weights, column_axis, r.add_constant(scales), node.is("Conv") ? addend : ValueId::kNone);
+  const ValueId product = add_integer_product(r, x, weights, column_axis, r.add_constant(scales),
+                                              node.is("Conv") ? addend : ValueId::kNone);
   r.replace_root(node.is("Gemm") && addend != ValueId::kNone ? r.add("Add", {product, addend}) : product);
 }
 

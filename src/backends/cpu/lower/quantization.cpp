@@ -31,7 +31,8 @@ void spell_out_qlinear(Rewrite& r) {
   const bool has_weights = is_byte_weight(graph, w, convolves ? 0 : 1) && graph.constant(x.scale) &&
                            r.shape(w.scale) == r.shape(w.zero_point) && (convolves || r.shape(w.values).size() == 2);
   if (!is_per_tensor_byte(graph, x) || !is_per_tensor_byte(graph, y) ||
-      !(has_weights || (!convolves && is_per_tensor_byte(graph, w))) || (bias != ValueId::kNone && !graph.constant(bias)))
+      !(has_weights || (!convolves && is_per_tensor_byte(graph, w))) ||
+      (bias != ValueId::kNone && !graph.constant(bias)))
     return;
 
   const auto dequantized = [&](const QuantizedOperand& operand) {

@@ -1,0 +1,39 @@
+"""What SessionOptions.enable_profiling records, in the Trace Event Format and with onnxruntime's event names."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from tindra import _native
+
+# A server that never ends profiling must not grow for ever.
+_MOST_EVENTS = 1_000_000
+
+
+class Profiler:
+    def __init__(self, prefix: str) -> None:
+        self.start_time_ns = time.time_ns()
+        self._path = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
+        self._origin = time.perf_counter()
+        self._events: list[dict[str, Any]] = []
+
+    def _add(self, category: str, name: str, start: float, seconds: float, **details: str) -> None:
+        if len(self._events) < _MOST_EVENTS:
+            times = {"ts": round(1e6 * (start - self._origin)), "dur": round(1e6 * seconds)}
+            place = {"pid": os.getpid(), "tid": threading.get_native_id()}
+            self._events.append({"cat": category, "name": name, "ph": "X", **times, **place, "args": details})
+
+    def record(self, name: str, start: float, steps: Sequence["_native.Step"] = ()) -> None:
+        """Something that began at that time.perf_counter() has just ended."""
+        self._add("Session", name, start, time.perf_counter() - start)
+        for nodes, operator, kernel, backend, offset, seconds in steps:
+            details = {"op_name": operator, "kernel": kernel, "provider": backend}
+            self._add("Node", f"{nodes}_kernel_time", start + offset, seconds, **details)
+
+    def save(self) -> str:
+        _native.write_text(self._path, json.dumps(self._events))
+        return self._path

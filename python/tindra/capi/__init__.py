@@ -1,0 +1,1 @@
+"""Only what code written for onnxruntime imports from its package of this name."""

@@ -1,0 +1,36 @@
+"""The models of bench/real_models.py agree with PyTorch or onnxruntime."""
+
+import pytest
+from huggingface_hub import errors
+
+from catalog import TOLERANCE
+from real import generate, load_case, open_on, worst_error
+from real_models import BUILDERS
+
+# Where a value lies near the middle of two steps, the last bit decides its quantised one, and later layers spread that.
+# The voice's last bits are shifts of a waveform.
+LOOSER = {"minilm_int8": 0.1, "resnet50_qdq": 0.1, "resnet50_qlinear": 0.1, "minilm_float16": 5e-3, "piper": 1e-3}
+
+
+def load(name):
+    try:
+        return load_case(name)
+    except OSError as error:
+        if not isinstance(error, errors.LocalEntryNotFoundError) and "couldn't connect" not in str(error):
+            raise
+        pytest.skip(f"the hub is unreachable and {name} is not cached: {error}")
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_agrees(name):
+    model, inputs, expected = load(name)
+    outputs = open_on("tindra", model).run(None, inputs)
+    assert worst_error(outputs, expected) <= LOOSER.get(name, TOLERANCE)
+    if name.startswith("resnet50"):
+        assert outputs[0].argmax() == expected[0].argmax()
+
+
+def test_gpt2_writes_the_same_text_token_by_token():
+    model, inputs, _ = load("gpt2")
+    tokens = generate(open_on("tindra", model), inputs)
+    assert tokens == generate(open_on("onnxruntime", model), inputs) and len(set(tokens)) > 10
