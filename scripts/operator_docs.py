@@ -20,7 +20,9 @@ int64 and rounds once. `make test` runs ONNX's conformance suite on them, and co
 A model that needs one of these gets an error that names it.
 
 - ImageDecoder and RegexFullMatch.
-- The domains `ai.onnx.ml`, `ai.onnx.preview` and `ai.onnx.preview.training`, and vendors' own domains.
+- The domains `ai.onnx.ml`, `ai.onnx.preview` and `ai.onnx.preview.training`, and vendors' own domains. The exceptions
+  are what onnxruntime's quantiser writes in `com.microsoft`: QGemm, QLinearAdd, QLinearMul, QLinearConcat,
+  QLinearAveragePool, QLinearGlobalAveragePool, QLinearLeakyRelu, QLinearSigmoid and QLinearSoftmax.
 - BatchNormalization's outputs `saved_mean` and `saved_var`, from before opset 14.
 - Changing or ignoring the case of text that is not ASCII, in StringNormalizer.
 - Interpolating strings or complex numbers, in Resize and GridSample.
@@ -31,6 +33,7 @@ A model that needs one of these gets an error that names it.
 |---|---|
 | Max, Min, their reductions, MaxPool | An extreme over a NaN is NaN. |
 | Pools | Padding as wide as the window is an error. With `ceil_mode`, no window starts past the input. |
+| QuantizeLinear | NaN becomes the zero point of an integer type. |
 | Gemm | C is not read when `beta` is 0. |
 | Resize | A size times a scale is rounded to float32 before it is rounded down, so 10 x 0.7 is 7. |
 | Resize | With `align_corners` and scales, the last corner is at that product, even if it is a fraction. |

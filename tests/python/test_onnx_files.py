@@ -222,6 +222,19 @@ def test_external_data_is_found_at_its_offset_and_through_a_caches_links(tmp_pat
     assert run(tmp_path / "snapshot" / "model.onnx")[0].tolist() == X.tolist()
 
 
+def test_external_data_is_found_in_a_caches_shared_store_but_not_in_anothers(tmp_path):
+    store = tmp_path / "cache" / "blobs"
+    (store / "ab").mkdir(parents=True)
+    (store / "ab" / "ab12").write_bytes(X.tobytes())
+    (store / ".huggingface-shared-blobs").touch()
+    inside, outside = (external_model(tmp_path / folder, "w") for folder in ("cache/snapshot", "download"))
+    for model in inside, outside:
+        model.with_name("w").symlink_to(store / "ab" / "ab12")
+    assert run(inside)[0].tolist() == X.tolist()
+    with pytest.raises(InvalidModelError, match="outside the model's folder"):
+        run(outside)
+
+
 def test_external_data_must_lie_in_the_models_folder(tmp_path):
     outside = tmp_path / "model-other"
     outside.write_bytes(X.tobytes())

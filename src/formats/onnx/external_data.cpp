@@ -13,6 +13,14 @@ bool lies_under(const std::filesystem::path& file, const std::filesystem::path& 
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
 
+// Newer Hugging Face caches link on into one marked store for all their repos, with a folder for each prefix of a hash.
+bool is_in_store_of_cache_around(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  const std::filesystem::path store = file.parent_path().parent_path();
+  std::error_code ignored;
+  return lies_under(folder, store.parent_path()) &&
+         std::filesystem::exists(store / ".huggingface-shared-blobs", ignored);
+}
+
 }  // namespace
 
 std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
@@ -40,7 +48,9 @@ std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
     if (folder.empty()) continue;
     fs::path file = fs::canonical(folder / relative, error);
     if (error) continue;
-    if (!lies_under(file, folders[0]) && !lies_under(file, folders[1])) throw escapes();
+    if (!lies_under(file, folders[0]) && !lies_under(file, folders[1]) &&
+        !is_in_store_of_cache_around(file, folders[0]))
+      throw escapes();
     return file;
   }
   throw Error(ErrorCode::kFileAccess, fmt::format("its external data file '{}' is missing", printable(location)),
