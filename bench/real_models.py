@@ -50,7 +50,12 @@ class Wrapped(torch.nn.Module):
 
 
 def export(
-    folder: Path, net: Any, call: Callable[..., Sequence[Any]], inputs: dict[str, Any], dynamo: bool = False, **options: Any
+    folder: Path,
+    net: Any,
+    call: Callable[..., Sequence[Any]],
+    inputs: dict[str, Any],
+    dynamo: bool = False,
+    **options: Any,
 ) -> Built:
     wrapped, path, arguments = Wrapped(net, call).eval(), folder / "model.onnx", tuple(inputs.values())
     with torch.no_grad():
@@ -93,7 +98,9 @@ def detector(dynamo: bool, folder: Path) -> Built:
     image = photo(320, 320)
     if dynamo:
         net = untrained("ssdlite320_mobilenet_v3_large", image, weights_backbone=None)
-        return export(folder, net, lambda net, x: net.head([*net.backbone(x).values()]).values(), {"image": image}, True)
+        return export(
+            folder, net, lambda net, x: net.head([*net.backbone(x).values()]).values(), {"image": image}, True
+        )
     settings = {"num_classes": 3, "rpn_post_nms_top_n_test": 20, "box_detections_per_img": 5, "rpn_score_thresh": 0}
     net = untrained("fasterrcnn_mobilenet_v3_large_320_fpn", image, weights_backbone=None, **settings)
     return export(folder, net, lambda net, x: net([x[0]])[0].values(), {"image": image})
@@ -142,7 +149,11 @@ def whisper(folder: Path) -> Built:
     sound = np.sin(np.linspace(0, 100, 48000) ** 2)
     features = transformers.AutoFeatureExtractor.from_pretrained(repo)(sound, sampling_rate=16000, return_tensors="pt")
     inputs = {"features": features["input_features"], "tokens": torch.tensor([[50258, 50259, 50359, 50363]])}
-    return export(folder, net, lambda net, x, ids: [net(x, decoder_input_ids=ids, use_cache=False).logits], inputs)
+
+    def logits(net: Any, sound: Any, ids: Any) -> list[Any]:
+        return [net(sound, decoder_input_ids=ids, decoder_attention_mask=torch.ones_like(ids), use_cache=False).logits]
+
+    return export(folder, net, logits, inputs)
 
 
 def detr(folder: Path) -> Built:

@@ -6,11 +6,19 @@ from tindra._compare import CompareReport, compare
 from tindra._compile import compile
 from tindra._graph_tools import CheckReport, check, extract, inspect
 from tindra._optimize import optimize
-from tindra._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions, disable_telemetry_events, set_default_logger_severity
-from tindra._values import IOBinding, OrtValue
+from tindra._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    set_default_logger_severity,
+)
 from tindra._providers import get_available_providers, get_device
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
+from tindra._values import IOBinding, OrtValue
 from tindra._verify import VerifyReport, verify
 from tindra.errors import Error
 

@@ -24,7 +24,11 @@ class Origin:
     @staticmethod
     def of(model: ModelLike) -> "Origin":
         content = model_content(model)
-        return Origin(content) if isinstance(content, bytes) else Origin(os.path.abspath(content), _stamp(os.fspath(content)))
+        return (
+            Origin(content)
+            if isinstance(content, bytes)
+            else Origin(os.path.abspath(content), _stamp(os.fspath(content)))
+        )
 
     def open(self, options: _native.SessionOptions) -> _native.Session:
         if isinstance(self.model, str) and _stamp(self.model) != self.stamp:

@@ -29,7 +29,7 @@ def _array_at(address: int, element_type: ElementType, shape: Sequence[int]) -> 
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise InvalidArgumentError("buffer_ptr is a null pointer")
-    return np.ndarray(tuple(shape), dtype, (ctypes.c_byte * size).from_address(address) if size else None)
+    return np.ndarray(tuple(shape), dtype, memoryview((ctypes.c_byte * size).from_address(address)) if size else None)
 
 
 def _copy_into(target: NDArray[Any], source: NDArray[Any], what: str) -> None:

@@ -49,7 +49,9 @@ class Predictor:
     def predict(self, batch: Batch) -> Mapping[str, Any]:
         """A value for each row in each new column. If it raises, it is called again on each row alone."""
         # Ray gives a column of arrays as objects if any row of the block has another shape.
-        feed = {name: np.stack(list(batch[name])) if batch[name].dtype == object else batch[name] for name in self._inputs}
+        feed = {
+            name: np.stack(list(batch[name])) if batch[name].dtype == object else batch[name] for name in self._inputs
+        }
         return dict(zip(self.columns, self.session.run(None, feed), strict=True))
 
     def _predict_or_explain(self, batch: Batch) -> dict[str, list[Any]]:
@@ -60,7 +62,9 @@ class Predictor:
         except Exception as error:
             if rows == 1:
                 return {**{name: [None] for name in self.columns}, "error": [f"{type(error).__name__}: {error}"]}
-        alone = [self._predict_or_explain({name: column[i : i + 1] for name, column in batch.items()}) for i in range(rows)]
+        alone = [
+            self._predict_or_explain({name: column[i : i + 1] for name, column in batch.items()}) for i in range(rows)
+        ]
         return {name: [value for row in alone for value in row[name]] for name in [*self.columns, "error"]}
 
     def __call__(self, batch: Batch) -> dict[str, NDArray[Any]]:

@@ -38,7 +38,13 @@ def on_both_engines(script, folder, *arguments):
 
 
 def test_fastembed(download, tmp_path):
-    for name in ("onnx/model.onnx", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"):
+    for name in (
+        "onnx/model.onnx",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "special_tokens_map.json",
+        "config.json",
+    ):
         folder = download("Xenova/all-MiniLM-L6-v2", name).parent
     ours, theirs = on_both_engines(FASTEMBED, tmp_path, folder, tmp_path)
     assert ours.shape == (3, 384) and relative_error(ours, theirs) < 1e-4

@@ -37,7 +37,6 @@ def test_timm_resnet18_classifies_a_photo_as_pytorch_does(download, tmp_path):
     photo = prepare(Image.open(PHOTO))
     batch = torch.stack([photo, photo.flip(-1)])
     model = tmp_path / "model.onnx"
-    # With onnxscript 0.5.6 the dynamo exporter gets this network wrong, in onnxruntime too.
     axes = {"image": {0: "batch"}, "logits": {0: "batch"}}
     torch.onnx.export(
         net, (batch,), model, input_names=["image"], output_names=["logits"], dynamic_axes=axes, dynamo=False

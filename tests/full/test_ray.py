@@ -30,7 +30,9 @@ def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path):
     class Doomed(Predictor):
         def __init__(self, model):
             super().__init__(model)
-            (tmp_path / f"opened-{os.getpid()}").write_text(str(self.session.get_session_options().intra_op_num_threads))
+            (tmp_path / f"opened-{os.getpid()}").write_text(
+                str(self.session.get_session_options().intra_op_num_threads)
+            )
 
         def predict(self, batch):
             if 31 in batch["id"] and not (tmp_path / "killed").exists():
@@ -41,7 +43,9 @@ def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path):
     items = [{"id": i, "x": np.array([i % 4, 99 if i == 45 else 1])} for i in range(60)]
     rows = (
         ray.data.from_items(items, override_num_blocks=10)
-        .map_batches(Doomed, fn_constructor_args=[MODEL], batch_size=6, num_cpus=1, compute=ray.data.ActorPoolStrategy(size=2))
+        .map_batches(
+            Doomed, fn_constructor_args=[MODEL], batch_size=6, num_cpus=1, compute=ray.data.ActorPoolStrategy(size=2)
+        )
         .take_all()
     )
 

@@ -9,7 +9,7 @@ from real_models import BUILDERS
 
 # Where a value lies near the middle of two steps, the last bit decides its quantised one, and later layers spread that.
 # The voice's last bits are shifts of a waveform.
-LOOSER = {"minilm_int8": 0.1, "resnet50_qdq": 0.1, "resnet50_qlinear": 0.1, "minilm_float16": 5e-3, "piper": 1e-3}
+LOOSER = {"minilm_int8": 0.05, "resnet50_qdq": 0.05, "resnet50_qlinear": 0.05, "minilm_float16": 2e-3, "piper": 1e-3}
 
 
 def load(name):

@@ -82,7 +82,12 @@ def fuzz(reader, minutes):
         corpus.mkdir()
         for number, seed in enumerate(seed for seed in SEEDS[reader]() if len(seed) <= LONGEST):
             (corpus / f"seed{number}").write_bytes(seed)
-    flags = [f"-max_total_time={max(round(60 * minutes), 1)}", f"-max_len={LONGEST}", "-timeout=30", "-rss_limit_mb=4096"]
+    flags = [
+        f"-max_total_time={max(round(60 * minutes), 1)}",
+        f"-max_len={LONGEST}",
+        "-timeout=30",
+        "-rss_limit_mb=4096",
+    ]
     program = ROOT / f"build/sanitize/tests/fuzz/fuzz_{reader}"
     return subprocess.run([program, corpus, *flags, f"-artifact_prefix={findings}/{reader}-"], check=False).returncode
 

@@ -82,7 +82,9 @@ def fetch(repos, tmp_path):
 
 def test_fetches_external_data_and_then_works_offline(fetch):
     assert fetch("test/split", "test/several b.onnx") == ["600.0", "600.0"]
-    *cached, by_name, by_repo = fetch("test/split", "test/several b.onnx", "test/several a.onnx", "test/none", offline=True)
+    *cached, by_name, by_repo = fetch(
+        "test/split", "test/several b.onnx", "test/several a.onnx", "test/none", offline=True
+    )
     assert cached == ["600.0", "600.0"]
     assert "offline or unreachable, and a.onnx of test/several is not in the cache" in by_name
     assert "offline or unreachable" in by_repo

@@ -34,7 +34,16 @@ def library(program, tmp_path_factory):
 
 
 def test_the_examples_build_with_the_cmake_package(library, tmp_path):
-    run("cmake", "-G", "Ninja", "-S", ROOT / "examples/embed", "-B", tmp_path, f"-Dtindra_DIR={library.parent}/cmake/tindra")
+    run(
+        "cmake",
+        "-G",
+        "Ninja",
+        "-S",
+        ROOT / "examples/embed",
+        "-B",
+        tmp_path,
+        f"-Dtindra_DIR={library.parent}/cmake/tindra",
+    )
     run("cmake", "--build", tmp_path)
     for name in ("upscale_cpp", "upscale_c"):
         assert_upscales(run(tmp_path / name, MODEL))

@@ -58,8 +58,8 @@ sessions = [open_model(4) for _ in range(5)]
 for session in sessions:
     session.run(None, feed)
 def switches():
-    workers = [task for task in threads() if int(task) != os.getpid()]
-    return [[line for line in open(f"/proc/self/task/{task}/status") if line.startswith(("State", "vol", "nonvol"))] for task in workers]
+    workers = [open(f"/proc/self/task/{task}/status") for task in threads() if int(task) != os.getpid()]
+    return [[line for line in status if line.startswith(("State", "voluntary", "nonvoluntary"))] for status in workers]
 while not all("sleeping" in state for state, *_ in switches()):
     time.sleep(0.01)
 time.sleep(0.05)
@@ -83,7 +83,9 @@ assert os.wait()[1] == 0 and np.array_equal(session.run(None, feed), expected)
 
 
 def test_the_default_thread_count_obeys_affinity(model):
-    script = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); open_model(0).run(None, feed); print(len(threads()))"
+    script = (
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); open_model(0).run(None, feed); print(len(threads()))"
+    )
     assert run_script(script, model) == "1"
 
 
