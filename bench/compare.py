@@ -29,6 +29,10 @@ Run = Callable[[dict[str, Array]], list[Array]]
 class EngineError(Exception):
     """An engine could not finish a measurement; its own message has gone to standard error."""
 
+    def __init__(self, message: str, engine: str = "") -> None:
+        super().__init__(message)
+        self.engine = engine
+
 
 def memory_mb(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
@@ -113,7 +117,7 @@ def side_by_side(
             command += [f"--threads={threads}", f"--seconds={seconds}", str(workload)]
             child = subprocess.run(command, stdout=subprocess.PIPE, check=False)
             if child.returncode != 0:
-                raise EngineError(f"{engine} failed on {workload.name} with status {child.returncode}")
+                raise EngineError(f"{engine} failed on {workload.name} with status {child.returncode}", engine)
             seen[engine].append(json.loads(child.stdout.splitlines()[-1]))
     return {engine: summarise(rows) for engine, rows in seen.items()}
 

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from catalog import FROM_PYTORCH, NAMES, OTHERS, TOLERANCE, default_folder
-from compare import EngineError, add_method_flags, import_engine, side_by_side
+from compare import EngineError, Figures, add_method_flags, import_engine, side_by_side
 from results import EAGER, Results, Row, chart, tables
 
 # Large batches are a regime of their own. This row is shown, but is no part of the geometric mean.
@@ -23,6 +23,19 @@ EXTRA_CASES = {"superres": (1, "superres, batch 64")}
 def processor() -> str:
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return f"{names[0] if names else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def time_those_that_run(
+    args: argparse.Namespace, name: str, case: int, engines: list[str], failures: list[str]
+) -> dict[str, Figures]:
+    """Empty if the first engine fails, or all its peers do."""
+    try:
+        return side_by_side(args.workloads / name, engines, case, args.threads, args.rounds, args.seconds)
+    except EngineError as failure:
+        failures.append(str(failure))
+        others = [engine for engine in engines if engine != failure.engine]
+        has_rivals = failure.engine != engines[0] and set(others[1:]) - {EAGER}
+        return time_those_that_run(args, name, case, others, failures) if has_rivals else {}
 
 
 def run_suite(args: argparse.Namespace) -> Results:
@@ -35,12 +48,8 @@ def run_suite(args: argparse.Namespace) -> Results:
         taking_part = [engine for engine in engines if engine != EAGER or name in FROM_PYTORCH]
         for case, label in [(0, name)] + ([EXTRA_CASES[name]] if name in EXTRA_CASES else []):
             print(f"timing {label}", file=sys.stderr, flush=True)
-            try:
-                figures = side_by_side(
-                    args.workloads / name, taking_part, case, args.threads, args.rounds, args.seconds
-                )
-            except EngineError as failure:
-                results["failures"].append(str(failure))
+            figures = time_those_that_run(args, name, case, taking_part, results["failures"])
+            if not figures:
                 continue
             results["rows"].append(Row(label=label, workload=name, case=case, figures=figures))
             if (error := figures[engines[0]]["error"]) > TOLERANCE:

@@ -25,6 +25,8 @@ Upcoming share_of(const Upcoming& memory, Index share, Index shares) {
 void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c, bool whole_vectors,
                      const Upcoming& upcoming, const Upcoming& later) {
   for (Index panel = 0; panel < shape.panels(); ++panel) {
+    const Upcoming next_panel{packed + shape.offset(panel) + shape.depth() * shape.width(panel),
+                              shape.depth() * shape.width(panel) * Index{sizeof(float)}};
     multiply_panel({.rows = rows,
                     .columns = whole_vectors ? shape.width(panel) : shape.columns(panel),
                     .a = a,
@@ -32,7 +34,7 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .panel = packed + shape.offset(panel),
                     .c = c.from(0, shape.first_column(panel)),
                     .writes_cold_memory = !whole_vectors,
-                    .upcoming = share_of(upcoming, panel, shape.panels()),
+                    .upcoming = upcoming.bytes > 0 ? share_of(upcoming, panel, shape.panels()) : next_panel,
                     .later = share_of(later, panel, shape.panels())});
   }
 }
@@ -61,6 +63,9 @@ Attention::Attention(AttentionProblem problem)
   const TileShape tile = tile_shape();
   constexpr Index kScoreFloats = 4096;  // Half of a first-level cache.
   block_rows_ = std::clamp<Index>(kScoreFloats / score_pitch_ / tile.rows, 2, 8) * tile.rows;
+  // Keys and values that do not stay in the second level need more queries to pay for fetching them.
+  if ((packed_keys_.size() + packed_values_.size()) * Index{sizeof(float)} > cache_bytes() * 3 / 4)
+    block_rows_ = 4 * tile.rows;
   const double per_key =
       static_cast<double>(problem_.queries + 8) * static_cast<double>(problem_.key_width + problem_.value_width + 32);
   const Index tasks = worthwhile_tasks(static_cast<double>(problem_.heads * problem_.keys) * per_key /

@@ -22,15 +22,19 @@ void Gemm::split_depth() {
   // The block in use and the one being prefetched take half of the cache between them.
   const Index most = cache_bytes() / 4 / (tile_shape().columns * kFloatBytes);
   const Index depth = problem_.segment_depth;
-  const auto segments = std::ssize(problem_.segments);
-  const Pieces segment_groups(segments, depth > most ? segments : ceil_div(segments, most / std::max<Index>(depth, 1)));
   const Pieces parts(depth, ceil_div(depth, most), kMaxLanes);
-  for (Index group = 0; group < segment_groups.count(); ++group) {
-    for (Index part = 0; part < parts.count(); ++part) {
-      depth_blocks_.push_back({static_cast<std::size_t>(segment_groups.start(group)),
-                               static_cast<std::size_t>(segment_groups.size(group)), parts.start(part),
-                               parts.size(part)});
+  const std::vector<Index>& all = problem_.segments;
+  for (auto first = all.begin(); first != all.end();) {
+    const auto end = std::find(first, all.end(), kZeroSegment);
+    const Index segments = end - first;
+    const Pieces groups(segments, depth > most ? segments : ceil_div(segments, most / std::max<Index>(depth, 1)));
+    for (Index group = 0; segments > 0 && group < groups.count(); ++group) {
+      for (Index part = 0; part < parts.count(); ++part) {
+        depth_blocks_.push_back({static_cast<std::size_t>(first - all.begin() + groups.start(group)),
+                                 static_cast<std::size_t>(groups.size(group)), parts.start(part), parts.size(part)});
+      }
     }
+    first = end == all.end() ? end : end + 1;
   }
 }
 
@@ -69,9 +73,10 @@ void Gemm::split_into_tasks() {
 
 Demand Gemm::demand() const {
   const auto instances = std::ssize(problem_.instances);
+  const Index unread = std::ranges::count(problem_.segments, kZeroSegment) * problem_.segment_depth;
   return {.tasks = instances * row_blocks_.count() * panel_groups_.count(),
           .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
-                   static_cast<double>(packed_.depth() * problem_.columns)};
+                   static_cast<double>((packed_.depth() - unread) * problem_.columns)};
 }
 
 void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
@@ -122,8 +127,9 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
     const Index column = packed_.first_column(panel);
     product.columns = packed_.columns(panel);
     product.c = c.from(first_row, instance.c + column);
-    product.panel = weights + packed_.offset(panel);
     for (const DepthBlock& depth : depth_blocks_) {
+      const Index first_step = static_cast<Index>(depth.first_segment) * problem_.segment_depth + depth.start;
+      product.panel = weights + packed_.offset(panel) + first_step * packed_.width(panel);
       product.a = rows.from(0, depth.start);
       product.segments = std::span(problem_.segments).subspan(depth.first_segment, depth.segment_count);
       product.depth = depth.depth;
@@ -145,7 +151,6 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       product.upcoming = {weights + next, std::min(share, packed_.size() - next) * kFloatBytes};
       if (weights_stay_cached_ && !panels_outermost_) product.upcoming = rows_ahead(a + instance.a, block, panel);
       multiply_panel(product);
-      product.panel += floats;
     }
   }
 }

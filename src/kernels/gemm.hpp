@@ -7,13 +7,15 @@
 
 namespace tindra::kernels {
 
+inline constexpr Index kZeroSegment = -1;
+
 // C = epilogue(A B) with B packed. A is read where it lies: its rows by a walk, and each row in segments, which makes a
 // convolution over a padded image the same problem as a plain product.
 struct GemmProblem {
   Index rows = 0;
   Index columns = 0;
   std::vector<Run> row_walk;
-  std::vector<Index> segments = {0};
+  std::vector<Index> segments = {0};  // kZeroSegment stands for zeros, whose part of B is passed over.
   Index segment_depth = 0;
 
   // Independent products, such as the groups of a convolution: where each starts, in floats.

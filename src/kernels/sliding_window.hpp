@@ -16,8 +16,10 @@ class SlidingWindow {
   void convolve(const Workspace& workspace, ConstRows in, const float* weights, Rows out,
                 const Epilogue& epilogue) const;
 
-  // Whether convolve() takes groups with this many channels in and out.
-  static bool takes_groups_of(Index size) { return size > 0 && size <= 8 && tile_shape().lanes % size == 0; }
+  // Whether convolve() takes groups with this many channels in and out. One that fills a vector suits a product better.
+  static bool takes_groups_of(Index size) {
+    return size > 0 && (tile_shape().lanes / 2) % size == 0 && size < tile_shape().lanes;
+  }
 
   // From ONNX's [channel][group member][tap] to [tap][group member][channel], each row padded to whole vectors.
   static Index packed_floats(Index channels, Index group_size, Index taps);

@@ -52,6 +52,7 @@ struct ChannelwiseRow {
   Index group_size;
   Index weight_pitch;
   Epilogue epilogue;
+  Index shift = 0;  // Floats from the start of each line to the row's input 0.
 };
 
 HWY_INLINE bool is_inside(Index position, Index size) {
@@ -85,8 +86,21 @@ struct UnrolledTaps {
 };
 
 // Any width, stride and dilation. Small groups lie within a vector, so each lane gets its group's inputs by a shuffle.
-template <bool kGrouped>
+template <int kWidestGroup>
 struct AnyTaps {
+  static constexpr bool kGrouped = kWidestGroup > 1;
+
+  static HWY_INLINE Vec member_of_group(Vec values, IntVec lanes) {
+#if HWY_TARGET != HWY_SCALAR
+    // A shuffle within 16 bytes is up to four times as fast as one across a vector.
+    if constexpr (kWidestGroup == 4) {
+      const auto bytes = hn::Mul(hn::And(lanes, hn::Set(IntTag(), 3)), hn::Set(IntTag(), 0x04040404));
+      return as_floats(hn::TableLookupBytes(as_ints(values), hn::Add(bytes, hn::Set(IntTag(), 0x03020100))));
+    }
+#endif
+    return kGrouped ? hn::TableLookupLanes(values, hn::IndicesFromVec(Tag(), lanes)) : values;
+  }
+
   template <class Lanes>
   static HWY_INLINE void add(const ChannelwiseRow& conv, const float* pixels, const float* weights, Index x,
                              Lanes lanes, Vec (&sums)[kWindowRun]) {
@@ -100,13 +114,11 @@ struct AnyTaps {
       }
       for (Index member = 0; member < (kGrouped ? conv.group_size : 1); ++member, weights += conv.weight_pitch) {
         const Vec factor = load(weights);
-        const hn::RebindToSigned<Tag> ints;
-        const auto group_start = hn::And(hn::Iota(ints, 0), hn::Set(ints, static_cast<int>(-conv.group_size)));
-        const auto pick = hn::IndicesFromVec(Tag(), hn::Add(group_start, hn::Set(ints, static_cast<int>(member))));
+        const IntVec group_start =
+            hn::And(hn::Iota(IntTag(), 0), hn::Set(IntTag(), static_cast<int>(-conv.group_size)));
+        const IntVec pick = hn::Add(group_start, hn::Set(IntTag(), static_cast<int>(member)));
         TINDRA_UNROLL
-        for (int i = 0; i < kWindowRun; ++i) {
-          sums[i] = hn::MulAdd(kGrouped ? hn::TableLookupLanes(inputs[i], pick) : inputs[i], factor, sums[i]);
-        }
+        for (int i = 0; i < kWindowRun; ++i) sums[i] = hn::MulAdd(member_of_group(inputs[i], pick), factor, sums[i]);
       }
     }
   }
@@ -124,7 +136,8 @@ HWY_NOINLINE void convolve_row(const ChannelwiseRow& conv) {
       const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at, lanes) : zero();
       TINDRA_UNROLL
       for (Vec& sum : sums) sum = bias;
-      for (const WindowLine& line : row.lines) Taps::add(conv, line.pixels + at, line.weights + at, x, lanes, sums);
+      for (const WindowLine& line : row.lines)
+        Taps::add(conv, line.pixels + conv.shift + at, line.weights + at, x, lanes, sums);
       if (epilogue.residual.data != nullptr) {
         TINDRA_UNROLL
         for (int i = 0; i < kWindowRun; ++i) {
@@ -139,6 +152,43 @@ HWY_NOINLINE void convolve_row(const ChannelwiseRow& conv) {
     });
     if (!epilogue.activation.is_cheap())
       kernels::apply_unary(epilogue.activation, out, out, std::min<Index>(count, kWindowRun), row.channels);
+  }
+}
+
+void convolve_depthwise(const ChannelwiseRow& conv) {
+  // Narrow vectors are for machines on which nobody counts the last cycle; sparing them keeps the build short.
+  if constexpr (kLanes >= 8 || !HWY_ARCH_X86) {
+    const Sweep& width = conv.row.width;
+    const auto is = [&](Index taps, Index stride) {
+      return width.kernel == taps && width.stride == stride && width.dilation == 1;
+    };
+    if (is(3, 1)) return convolve_row<UnrolledTaps<3, 1>>(conv);
+    if (is(3, 2)) return convolve_row<UnrolledTaps<3, 2>>(conv);
+    if (is(5, 1)) return convolve_row<UnrolledTaps<5, 1>>(conv);
+    if (is(5, 2)) return convolve_row<UnrolledTaps<5, 2>>(conv);
+    if (is(7, 1)) return convolve_row<UnrolledTaps<7, 1>>(conv);
+  }
+  convolve_row<AnyTaps<1>>(conv);
+}
+
+// With stride 1, the pixels that lie a dilation apart make an undilated row of their own.
+void convolve_by_phases(const ChannelwiseRow& conv) {
+  const WindowRow& whole = conv.row;
+  const Index step = whole.width.dilation;
+  for (Index x = whole.first; x < whole.first + step; ++x) {
+    const Index start = x - whole.width.pad_before;
+    const Index first_input = (start % step + step) % step;
+    WindowRow row = whole;
+    row.pitch *= step;
+    row.width = {.input = (whole.width.input - first_input + step - 1) / step,
+                 .kernel = whole.width.kernel,
+                 .pad_before = (first_input - start) / step};
+    row.first = 0;
+    row.end = (whole.end - x + step - 1) / step;
+    row.out = {whole.out.row(x), whole.out.pitch * step};
+    Epilogue epilogue = conv.epilogue.from(x, 0);
+    epilogue.residual.pitch *= step;
+    convolve_depthwise({row, 1, conv.weight_pitch, epilogue, first_input * whole.pitch});
   }
 }
 
@@ -160,19 +210,13 @@ void average_pool_row(const WindowRow& row, Index line_count, bool count_padding
 
 void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
   const ChannelwiseRow conv{row, group_size, weight_pitch, epilogue};
-  if (group_size > 1) return convolve_row<AnyTaps<true>>(conv);
-  // Narrow vectors are for machines on which nobody counts the last cycle; sparing them keeps the build short.
-  if constexpr (kLanes >= 8 || !HWY_ARCH_X86) {
-    const auto is = [&](Index taps, Index stride) {
-      return row.width.kernel == taps && row.width.stride == stride && row.width.dilation == 1;
-    };
-    if (is(3, 1)) return convolve_row<UnrolledTaps<3, 1>>(conv);
-    if (is(3, 2)) return convolve_row<UnrolledTaps<3, 2>>(conv);
-    if (is(5, 1)) return convolve_row<UnrolledTaps<5, 1>>(conv);
-    if (is(5, 2)) return convolve_row<UnrolledTaps<5, 2>>(conv);
-    if (is(7, 1)) return convolve_row<UnrolledTaps<7, 1>>(conv);
+  if constexpr (kLanes > 8) {
+    if (group_size > 4) return convolve_row<AnyTaps<8>>(conv);
   }
-  convolve_row<AnyTaps<false>>(conv);
+  if (group_size > 1) return convolve_row<AnyTaps<4>>(conv);
+  const bool has_long_phases =
+      row.width.stride == 1 && std::min(row.end - row.first, row.width.input) >= 4 * row.width.dilation;
+  row.width.dilation > 1 && has_long_phases ? convolve_by_phases(conv) : convolve_depthwise(conv);
 }
 
 }  // namespace tindra::kernels::HWY_NAMESPACE

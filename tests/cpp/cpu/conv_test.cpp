@@ -61,6 +61,26 @@ TEST_F(Convolution, DepthwiseAndSmallGroups) {
   EXPECT_TRUE(ran("small groups"));
 }
 
+// From dilations that leave long undilated phases to those whose outer taps see nothing but padding.
+TEST_F(Convolution, Dilated) {
+  for (int i = 0; i < 60; ++i) {
+    GraphBuilder g;
+    const std::int64_t channels = awkward_size() + 1;
+    const std::int64_t groups = i % 2 == 0 ? 1 : channels;
+    const std::int64_t kernel = one_of({2, 3, 5});
+    const Ints dilations = {between(1, 9), between(2, 9)};
+    const Ints reach = {dilations[0] * (kernel - 1), dilations[1] * (kernel - 1)};
+    const Ints before = {between(0, reach[0]), between(0, reach[1])};
+    const ValueId x = g.fixed_input({1, channels, between(1, 6), between(1, groups == 1 ? 9 : 40)});
+    check(g, with_epilogue(
+                 g, g.op("Conv", {x, g.weights({channels, channels / groups, kernel, kernel}), g.weights({channels})},
+                         {{"group", groups},
+                          {"dilations", dilations},
+                          {"strides", Ints{1, one_of({1, 1, 2})}},
+                          {"pads", Ints{before[0], before[1], reach[0] - before[0], reach[1] - before[1]}}})));
+  }
+}
+
 TEST_F(Convolution, Transposed) {
   for (int i = 0; i < 40; ++i) check_random("ConvTranspose", one_of({1, 1, 2}), one_of({1, 5, 16}), between(1, 18), 4);
   for (const std::int64_t stride : {2, 3, 4}) {

@@ -144,12 +144,44 @@ class ConvBinder {
         2.0 * static_cast<double>(problem.sweep.output_pixels()) * static_cast<double>(element_count(weight_shape_));
   }
 
+  // The window without the taps that only ever see padding, as the outer ones of a wide dilation on a small map do.
+  // Returns how many it lost at the start of each axis. Integer products need every tap, for their column sums.
+  Shape drop_idle_taps(Window& window) const {
+    Shape dropped(window.size(), 0);
+    for (std::size_t i = 0; i < window.size() && !binding_.attributes().has("arithmetic"); ++i) {
+      WindowAxis& axis = window[i];
+      const Index last_start = (axis.output - 1) * axis.stride;
+      for (; axis.kernel > 1 && axis.dilation > 1 && axis.pad_begin >= std::max(last_start + 1, axis.dilation);
+           ++dropped[i]) {
+        axis.pad_begin -= axis.dilation;
+        --axis.kernel;
+      }
+      while (axis.kernel > 1 && axis.dilation > 1 && axis.extent() > axis.pad_begin + axis.input) --axis.kernel;
+    }
+    return dropped;
+  }
+
+  // `segments` has one for each tap of `window`, and the result one for each of the whole window's.
+  std::vector<Index> with_idle_taps(const std::vector<Index>& segments, const Window& window,
+                                    const Shape& dropped) const {
+    Walk kept;
+    Index first = 0;
+    Index stride = 1;
+    for (std::size_t i = window.size(); i-- > 0; stride *= window_[i].kernel) {
+      kept.insert(kept.begin(), {window[i].kernel, stride});
+      first += dropped[i] * stride;
+    }
+    std::vector<Index> all(stride, kernels::kZeroSegment);
+    for (Index tap = 0; tap < std::ssize(segments); ++tap) all[first + kernels::offset_at(kept, tap)] = segments[tap];
+    return all;
+  }
+
   // With the padding written out, every window is the same few runs of memory, and no table of pointers is needed.
-  RowsView padded_input() {
+  RowsView padded_input(const Window& window) {
     Shape before(input_shape_.size(), 0);
     Shape after = before;
-    for (std::size_t i = 0; i < window_.size(); ++i) {
-      const WindowAxis& axis = window_[i];
+    for (std::size_t i = 0; i < window.size(); ++i) {
+      const WindowAxis& axis = window[i];
       before[i + 2] = axis.pad_begin;
       after[i + 2] = std::max<Index>((axis.output - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.input, 0);
     }
@@ -160,7 +192,11 @@ class ConvBinder {
   }
 
   void bind_direct() {
-    const RowsView input = padded_input();
+    Window window = window_;
+    const Shape dropped = drop_idle_taps(window);
+    Index segments = window_size(window, &WindowAxis::kernel);
+    const bool has_idle_taps = segments != window_size(window_, &WindowAxis::kernel);
+    const RowsView input = padded_input(window);
     kernels::GemmProblem problem{
         .columns = out_channels_, .segment_depth = in_channels_, .instances = group_instances(out_channels_)};
     Walk outputs;
@@ -168,20 +204,21 @@ class ConvBinder {
     Index stride = input.pitch;
     for (std::size_t i = window_.size(); i-- > 0;) {
       outputs.insert(outputs.begin(), {window_[i].output, stride * window_[i].stride});
-      taps.insert(taps.begin(), {window_[i].kernel, stride * window_[i].dilation});
+      taps.insert(taps.begin(), {window[i].kernel, stride * window[i].dilation});
       stride *= input.shape()[i + 2];
     }
     outputs.insert(outputs.begin(), {input_shape_[0], stride});
     problem.rows = input_shape_[0] * window_size(window_, &WindowAxis::output);
     problem.row_walk = Layout({problem.rows}, outputs, 0).walk();
     // Neighbouring taps that follow one another in memory make one longer run, which matters with few channels.
-    Index segments = window_size(window_, &WindowAxis::kernel);
-    for (; !taps.empty() && (taps.back().size == 1 || taps.back().stride == problem.segment_depth); taps.pop_back()) {
+    for (; !has_idle_taps && !taps.empty(); taps.pop_back()) {
+      if (taps.back().size != 1 && taps.back().stride != problem.segment_depth) break;
       problem.segment_depth *= taps.back().size;
       segments /= taps.back().size;
     }
     problem.segments.resize(segments);
     kernels::offsets_from(taps, 0, problem.segments);
+    if (has_idle_taps) problem.segments = with_idle_taps(problem.segments, window, dropped);
 
     const IntegerViews integers(binding_, groups_ * out_channels_);
     emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_, integers,
