@@ -40,7 +40,11 @@ def speed_ups(results: Results) -> list[tuple[str, float]]:
     """Each row's speed over its faster peer, followed by the geometric mean of the workloads' first cases."""
     subject, *peers = contenders(results)
     ratios = [
-        (row, min(row["figures"][peer]["run_ms"] for peer in peers if peer in row["figures"]) / row["figures"][subject]["run_ms"])
+        (
+            row,
+            min(row["figures"][peer]["run_ms"] for peer in peers if peer in row["figures"])
+            / row["figures"][subject]["run_ms"],
+        )
         for row in results["rows"]
     ]
     counted = [ratio for row, ratio in ratios if row["case"] == 0]
@@ -74,7 +78,10 @@ def cost_table(results: Results) -> str:
     rows = []
     for row in results["rows"]:
         figures = [row["figures"].get(engine) for engine in engines]
-        cells = [" / ".join(number(f[key]) if f else "-" for f in figures) for key in ("load_ms", "first_result_ms", "peak_mb")]
+        cells = [
+            " / ".join(number(f[key]) if f else "-" for f in figures)
+            for key in ("load_ms", "first_result_ms", "peak_mb")
+        ]
         rows.append([row["label"], *cells, " / ".join(f"{f['error']:.0e}" if f else "-" for f in figures)])
     return markdown(["Workload", "Load, ms", "First result, ms", "Peak memory, MB", "Error"], rows)
 
