@@ -46,8 +46,7 @@ class StepCall {
   T* at(std::size_t operand) const {
     const Address& address = operands_[operand];
     if (address.buffer == BufferId::kNone) return nullptr;
-    return static_cast<T*>(
-        static_cast<void*>(buffers_[static_cast<std::size_t>(address.buffer)] + address.byte_offset));
+    return reinterpret_cast<T*>(buffers_[static_cast<std::size_t>(address.buffer)] + address.byte_offset);
   }
   kernels::Rows rows(std::size_t operand, Index pitch) const { return {at(operand), pitch}; }
 

@@ -82,7 +82,7 @@ std::span<T> given(T* first, std::size_t count, std::string_view name) {
 }
 
 template <class Handle, class Make>
-tindra_status create(Handle** result, const Make& make) noexcept {
+tindra_status create(Handle** result, const Make& make) {
   return guarded([&] {
     *given(result, "the place for the result") = nullptr;
     *result = new Handle{make()};

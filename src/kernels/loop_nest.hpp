@@ -52,9 +52,11 @@ class BlockSchedule {
       block.rows = std::min(most_rows_, rows_ - block.row);
       block.columns = std::min(most_columns_, columns_ - block.column);
       visit(block);
-      if ((block.column += most_columns_) < columns_) continue;
+      block.column += most_columns_;
+      if (block.column < columns_) continue;
       block.column = 0;
-      if ((block.row += most_rows_) < rows_) continue;
+      block.row += most_rows_;
+      if (block.row < rows_) continue;
       block.row = 0;
       ++block.outer;
     }

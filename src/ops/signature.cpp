@@ -45,8 +45,8 @@ std::string_view checked_identifier(std::string_view name) {
 int parse_opset_bound(std::string_view text, int if_open) {
   int bound = if_open;
   const char* end = text.data() + text.size();
-  TINDRA_REQUIRE(text.empty() || std::from_chars(text.data(), end, bound).ptr == end, kInternal, "'{}' is not an opset",
-                 text);
+  TINDRA_REQUIRE(text.empty() || std::from_chars(text.data(), text.data() + text.size(), bound).ptr == end, kInternal,
+                 "'{}' is not an opset", text);
   return bound;
 }
 

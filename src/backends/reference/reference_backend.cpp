@@ -39,6 +39,7 @@ class ReferenceBackend final : public Backend {
     }
     std::vector<View> views;
     std::vector<TensorInfo> outputs;
+    views.reserve(node.inputs.size() + node.outputs.size());
     for (int i = 0; i < node.input_count(); ++i) views.push_back(binding.plan().row_major(binding.input(i)));
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       const TensorInfo& info = outputs.emplace_back(binding.output_info(i));

@@ -58,6 +58,7 @@ void GraphReader::read_graph(Message graph_proto, NameScope& scope) {
   // Nodes with several outputs are few, and the table can grow.
   scope.names.reserve(fields.initializers.size() + fields.inputs.size() + fields.nodes.size() * 17 / 16);
   std::vector<std::string_view> initializers;
+  initializers.reserve(fields.initializers.size());
   for (const Message tensor : fields.initializers) initializers.push_back(read_initializer(tensor, false, scope));
   for (const Message tensor : fields.sparse_initializers) read_initializer(tensor, true, scope);
   read_inputs(fields, scope);

@@ -129,6 +129,7 @@ class ModelComparer {
   std::vector<OutputComparison> compare_outputs(const std::vector<Tensor>& actual,
                                                 const std::vector<Tensor>& expected) const {
     std::vector<OutputComparison> outputs;
+    outputs.reserve(expected.size());
     for (std::size_t i = 0; i < expected.size(); ++i) {
       outputs.push_back({original_.graph.outputs()[i].name, measure_difference(actual[i], expected[i]),
                          options_.tolerance.value_or(usual_tolerance(expected[i].type()))});

@@ -13,7 +13,7 @@ bool is_simple_float_node(const NodeBinding& binding) {
 }
 
 View packed_weights(NodeBinding& binding, const WeightPacking& packing) {
-  const View weights = binding.plan().row_major(binding.input(kWeightsSlot));
+  View weights = binding.plan().row_major(binding.input(kWeightsSlot));
   if (!has_packed_weights(binding.node())) return emit_packing(binding.plan(), weights, packing);
   TINDRA_REQUIRE(weights.layout.size() == packing.floats(), kInvalidModel, "the packed weights have the wrong size");
   return weights;

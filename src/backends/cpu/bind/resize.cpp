@@ -62,7 +62,7 @@ View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order,
       line += from * inner;
     }
   };
-  emit_by_rows(plan, "resize", output.layout.size() / inner, static_cast<double>(table.taps * (inner / 8 + 3)),
+  emit_by_rows(plan, "resize", output.layout.size() / inner, static_cast<double>(table.taps * (inner + 24)) / 8,
                {.thread_floats = table.taps * kernels::kFloatsPerPointer,
                 .flops = 2 * static_cast<double>(table.taps * output.layout.size())},
                {input, output}, kernel);
