@@ -3,6 +3,7 @@
 import pytest
 from huggingface_hub import errors
 
+import tindra
 from catalog import TOLERANCE
 from real import generate, load_case, open_on, worst_error
 from real_models import BUILDERS
@@ -28,6 +29,13 @@ def test_agrees(name):
     assert worst_error(outputs, expected) <= LOOSER.get(name, TOLERANCE)
     if name.startswith("resnet50"):
         assert outputs[0].argmax() == expected[0].argmax()
+
+
+@pytest.mark.parametrize("name", ["minilm_int8", "minilm_float16", "resnet50_qdq", "detector_torchscript"])
+def test_verify_raises_no_alarm(name):
+    model, inputs, _ = load(name)
+    result = tindra.verify(model, inputs=inputs)
+    assert result.passed, result
 
 
 def test_gpt2_writes_the_same_text_token_by_token():

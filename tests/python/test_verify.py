@@ -255,3 +255,24 @@ def test_compare_takes_a_path_without_pytorch(network):
     assert [row.label for row in result.timings] == ["Tindra", "onnxruntime"]
     assert result.timings[1].error < 1e-5 and result.timings[1].speedup.ratio > 0
     assert tindra.compare(network(), time_limit=0, peers=[]).timings[0].runs > 0
+
+
+def test_float16_behind_float32_ports_raises_no_alarm(make_model):
+    body = "{ h = Cast <to = 10> (x)  p = MatMul(h, w)  t = Tanh(p)  q = MatMul(t, w)  y = Cast <to = 1> (q) }"
+    weights = np.random.default_rng(0).normal(0, 0.2, (64, 64))
+    sound, faulty = (
+        make_model("(float[32, 64] x) => (float[32, 64] y)" + body, w=np.float16(weights * k)) for k in (1, 1.02)
+    )
+    assert tindra.verify(sound).passed
+    assert tindra.verify(faulty, against=sound).verdict == "failed"
+
+
+def test_dynamic_quantisation_raises_no_alarm(make_model):
+    layer = """q{i}, s{i}, z{i} = DynamicQuantizeLinear(a{i})  m{i} = MatMulInteger(q{i}, w, z{i})
+               c{i} = Cast <to = 1> (m{i})  k{i} = Mul(s{i}, step)  p{i} = Mul(c{i}, k{i})  a{next} = Tanh(p{i})"""
+    body = "\n".join(layer.format(i=i, next=i + 1) for i in range(6))
+    weights = np.random.default_rng(0).integers(-127, 128, (256, 256), np.int8)
+    model = make_model(f"(float[512, 256] a0) => (float[512, 256] a6) {{ {body} }}", w=weights, step=np.float32(0.001))
+    result = tindra.verify(model)
+    assert result.passed, result
+    assert result.outputs[0].relative_l2 > 2e-5, "no quantised value was moved by a step, so this proved nothing"

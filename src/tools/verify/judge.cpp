@@ -16,6 +16,9 @@ namespace {
 // One step may be as bad as step_rounding(), but not every step of a model.
 constexpr double kShareForEveryStep = 0.25;
 
+// In 16 bits or fewer, the noise and the true rounding come to about the same size, and either may be the larger.
+constexpr double kSpreadOfCoarseNoise = 2;
+
 // Where rounding alone can explain an error this large, it could hide any fault.
 constexpr double kLargestTellingError = 0.1;
 
@@ -58,13 +61,12 @@ void judge_output(OutputCheck& output, const Tolerance& tolerance, bool carries_
     output.outcome = error <= kLargestTellingError ? Outcome::kPassed : Outcome::kInconclusive;
     output.reason = fmt::format(
         "is off by {:.1e}, which is rounding that this model amplifies: noise of rounding's size, added at every step "
-        "of "
-        "the float64 run, moves it by {:.1e}",
+        "of the float64 run, can move it by {:.1e}",
         error, allowed);
   } else {
     output.reason = fmt::format(
         "is off by {:.1e}, which is not rounding: noise of rounding's size, added at every step of the float64 run, "
-        "moves it by only {:.1e}",
+        "can move it by only {:.1e}",
         error, allowed);
   }
 }
@@ -81,8 +83,7 @@ std::string fault_reason(const Divergence& fault) {
   }
   return fmt::format(
       "That is not rounding: on the very inputs that it had, one step is {:.1e} from float64, and rounding could "
-      "explain "
-      "{:.1e}.",
+      "explain {:.1e}.",
       fault.error, fault.allowed);
 }
 
@@ -149,9 +150,11 @@ void Judge::judge(CaseCheck& check, std::span<const Tensor> outputs, std::span<c
   for (std::size_t i = 0; i < places.size(); ++i) {
     judge_output(check.outputs[i], tolerance, lockstep && lockstep->carries_fault[places[i]], [&] {
       const ReferenceInterpreter exact({.float64 = true, .threads = options_.session.threads});
+      jitter = std::max(jitter, kShareForEveryStep * lockstep->coarsest_rounding);
       if (noisy.empty()) noisy = other_.compute(exact, baseline.inputs, other_outputs_, jitter);
       const double moved = distance(noisy[places[i]], lockstep->exact_outputs[places[i]]);
-      return std::isfinite(moved) ? moved : 0;
+      const bool is_coarse = lockstep->quantizes || lockstep->coarsest_rounding > step_rounding(DType::kFloat32);
+      return std::isfinite(moved) ? moved * (is_coarse ? kSpreadOfCoarseNoise : 1) : 0;
     });
   }
   const OutputCheck& worst = worst_output(check);

@@ -86,6 +86,7 @@ class Lockstep {
   void advance_to(ValueId target) {
     for (const ValueId id : spent_) state(id).exact = state(id).shown = {};
     spent_.clear();
+    step_rounding_ = 0;
     nodes_ = baseline_.flow.nodes_for({&target, 1}, [&](ValueId id) { return state(id).is_made; });
     for (const NodeId id : nodes_) run_node(graph_.node(id), id == nodes_.back());
   }
@@ -110,17 +111,41 @@ class Lockstep {
         spent_.push_back(input);
       }
     }
-    const std::vector<Tensor> results = exact_.run_node(graph_, node, std::move(arguments));
+    note_rounding_of(arguments);
+    const std::vector<Tensor> results = exact_.run_node(graph_, node, arguments);
+    note_rounding_of(results);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i]) (state(node.outputs[i]) = inherited).exact = results[i];
     }
+    if (node.is("QuantizeLinear") || node.is("DynamicQuantizeLinear"))
+      quantize_as_engine_did(node, std::move(arguments));
     if (progress_) progress_(static_cast<double>(++nodes_run_) / static_cast<double>(graph_.node_count()));
+  }
+
+  // The engine may compute in float32 where the model rounds to less, and so differ by that rounding.
+  void note_rounding_of(std::span<const Tensor> tensors) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor && size_of(tensor.type()) == 2)
+        step_rounding_ = std::max(step_rounding_, step_rounding(tensor.type()));
+    }
+    result_.coarsest_rounding = std::max(result_.coarsest_rounding, step_rounding_);
+  }
+
+  // A last bit can move a quantised value by a whole step, so its readers must be judged on the engine's own. Kernels
+  // rarely show it, but it follows exactly from what they did show.
+  void quantize_as_engine_did(const Node& node, std::vector<Tensor> arguments) {
+    result_.quantizes = true;
+    const Tensor& shown = state(node.input(0)).shown;
+    if (!is_self() || !shown || shown.type() != DType::kFloat32 || arguments[0].type() != DType::kFloat64) return;
+    arguments[0] = exact_.held(shown);
+    const std::vector<Tensor> results = exact_.run_node(graph_, node, std::move(arguments));
+    state(node.output()).shown = results[0];
   }
 
   void compare(ValueId own, ValueId id, std::string_view kernel, const Tensor& tensor) {
     ValueState& value = state(id);
     const double inherited = std::exchange(value.error, distance(tensor, value.exact));
-    const double floor = std::max(step_rounding(tensor.type()), step_rounding(value.exact.type()));
+    const double floor = std::max({step_rounding(tensor.type()), step_rounding(value.exact.type()), step_rounding_});
     Divergence step{.step = result_.steps.size(), .error = value.error, .allowed = floor};
     step.nodes = model_.nodes_for({&own, 1}, [&](ValueId other) {
       return other != own && (was_compared_[index_of(other)] || !model_.is_data(other));
@@ -213,6 +238,7 @@ class Lockstep {
   // The step in hand.
   std::vector<NodeId> nodes_;
   std::vector<ValueId> spent_;
+  double step_rounding_ = 0;
 };
 
 }  // namespace

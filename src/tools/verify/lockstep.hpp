@@ -32,6 +32,9 @@ struct LockstepResult {
   std::optional<Divergence> fault;    // The first step that rounding cannot explain.
   std::vector<bool> carries_fault;    // By output.
   std::optional<Divergence> jump;  // Where the error grows the most. A lead, if outputs differ and no step is at fault.
+
+  double coarsest_rounding = 0;  // The largest step_rounding() among the types that the baseline computes in.
+  bool quantizes = false;
 };
 
 // What the engine's model is held against: itself, or another model.
