@@ -22,7 +22,7 @@ class GuardedBytes {
  public:
   GuardedBytes(std::size_t size, bool flush_with_end) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    const std::size_t usable = (size + page - 1) / page * page;
+    const std::size_t usable = (size / page + 1) * page;
     length_ = usable + 2 * page;
     mapping_ = static_cast<std::byte*>(mmap(nullptr, length_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     TINDRA_ASSERT(mapping_ != MAP_FAILED && mprotect(mapping_ + page, usable, PROT_READ | PROT_WRITE) == 0);
