@@ -20,9 +20,10 @@ int64 and rounds once. `make test` runs ONNX's conformance suite on them, and co
 A model that needs one of these gets an error that names it.
 
 - ImageDecoder and RegexFullMatch.
-- The domains `ai.onnx.ml`, `ai.onnx.preview` and `ai.onnx.preview.training`, and vendors' own domains. The exceptions
-  are what onnxruntime's quantiser writes in `com.microsoft`: QGemm, QLinearAdd, QLinearMul, QLinearConcat,
-  QLinearAveragePool, QLinearGlobalAveragePool, QLinearLeakyRelu, QLinearSigmoid and QLinearSoftmax.
+- The domains `ai.onnx.ml`, `ai.onnx.preview` and `ai.onnx.preview.training`, and vendors' own domains. Of what
+  onnxruntime's quantiser writes in `com.microsoft`, these do run: QGemm, QLinearAdd, QLinearMul, QLinearConcat,
+  QLinearAveragePool, QLinearGlobalAveragePool, QLinearLeakyRelu, QLinearSigmoid, QLinearSoftmax, and
+  DynamicQuantizeLSTM, whose activations stay floats.
 - BatchNormalization's outputs `saved_mean` and `saved_var`, from before opset 14.
 - Changing or ignoring the case of text that is not ASCII, in StringNormalizer.
 - Interpolating strings or complex numbers, in Resize and GridSample.

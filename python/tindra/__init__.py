@@ -1,6 +1,6 @@
 """Tindra runs, checks, optimises and times ONNX models. `import tindra as ort` runs code written for onnxruntime."""
 
-from tindra import _native, hub
+from tindra import _native, capi, hub
 from tindra._bench import BenchReport, bench
 from tindra._compare import CompareReport, compare
 from tindra._compile import compile
@@ -14,8 +14,9 @@ from tindra._options import (
     SessionOptions,
     disable_telemetry_events,
     set_default_logger_severity,
+    set_default_logger_verbosity,
 )
-from tindra._providers import get_available_providers, get_device
+from tindra._providers import get_all_providers, get_available_providers, get_device
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
 from tindra._values import IOBinding, OrtValue
@@ -43,16 +44,19 @@ __all__ = [
     "SessionOptions",
     "VerifyReport",
     "bench",
+    "capi",
     "check",
     "compare",
     "compile",
     "disable_telemetry_events",
     "extract",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "hub",
     "inspect",
     "optimize",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
     "verify",
 ]

@@ -59,7 +59,8 @@ def session_options(options: SessionOptions | None) -> _native.SessionOptions:
     if not isinstance(options, SessionOptions):
         raise InvalidArgumentError(f"expected tindra.SessionOptions, got {type(options)}")
     limit = options.memory_limit
-    native.threads = whole_number("intra_op_num_threads", options.intra_op_num_threads, highest=2**31 - 1)
+    # Code written for onnxruntime often gives -1 for the default.
+    native.threads = max(whole_number("intra_op_num_threads", options.intra_op_num_threads, -1, 2**31 - 1), 0)
     native.backend = options.backend
     native.exclude_ops = name_list(options.exclude_ops)
     native.disabled_rules = name_list(options.disabled_rules)

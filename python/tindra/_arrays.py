@@ -74,12 +74,14 @@ def _as_array(value: object, wanted: int | None) -> NDArray[Any]:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     try:
+        if hasattr(value, "ortvalue_from_numpy"):  # An OrtValue, whose types DLPack need not have.
+            return np.asarray(value)
         if hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)  # type: ignore[arg-type,unused-ignore]
         if isinstance(value, list | tuple | range | int | float | complex | str | bytes):
             return _from_python_values(value, wanted)
         array = np.asarray(value)
-    except (ValueError, TypeError, BufferError, OverflowError) as error:
+    except (ValueError, TypeError, BufferError, OverflowError, RuntimeError) as error:
         raise InvalidArgumentError(f"cannot make an input array from this {type(value).__name__}: {error}") from error
     if array.dtype == object and array.ndim == 0:
         raise InvalidArgumentError(f"an input must be an array, a list or a number, not {type(value).__name__}")

@@ -17,6 +17,10 @@ def set_default_logger_severity(severity: int, /) -> None:
     _default_severity = severity
 
 
+def set_default_logger_verbosity(verbosity: int, /) -> None:
+    """Tindra has no verbose log."""
+
+
 def shows_warnings(severity: int) -> bool:
     return (severity if severity >= 0 else _default_severity) < _SEVERITY_OF_ERRORS
 
@@ -61,7 +65,7 @@ class SessionOptions:
     optimized_model_filepath: str = ""
     """Where opening a session also writes the simplified model, as standard ONNX."""
     enable_profiling: bool = False
-    """Times every step of every run, until InferenceSession.end_profiling."""
+    """Times every step of every run, until InferenceSession.end_profiling or the session's end."""
     profile_file_prefix: str = "onnxruntime_profile_"
 
     backend: str = "cpu"
@@ -84,6 +88,7 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
     log_verbosity_level: int = 0
     logid: str = ""
 

@@ -17,7 +17,7 @@ _MOST_EVENTS = 1_000_000
 class Profiler:
     def __init__(self, prefix: str) -> None:
         self.start_time_ns = time.time_ns()
-        self._path = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
+        self._path = os.path.abspath(f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json")
         self._origin = time.perf_counter()
         self._events: list[dict[str, Any]] = []
 
@@ -35,5 +35,8 @@ class Profiler:
             self._add("Node", f"{nodes}_kernel_time", start + offset, seconds, **details)
 
     def save(self) -> str:
-        _native.write_text(self._path, json.dumps(self._events))
+        """Only the first call writes."""
+        if events := self._events:
+            self._events = []
+            _native.write_text(self._path, json.dumps(events))
         return self._path

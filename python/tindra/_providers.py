@@ -15,6 +15,9 @@ def get_available_providers() -> list[str]:
     return [_CPU]
 
 
+get_all_providers = get_available_providers
+
+
 def get_device() -> str:
     return "CPU"
 

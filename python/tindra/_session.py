@@ -4,6 +4,7 @@ import copy
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,7 @@ _SHRINK = "memory.enable_memory_arena_shrinkage"
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or output as the model declares it."""
+    """An input or output as the model declares it, with the sizes that loading could infer."""
 
     name: str
     type: str
@@ -66,6 +67,7 @@ class InferenceSession:
         self._session = _native.Session.open(model_source(model), native_options)
         if self._profiler:
             self._profiler.record("session_initialization", start)
+            weakref.finalize(self, self._profiler.save)
         if options.optimized_model_filepath:
             optimize(model, options.optimized_model_filepath, compare=False, threads=native_options.threads)
         if shows_warnings(options.log_severity_level):
@@ -182,4 +184,4 @@ class InferenceSession:
         return {name: {} for name in self._providers}
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return copy.deepcopy(self._options)

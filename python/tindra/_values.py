@@ -40,8 +40,18 @@ def _copy_into(target: NDArray[Any], source: NDArray[Any], what: str) -> None:
     target[...] = source
 
 
+class _Capsule:
+    """A bare DLPack capsule, in the form that numpy takes."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+
 class OrtValue:
-    """An array, a list of arrays for a sequence, or None for an empty optional. It shares the array's memory."""
+    """An array, a list of arrays for a sequence, or None for an empty optional. It shares a row-major array's memory."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -49,7 +59,7 @@ class OrtValue:
     @staticmethod
     def ortvalue_from_numpy(numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
         _require_host(device_type)
-        return OrtValue(np.asarray(numpy_obj))
+        return OrtValue(np.asarray(numpy_obj, order="C"))
 
     @staticmethod
     def ortvalue_from_shape_and_type(
@@ -60,7 +70,7 @@ class OrtValue:
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
-        return OrtValue(np.from_dlpack(data))
+        return OrtValue.ortvalue_from_numpy(np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data)))
 
     def numpy(self) -> NDArray[Any]:
         if not isinstance(self._value, np.ndarray):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tindra._arguments import ModelLike
 from tindra._options import SessionOptions
 from tindra._session import InferenceSession
+from tindra.errors import InvalidArgumentError
 
 __all__ = ["Predictor"]
 
@@ -42,22 +43,24 @@ class Predictor:
         if not options.intra_op_num_threads:
             options.intra_op_num_threads = max(int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)), 1)
         self.session = InferenceSession(model, options)
-        self._inputs = [port.name for port in self.session.get_inputs()]
+        self._inputs = [port.name for port in self.session.get_inputs() + self.session.get_overridable_initializers()]
         self.columns = [port.name for port in self.session.get_outputs()]
         """The columns that `predict` returns."""
 
     def predict(self, batch: Batch) -> Mapping[str, Any]:
         """A value for each row in each new column. If it raises, it is called again on each row alone."""
         # Ray gives a column of arrays as objects if any row of the block has another shape.
-        feed = {
-            name: np.stack(list(batch[name])) if batch[name].dtype == object else batch[name] for name in self._inputs
-        }
+        given = {name: batch[name] for name in self._inputs if name in batch}
+        feed = {name: np.stack(list(rows)) if rows.dtype == object else rows for name, rows in given.items()}
         return dict(zip(self.columns, self.session.run(None, feed), strict=True))
 
     def _predict_or_explain(self, batch: Batch) -> dict[str, list[Any]]:
         rows = len(next(iter(batch.values())))
         try:
             results = self.predict(batch)
+            for name in self.columns:
+                if len(results[name]) != rows:
+                    raise InvalidArgumentError(f"{name!r} has {len(results[name])} values for a batch of {rows} rows")
             return {**{name: list(results[name]) for name in self.columns}, "error": [""] * rows}
         except Exception as error:
             if rows == 1:
@@ -69,4 +72,7 @@ class Predictor:
 
     def __call__(self, batch: Batch) -> dict[str, NDArray[Any]]:
         kept = {name: column for name, column in batch.items() if name not in self._inputs}
-        return kept | {name: _column(values) for name, values in self._predict_or_explain(batch).items()}
+        results = self._predict_or_explain(batch)
+        if "error" in batch:  # An earlier stage's reason comes first.
+            results["error"] = [earlier or own for earlier, own in zip(batch["error"], results["error"], strict=True)]
+        return kept | {name: _column(values) for name, values in results.items()}

@@ -1,11 +1,13 @@
 #include "runtime/load.hpp"
 
 #include <cstring>
+#include <set>
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "graph/declared_type.hpp"
 #include "ops/validate.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/batch_independence.hpp"
@@ -62,6 +64,29 @@ void detach_from_files(Graph& graph, const Threads& threads) {
   graph.set_inputs(std::move(inputs));
 }
 
+// Exporters leave sizes open that are in fact fixed, and callers size their buffers by them.
+void complete_output_declarations(Graph& graph) {
+  std::set<std::string_view> axis_names;
+  for (const GraphPort& port : graph.inputs()) {
+    for (const DeclaredType::Axis& axis : port.type.shape) axis_names.insert(axis.name);
+  }
+  std::vector<GraphPort> outputs = graph.outputs();
+  for (GraphPort& port : outputs) {
+    DeclaredType& declared = port.type;
+    const DeclaredType known = to_declared_type(graph.info(port.value));
+    if (!known.has_shape || !declared.containers.empty() || contradicts(declared, graph.info(port.value))) continue;
+    if (declared.element == DType::kUnknown) declared.element = known.element;
+    declared.has_shape = true;
+    declared.shape.resize(known.shape.size());
+    for (std::size_t i = 0; i < known.shape.size(); ++i) {
+      const DeclaredType::Axis& axis = known.shape[i];
+      if (axis.size >= 0 || (declared.shape[i] == DeclaredType::Axis() && axis_names.contains(axis.name)))
+        declared.shape[i] = axis;
+    }
+  }
+  graph.set_outputs(std::move(outputs));
+}
+
 void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext& context) {
   for_each_subgraph(graph, [&](Graph& body) { lower_graph(body, machinery, context); });
   for (const std::unique_ptr<Backend>& backend : machinery.backends) backend->lower(graph, context);
@@ -84,6 +109,7 @@ PreparedModel prepare(Model model, const SessionOptions& options) {
   const Machinery machinery = make_machinery(options);
   require_runnable(model.graph);
   simplify(model, {.disabled_rules = options.disabled_rules, .threads = machinery.threads, .target = Target::kRuntime});
+  complete_output_declarations(model.graph);
   const bool independent = samples_are_independent(model.graph);
   const auto opset = model.metadata.opsets.find("");
   const LoweringContext context{

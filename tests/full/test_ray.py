@@ -11,6 +11,7 @@ import pytest
 import ray
 from PIL import Image
 
+from tindra import SessionOptions
 from tindra.ray import Predictor
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -57,6 +58,15 @@ def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path):
             assert row["y"] is None and "Gather" in row["error"]
         else:
             assert (list(row["y"]), row["error"]) == ([row["id"] % 4 * 10, 10], "")
+
+
+def test_outputs_must_have_a_value_for_each_row_and_earlier_errors_stay():
+    graph = "(float[n, 2] x, float[n, 2] w) => (y) <float[1, 2] w = {0, 0}> { s = Add(x, w)  y = Squeeze(s) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> g {graph}')
+    predictor, x = Predictor(model, SessionOptions(intra_op_num_threads=1)), np.ones((3, 2), np.float32)
+    result = predictor({"x": x, "w": x, "error": np.array(["", "unreadable", ""])})
+    assert result["y"].tolist() == [[2, 2]] * 3 and result["error"].tolist() == ["", "unreadable", ""]
+    assert "2 values for a batch of 1" in predictor({"x": x[:1]})["error"][0]
 
 
 def test_the_example_reports_an_unreadable_picture_and_goes_on(tmp_path, capsys):

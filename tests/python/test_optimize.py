@@ -142,3 +142,12 @@ def test_subgraphs_stay_valid(make_model, out):
     for flag, expected in ((True, [1, 2]), (False, [7, 8])):
         feed = {"x": np.float32([1, 2]), "flag": np.array(flag), "steps": np.array(3)}
         assert session.run(None, feed)[0].tolist() == expected
+
+
+def test_a_loop_that_random_inputs_never_end_is_not_compared(make_model, tmp_path):
+    body = """b (int64 i, bool on, float[3] v) => (bool more, float[3] w) {
+      w = Tanh(v)  s = ReduceMax <keepdims = 0> (w)  more = Less(s, two)
+    }"""
+    graph = f'(float[3] x) => (float[3] y) {{ y = Loop <body = {body}> ("", go, x) }}'
+    report = tindra.optimize(make_model(graph, go=np.array(True), two=np.float32(2)), tmp_path / "out.onnx")
+    assert "has not ended" in report.not_compared[0] and (tmp_path / "out.onnx").exists()

@@ -92,7 +92,7 @@ def test_the_default_thread_count_obeys_affinity(model):
 def test_overwriting_the_file_disturbs_neither_a_session_nor_its_pickle(model):
     options = tindra.SessionOptions(max_batch=64)
     session = tindra.InferenceSession(model, options)
-    options.disabled_rules = ["winograd"]
+    options.backend = session.get_session_options().backend = "reference"
     with open(model, "r+b") as file:
         file.write(bytes(model.stat().st_size))
         file.truncate(10)

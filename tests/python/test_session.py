@@ -1,6 +1,5 @@
 """InferenceSession. The tests that take `ort` hold Tindra and onnxruntime to the same assertions."""
 
-import importlib
 import json
 import queue
 import re
@@ -68,6 +67,11 @@ def test_describes_ports(ort, make_model):
         ("flag", "tensor(bool)", []),
     ]
     assert describe(session.get_outputs()) == [("y", "tensor(double)", ["batch", None, 3])]
+
+
+def test_output_shapes_are_inferred(ort, make_model):
+    graph = "(float[n, 2] x) => (float[?, ?] y, float[] z) { y = Relu(x)  z = Concat <axis = 1> (x, x) }"
+    assert [port.shape for port in ort.InferenceSession(make_model(graph)).get_outputs()] == [["n", 2], ["n", 4]]
 
 
 def test_metadata(ort, model):
@@ -141,6 +145,25 @@ def test_ort_values(ort, model):
     assert ort.OrtValue.ortvalue_from_shape_and_type([4], np.int64).data_type() == "tensor(int64)"
 
 
+def test_a_strided_array_makes_a_dense_value(ort, model):
+    session, value = ort.InferenceSession(model), ort.OrtValue.ortvalue_from_numpy(np.asfortranarray(X))
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, value.shape(), value.data_ptr())
+    binding.bind_output("negated")
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), [-X])
+    np.testing.assert_array_equal(ort.OrtValue.from_dlpack(X.copy().__dlpack__()).numpy(), X)
+
+
+def test_a_profile_is_written_when_its_session_ends(ort, model, tmp_path):
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    options.intra_op_num_threads = -1
+    ort.InferenceSession(model, options).run(None, {"x": X})
+    (path,) = tmp_path.glob("trace*")
+    assert "model_run" in path.read_text()
+
+
 def test_io_binding(ort, model):
     session = ort.InferenceSession(model)
     x, total = X.copy(), np.zeros_like(X)
@@ -176,7 +199,7 @@ def test_run_async(ort, model):
 
 
 def test_errors_have_onnxruntimes_names(ort, model, tmp_path):
-    named = importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
+    named = ort.capi.onnxruntime_pybind11_state
     with pytest.raises(named.NoSuchFile):
         ort.InferenceSession(tmp_path / "absent.onnx")
     with pytest.raises(named.InvalidProtobuf):
@@ -209,7 +232,7 @@ def test_log_severity_silences_warnings(make_model, recwarn, request):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"intra_op_num_threads": -1}, "intra_op_num_threads must be a whole number"),
+        ({"intra_op_num_threads": -2}, "intra_op_num_threads must be a whole number"),
         ({"max_batch": 1.5}, "max_batch must be a whole number"),
         ({"memory_limit": "12 parsecs"}, "expected a size such as"),
     ],

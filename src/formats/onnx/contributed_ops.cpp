@@ -20,6 +20,7 @@ class ContributedNode {
     static const std::set<std::string_view> unary = {"AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid",
                                                      "Softmax"};
     const std::string_view name = node_.op->name;
+    if (name == "DynamicQuantizeLSTM" && node_.capture_count == 0) return expand_lstm();
     if (node_.outputs.size() != 1 || node_.capture_count != 0) return;
     if (name == "QGemm") return expand_gemm();
     if (!name.starts_with(kQLinear) || node_.attributes.get_flag("channels_last")) return;
@@ -77,6 +78,31 @@ class ContributedNode {
     if (node_.input(6) != ValueId::kNone) result = add("Add", {result, scaled(node_.input(6))});
     if (node_.input(7) != ValueId::kNone) result = add("QuantizeLinear", {result, node_.input(7), node_.input(8)});
     replace_by(result);
+  }
+
+  // LSTM's eight inputs with both weights transposed, and then each one's scale and zero point. The weights become
+  // floats, and the activations are never quantised.
+  void expand_lstm() {
+    constexpr int kLstmInputs = 8;
+    const auto as_floats = [&](ValueId id) {
+      return add("Cast", {id}, {{"to", static_cast<std::int64_t>(DType::kFloat32)}});
+    };
+    const ValueId by_column = graph_.add_constant(Tensor::of<std::int64_t>({3}, {0, 1, -1}));
+    std::vector<ValueId> inputs = node_.inputs;
+    inputs.resize(kLstmInputs, ValueId::kNone);
+    for (const int slot : {1, 2}) {
+      const int scale = kLstmInputs + 2 * (slot - 1);
+      const ValueId zero = add("Reshape", {as_floats(node_.input(scale + 1)), by_column});
+      const ValueId centred = add("Sub", {as_floats(inputs[slot]), zero});
+      const ValueId weights = add("Mul", {centred, add("Reshape", {node_.input(scale), by_column})});
+      inputs[slot] = add("Transpose", {weights}, {{"perm", Ints{0, 2, 1}}});
+    }
+    std::vector<ValueId> outputs = node_.outputs;
+    Attributes attributes = node_.attributes;
+    const std::string name(node_.name);
+    graph_.remove_node(id_);
+    graph_.add_node(onnx_operators().type("", "LSTM", opset_), std::move(inputs), std::move(outputs),
+                    std::move(attributes), name);
   }
 
   Graph& graph_;

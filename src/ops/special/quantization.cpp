@@ -223,7 +223,8 @@ void write_product(ComputeContext& context, Doubles sums, int left_trailing, int
 void expect_matmul_parameter(const InferContext& context, int input, int factor) {
   if (!context.has_input(input)) return;
   SymShape target = context.shape(factor);
-  if (context.rank(0) == 1 || context.rank(ProductInputs(context.node()).right) == 1) {
+  const bool has_vector = context.rank(0) == 1 || context.rank(ProductInputs(context.node()).right) == 1;
+  if (context.rank(factor) == 1 || (has_vector && context.rank(input) > 1)) {
     expect_one_element(context, input);
   } else if (context.rank(input) == 1) {
     expect_broadcasts_to(context, input, {target[target.size() - (factor == 0 ? 2 : 1)]});
@@ -249,7 +250,7 @@ void compute_quantized_matmul(ComputeContext& context) {
   const ProductInputs inputs(context.node());
   const Tensor sums = matmul_wide(context.threads(), less_zero_point(context, 0, ProductInputs::kLeftZero, 1),
                                   less_zero_point(context, inputs.right, inputs.right_zero, 0));
-  write_product(context, to_doubles(sums), 1, 0);
+  write_product(context, to_doubles(sums), context.input(inputs.right).rank() == 1 ? 0 : 1, 0);
 }
 
 void infer_quantized_conv(InferContext& context) {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
+#include "base/cancellation.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ops/validate.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/load.hpp"
 #include "tensor/dtype.hpp"
@@ -21,6 +24,8 @@ double usual_tolerance(DType type) {
   if (type == DType::kFloat16) return 1e-2;
   return is_float(type) && bits_of(type) <= 16 ? 5e-2 : 1e-4;
 }
+
+constexpr std::chrono::seconds kPatienceWithLoops{15};
 
 Session open_unsimplified(const Model& model, int threads) {
   return open_session(model.clone(), {.threads = threads, .disabled_rules = simplify_rule_names(Target::kPortable)});
@@ -96,6 +101,16 @@ class ModelComparer {
     InputOptions first = options_.inputs;
     first.shapes = {};  // Those are part of both models by now.
     const bool user_chose = !first.files.empty() || !first.tensors.empty();
+    // A loop that ends on real data need not end on random data.
+    bool has_loop = false;
+    for_each_node(original_.graph, [&](const Graph&, const Node& node) { has_loop = has_loop || node.is("Loop"); });
+    const auto deadline = std::chrono::steady_clock::now() + kPatienceWithLoops;
+    const auto give_up_when_late = [&] {
+      TINDRA_REQUIRE(user_chose || !has_loop || std::chrono::steady_clock::now() < deadline, kLimitExceeded,
+                     "it has a Loop, and has not ended after {} s", kPatienceWithLoops.count());
+      return false;
+    };
+    const StopScope scope(give_up_when_late);
     try {
       const Session session = open_unsimplified(original_, options_.threads);
       NamedTensors inputs = make_inputs(original_, first).tensors;

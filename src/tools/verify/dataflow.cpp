@@ -79,7 +79,9 @@ std::vector<Tensor> Dataflow::replay(const ReferenceInterpreter& interpreter, st
     std::vector<Tensor> arguments;
     for (const ValueId input : node.inputs) {
       Tensor& argument = arguments.emplace_back(take(input));
-      if (!rounds || !(is_data(input) || argument.size() > kLargestSetting)) continue;
+      // Where the data are integers, it is through the scales that rounding comes in.
+      const bool is_scale = node.op->name.starts_with("QLinear");
+      if (!rounds || !(is_data(input) || is_scale || argument.size() > kLargestSetting)) continue;
       argument = jittered(argument, jitter, index_of(input));
     }
     const std::vector<Tensor> results = interpreter.run_node(graph_, node, std::move(arguments));
