@@ -2,7 +2,7 @@
 """Error and speed on the models of real_models.py, beside onnxruntime, as Markdown.
 
 The error is against PyTorch for an export, and against onnxruntime for a model that came as ONNX. A model with a
-key-value cache is timed over 32 tokens, each of which is a new shape.
+key-value cache is timed over 32 tokens, each with a shape of its own.
 """
 
 import argparse
@@ -72,7 +72,8 @@ def time_turn(session: Any, inputs: dict[str, Array], seconds: float) -> float:
 def measure(name: str, rounds: int, seconds: float) -> list[str]:
     model, inputs, expected = load_case(name)
     sessions = [open_on(engine, model) for engine in ("tindra", "onnxruntime")]
-    error, _ = (worst_error(session.run(None, inputs), expected) for session in sessions)
+    error = worst_error(sessions[0].run(None, inputs), expected)
+    sessions[1].run(None, inputs)
     turns = [[time_turn(session, inputs, seconds) for session in sessions] for _ in range(rounds)]
     ours, theirs = (sorted(times)[rounds // 4] for times in zip(*turns, strict=True))
     return [name, f"{error:.0e}", number(1e3 * ours), number(1e3 * theirs), f"{theirs / ours:.2f}x"]
