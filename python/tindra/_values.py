@@ -51,7 +51,7 @@ class _Capsule:
 
 
 class OrtValue:
-    """An array, a list of arrays for a sequence, or None for an empty optional. It shares a row-major array's memory."""
+    """An array, a list of arrays for a sequence, or None for an empty optional. Row-major memory is shared."""
 
     def __init__(self, value: Any) -> None:
         self._value = value

@@ -17,7 +17,7 @@ MODELS = {
     "cnn": (CNN, {"dense": (8, 8, 3, 3), "depthwise": (8, 1, 3, 3), "head": (16, 10), "bias": (10,)}),
     "vector": ("(float[7] x) => (float[5] y) { y = MatMul(x, w) }", {"w": (7, 5)}),
     "lstm": (
-        '(float[6, 2, 5] x) => (float[6, 2, 2, 4] y) '
+        "(float[6, 2, 5] x) => (float[6, 2, 2, 4] y) "
         '{ y = LSTM <hidden_size = 4, direction = "bidirectional"> (x, w, r) }',
         {"w": (2, 16, 5), "r": (2, 16, 4)},
     ),
@@ -42,7 +42,9 @@ def test_agrees_with_onnxruntime_and_verifies(make_model, tmp_path, name, form, 
     else:
         samples = iter([feed])
         reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(samples, None)})()
-        quantization.quantize_static(plain, model, reader, QuantFormat[form], activation_type=QuantType.QUInt8, **options)
+        quantization.quantize_static(
+            plain, model, reader, QuantFormat[form], activation_type=QuantType.QUInt8, **options
+        )
 
     (expected,) = onnxruntime.InferenceSession(model).run(None, feed)
     for backend in ("cpu", "reference"):

@@ -16,9 +16,6 @@ namespace {
 // One step may be as bad as step_rounding(), but not every step of a model.
 constexpr double kShareForEveryStep = 0.25;
 
-// In 16 bits or fewer, the noise and the true rounding come to about the same size, and either may be the larger.
-constexpr double kSpreadOfCoarseNoise = 2;
-
 // Where rounding alone can explain an error this large, it could hide any fault.
 constexpr double kLargestTellingError = 0.1;
 

@@ -87,6 +87,7 @@ class Lockstep {
     for (const ValueId id : spent_) state(id).exact = state(id).shown = {};
     spent_.clear();
     step_rounding_ = 0;
+    step_quantizes_ = false;
     nodes_ = baseline_.flow.nodes_for({&target, 1}, [&](ValueId id) { return state(id).is_made; });
     for (const NodeId id : nodes_) run_node(graph_.node(id), id == nodes_.back());
   }
@@ -117,8 +118,9 @@ class Lockstep {
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i]) (state(node.outputs[i]) = inherited).exact = results[i];
     }
-    if (node.is("QuantizeLinear") || node.is("DynamicQuantizeLinear"))
-      quantize_as_engine_did(node, std::move(arguments));
+    const bool quantizes = node.is("QuantizeLinear") || node.is("DynamicQuantizeLinear");
+    if (quantizes) quantize_as_engine_did(node, std::move(arguments));
+    if (quantizes || node.op->name.starts_with("QLinear")) step_quantizes_ = result_.quantizes = true;
     if (progress_) progress_(static_cast<double>(++nodes_run_) / static_cast<double>(graph_.node_count()));
   }
 
@@ -134,7 +136,6 @@ class Lockstep {
   // A last bit can move a quantised value by a whole step, so its readers must be judged on the engine's own. Kernels
   // rarely show it, but it follows exactly from what they did show.
   void quantize_as_engine_did(const Node& node, std::vector<Tensor> arguments) {
-    result_.quantizes = true;
     const Tensor& shown = state(node.input(0)).shown;
     if (!is_self() || !shown || shown.type() != DType::kFloat32 || arguments[0].type() != DType::kFloat64) return;
     arguments[0] = exact_.held(shown);
@@ -207,7 +208,8 @@ class Lockstep {
     // Jitter may break a node, and float32 may not suit it. Then neither excuses anything.
     try {
       const double moved = distance(replay(exact_, as_engine_had, jitter), expected);
-      if (std::isfinite(moved)) step.allowed = std::max(step.allowed, moved);
+      if (std::isfinite(moved))
+        step.allowed = std::max(step.allowed, moved * (step_quantizes_ ? kSpreadOfCoarseNoise : 1));
       if (step.error <= step.allowed) return expected;
       // What overflows or underflows in float32 by the operators' own definitions is not the step's doing.
       const auto narrowed = [&](ValueId input) {
@@ -239,6 +241,7 @@ class Lockstep {
   std::vector<NodeId> nodes_;
   std::vector<ValueId> spent_;
   double step_rounding_ = 0;
+  bool step_quantizes_ = false;
 };
 
 }  // namespace

@@ -16,6 +16,9 @@ double distance(const Tensor& actual, const Tensor& expected);
 // many because sums are long and Winograd's transforms amplify. Types without rounding get float32's.
 double step_rounding(DType type);
 
+// In 16 bits or fewer, the noise and the true rounding come to about the same size, and either may be the larger.
+inline constexpr double kSpreadOfCoarseNoise = 2;
+
 // A copy with each element moved at random by up to `amount` of itself. What this does to a result is what rounding
 // could do to it. Whole numbers stay, since arithmetic on masks and counts is exact.
 Tensor jittered(const Tensor& tensor, double amount, std::uint64_t seed);

@@ -82,9 +82,9 @@ struct Stored {
 
 TEST(PreparedForm, ChangesOnlyWithItsRevision) {
   // By the floats in a vector, which is all that packing takes from an instruction set.
-  constexpr int kRecordedRevision = 1;
+  constexpr int kRecordedRevision = 2;
   const std::map<kernels::Index, std::uint64_t> recorded = {
-      {1, 0x1ED50C979AB18C41U}, {4, 0x6C1CBBF66909EC14U}, {8, 0xA4C66E4B061ED752U}, {16, 0xCA238C2EB6DBA868U}};
+      {1, 0x84687F022B221646U}, {4, 0xDD36F8EDFE1A2C4DU}, {8, 0x8A7489CA6F375CDAU}, {16, 0x6EAF5F6F0DCAB5ACU}};
   EXPECT_EQ(kPreparedRevision, kRecordedRevision) << "record the checksums of the new revision here";
 
   GraphBuilder g;
