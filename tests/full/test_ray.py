@@ -3,6 +3,7 @@
 import os
 import runpy
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,11 @@ import pytest
 import ray
 from PIL import Image
 
-from tindra import SessionOptions
+import tindra
 from tindra.ray import Predictor
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+PROGRAM = Path(tindra.__file__).absolute().parents[2] / "tindra"
 GRAPH = "(int64[n, 2] x) => (float[n, 2] y) <float[4] table = {0, 10, 20, 30}> { y = Gather(table, x) }"
 MODEL = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> g {GRAPH}').SerializeToString()
 
@@ -63,7 +65,7 @@ def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path):
 def test_outputs_must_have_a_value_for_each_row_and_earlier_errors_stay():
     graph = "(float[n, 2] x, float[n, 2] w) => (y) <float[1, 2] w = {0, 0}> { s = Add(x, w)  y = Squeeze(s) }"
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> g {graph}')
-    predictor, x = Predictor(model, SessionOptions(intra_op_num_threads=1)), np.ones((3, 2), np.float32)
+    predictor, x = Predictor(model, tindra.SessionOptions(intra_op_num_threads=1)), np.ones((3, 2), np.float32)
     result = predictor({"x": x, "w": x, "error": np.array(["", "unreadable", ""])})
     assert result["y"].tolist() == [[2, 2]] * 3 and result["error"].tolist() == ["", "unreadable", ""]
     assert "2 values for a batch of 1" in predictor({"x": x[:1]})["error"][0]
@@ -82,5 +84,6 @@ def test_the_example_reports_an_unreadable_picture_and_goes_on(tmp_path, capsys)
     assert "broken.png: UnidentifiedImageError" in capsys.readouterr().err
     assert sorted(path.name for path in output.iterdir()) == ["20.jpg.png", "33.jpg.png", "64.jpg.png"]
     for size in (20, 33, 64):
-        bicubic = Image.open(pictures / f"{size}.jpg").resize((3 * size, 120), Image.Resampling.BICUBIC)
-        assert np.abs(np.float32(Image.open(output / f"{size}.jpg.png")) - np.float32(bicubic)).mean() < 8
+        expected = tmp_path / "expected.png"
+        subprocess.run([PROGRAM, "upscale", pictures / f"{size}.jpg", "-o", expected], check=True)
+        assert np.abs(np.float32(Image.open(output / f"{size}.jpg.png")) - np.float32(Image.open(expected))).mean() < 2
