@@ -40,7 +40,7 @@ class Predictor:
 
     def __init__(self, model: ModelLike, options: SessionOptions | None = None) -> None:
         options = SessionOptions() if options is None else copy.copy(options)
-        if not options.intra_op_num_threads:
+        if options.intra_op_num_threads in (0, -1):
             options.intra_op_num_threads = max(int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)), 1)
         self.session = InferenceSession(model, options)
         self._inputs = [port.name for port in self.session.get_inputs() + self.session.get_overridable_initializers()]

@@ -29,10 +29,11 @@ def cluster():
     ray.shutdown()
 
 
-def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path):
+@pytest.mark.parametrize("default", [0, -1])
+def test_every_item_comes_out_once_though_a_worker_is_killed(tmp_path, default):
     class Doomed(Predictor):
         def __init__(self, model):
-            super().__init__(model)
+            super().__init__(model, tindra.SessionOptions(intra_op_num_threads=default))
             (tmp_path / f"opened-{os.getpid()}").write_text(
                 str(self.session.get_session_options().intra_op_num_threads)
             )
