@@ -8,7 +8,7 @@ namespace tindra {
 namespace {
 
 std::size_t bytes_of(DType type, Index count) {
-  return static_cast<std::size_t>(checked_mul(count, static_cast<Index>(size_of(type))));
+  return checked_size(checked_mul(count, static_cast<Index>(size_of(type))));
 }
 
 // Broadcast elements are counted once.

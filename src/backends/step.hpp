@@ -32,7 +32,7 @@ struct RowsView : View {
 
 struct Address {
   BufferId buffer = BufferId::kNone;
-  std::ptrdiff_t byte_offset = 0;
+  std::int64_t byte_offset = 0;
 };
 
 // What a step gets when it runs.

@@ -23,7 +23,7 @@ class OffsetAllocator {
       offset = by_offset_.rbegin()->first;
       remove_gap(std::prev(by_offset_.end()));
     }
-    end_ = static_cast<std::size_t>(checked_add(static_cast<Index>(offset), static_cast<Index>(size)));
+    end_ = checked_size(checked_add(static_cast<Index>(offset), static_cast<Index>(size)));
     return offset;
   }
 
@@ -70,7 +70,7 @@ std::size_t lay_out_arena(std::vector<PlannedBuffer>& buffers, std::size_t step_
   }
   const auto size_of = [](const PlannedBuffer* buffer) {
     constexpr auto kLine = static_cast<Index>(kAlignment);
-    return static_cast<std::size_t>(checked_mul(ceil_div(static_cast<Index>(buffer->bytes), kLine), kLine));
+    return checked_size(checked_mul(ceil_div(static_cast<Index>(buffer->bytes), kLine), kLine));
   };
   OffsetAllocator allocator;
   for (std::size_t step = 0; step < step_count; ++step) {

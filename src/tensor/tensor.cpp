@@ -104,7 +104,7 @@ std::size_t checked_byte_size(DType type, const Shape& shape, std::int64_t count
   TINDRA_REQUIRE(size_of(type) != 0, kInvalidArgument, "a tensor needs an element type");
   TINDRA_REQUIRE(shape.size() <= kMaxRank, kLimitExceeded, "a tensor has rank {}, above the limit of {}", shape.size(),
                  kMaxRank);
-  return static_cast<std::size_t>(checked_mul(count, static_cast<std::int64_t>(size_of(type))));
+  return checked_size(checked_mul(count, static_cast<std::int64_t>(size_of(type))));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ static_assert(std::endian::native == std::endian::little, "weights are used wher
 
 std::size_t stored_size(DType type, std::int64_t count) {
   const int bits = bits_of(type);
-  return static_cast<std::size_t>(bits < 8 ? ceil_div(count, 8 / bits) : checked_mul(count, bits / 8));
+  return checked_size(bits < 8 ? ceil_div(count, 8 / bits) : checked_mul(count, bits / 8));
 }
 
 bool is_stored_as_in_memory(DType type) { return type != DType::kBool && bits_of(type) >= 8; }

@@ -27,7 +27,7 @@ void fill_with(Tensor& tensor, FunctionRef<double(std::int64_t index)> value_at)
   auto* out = static_cast<std::byte*>(tensor.mutable_raw());
   std::array<double, 1024> block{};
   for (std::int64_t start = 0; start < total; start += std::ssize(block)) {
-    const std::int64_t count = std::min(std::ssize(block), total - start);
+    const std::int64_t count = std::min<std::int64_t>(std::ssize(block), total - start);
     for (std::int64_t i = 0; i < count; ++i) block[i] = value_at(start + i);
     narrow(block.data(), count, part, out + start * size_of(part));
   }
