@@ -1,14 +1,19 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "base/files.hpp"
 
 namespace tindra {
+
+// The content of an external data file where there is no file system, by its location. Throws if there is none.
+using ExternalDataFinder = std::function<std::span<const std::byte>(std::string_view location)>;
 
 // The files beside a model that hold its weights.
 class ExternalFiles {

@@ -38,9 +38,12 @@ constexpr WayDown kWaysDown[] = {
 }  // namespace
 
 std::vector<std::string> external_data_locations(const std::filesystem::path& model) {
-  const std::shared_ptr<const MappedFile> file = MappedFile::open(model);
+  return external_data_locations(MappedFile::open(model)->bytes(), model.string());
+}
+
+std::vector<std::string> external_data_locations(std::span<const std::byte> model, const std::string& name) {
   std::set<std::string> locations;
-  std::vector<std::pair<Holder, Message>> pending = {{Holder::kModel, as_message(file->bytes())}};
+  std::vector<std::pair<Holder, Message>> pending = {{Holder::kModel, as_message(model)}};
   try {
     while (!pending.empty()) {
       const auto [holder, message] = pending.back();
@@ -53,7 +56,7 @@ std::vector<std::string> external_data_locations(const std::filesystem::path& mo
       }
     }
   } catch (const protozero::exception&) {
-    fail(ErrorCode::kInvalidFile, "'{}' is damaged, or is not an ONNX model", model.string());
+    fail(ErrorCode::kInvalidFile, "'{}' is damaged, or is not an ONNX model", name);
   }
   return {locations.begin(), locations.end()};
 }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/files.hpp"
+#include "formats/onnx/external_data.hpp"
 #include "formats/onnx/reader.hpp"
 
 namespace tindra {
@@ -16,6 +17,7 @@ struct ModelBytes {
 
   // If set, all external data is in here, whatever location it names. It is kept alive as `bytes` are.
   std::optional<std::span<const std::byte>> external_data;
+  ExternalDataFinder find_external;  // The same for data in several places.
 };
 
 // Its errors do not name the file.

@@ -119,7 +119,8 @@ Model read_model_proto(Message content, TensorSource source, const ReadOptions& 
 }  // namespace
 
 Model read_onnx(const ModelBytes& source, const ReadOptions& options) {
-  return read_model_proto(as_message(source.bytes), {source.file, source.owner, source.path, source.external_data},
+  return read_model_proto(as_message(source.bytes),
+                          {source.file, source.owner, source.path, source.external_data, source.find_external},
                           options);
 }
 

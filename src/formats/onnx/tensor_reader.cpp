@@ -198,8 +198,9 @@ Tensor TensorReader::read_external(Header header, Message message) {
   TINDRA_REQUIRE(length == needed || length == 0, kInvalidModel,
                  "a {} tensor of shape {} needs {} bytes, but the length of its external data is {}",
                  name_of(header.type), to_string(header.shape), needed, length);
-  const MappedFile* file = source_.external_data ? source_.file.get() : external_.open(location).get();
-  const std::string_view content = as_message(source_.external_data ? *source_.external_data : file->bytes());
+  const auto in_memory = source_.find_external ? source_.find_external(location) : source_.external_data;
+  const MappedFile* file = in_memory ? source_.file.get() : external_.open(location).get();
+  const std::string_view content = as_message(in_memory ? *in_memory : file->bytes());
   if (offset > content.size() || needed > content.size() - offset) {
     if (content.starts_with("version https://git-lfs")) {
       throw Error(ErrorCode::kInvalidFile,
@@ -214,7 +215,7 @@ Tensor TensorReader::read_external(Header header, Message message) {
   if (!can_borrow(header.type, needed)) {
     // Tensors may overlap, and so ask for any number of copies of one file.
     external_bytes_unpacked_ += needed;
-    const std::size_t stored = source_.external_data ? content.size() : external_.total_bytes();
+    const std::size_t stored = in_memory ? content.size() : external_.total_bytes();
     if (external_bytes_unpacked_ > stored) charge(needed * 4, "tensors that share external data");
   }
   return from_raw(std::move(header), content.substr(offset, needed), file);
@@ -226,7 +227,7 @@ Tensor TensorReader::read_sparse(Message message) {
   const Tensor values = read(text_field(message, proto::sparse::kValues));
   TINDRA_REQUIRE(values.rank() == 1, kInvalidModel, "the values of a sparse tensor must have rank 1");
   const std::size_t width = size_of(values.type());
-  charge(checked_mul(element_count(shape), static_cast<std::int64_t>(width)), "sparse tensors");
+  charge(checked_size(checked_mul(element_count(shape), static_cast<std::int64_t>(width))), "sparse tensors");
   Tensor dense = Tensor::zeros(values.type(), std::move(shape));
   if (values.size() == 0) return dense;
 

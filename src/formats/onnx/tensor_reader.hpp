@@ -17,6 +17,7 @@ struct TensorSource {
   std::shared_ptr<const void> owner;
   std::filesystem::path path;                               // External data is looked for beside it.
   std::optional<std::span<const std::byte>> external_data;  // If set, it is all in here instead.
+  ExternalDataFinder find_external;                         // Or wherever this says.
 };
 
 // Decodes the tensors of one file.
