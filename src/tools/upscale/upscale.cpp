@@ -152,6 +152,7 @@ Upscaled upscale(const Image& image, const UpscaleModel& model, const UpscaleOpt
       paste_tile(tile, left, model.planes(), place, threads, result.image);
       left = std::move(tile);
       if (options.on_progress) options.on_progress(++done / static_cast<double>(result.tiles));
+      if (options.on_tile) options.on_tile(result.image, place.area);
     }
   }
   return result;

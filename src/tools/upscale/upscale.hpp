@@ -12,6 +12,7 @@ struct UpscaleOptions {
   std::int64_t tile = 256;  // The side of a tile, where the model leaves it open. 0: the whole picture at once.
   int threads = 0;
   std::function<void(double fraction_done)> on_progress;
+  std::function<void(const Image& large, const Rectangle& finished)> on_tile;  // Called after on_progress.
 };
 
 struct Upscaled {
