@@ -10,6 +10,9 @@
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
+#ifdef __EMSCRIPTEN__
+#include <emscripten/heap.h>
+#endif
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -22,7 +25,7 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 constexpr std::size_t padded(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
 
 // AddressSanitizer sees overruns only in memory that comes from the heap.
-#if defined(MADV_HUGEPAGE) && !defined(TINDRA_SANITIZED)
+#if defined(MADV_HUGEPAGE) && !defined(TINDRA_SANITIZED) && !defined(__EMSCRIPTEN__)
 bool wants_huge_pages(std::size_t size) { return size >= kHugePage; }
 
 std::size_t mapped_size(std::size_t size) { return padded(size, static_cast<std::size_t>(sysconf(_SC_PAGESIZE))); }
@@ -69,14 +72,22 @@ void* take_spare(std::size_t length) {
 }
 
 std::size_t& machine_bytes() {
+#ifdef __EMSCRIPTEN__
+  static std::size_t bytes = emscripten_get_heap_max();
+#else
   static std::size_t bytes =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+#endif
   return bytes;
 }
 
 }  // namespace
 
 Buffer::Buffer(std::size_t size) : size_(size) {
+#ifdef __EMSCRIPTEN__
+  TINDRA_REQUIRE(size <= physical_memory(), kLimitExceeded, "out of memory: {} are needed, and the limit is {}",
+                 format_bytes(size), format_bytes(physical_memory()));
+#endif
   TINDRA_REQUIRE(size <= physical_memory(), kLimitExceeded, "{} of memory are needed, and this machine has {}",
                  format_bytes(size), format_bytes(physical_memory()));
   void* block = nullptr;

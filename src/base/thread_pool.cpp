@@ -188,6 +188,9 @@ Pool& process_pool() {
   return *pool;
 }
 
+#ifdef __EMSCRIPTEN__
+int cores_by_quota() { return kMaxThreads; }
+#else
 // The cores' worth of time that cgroups allow, or kMaxThreads without a quota.
 int cores_by_quota() {
   double cores = kMaxThreads;
@@ -215,6 +218,7 @@ int cores_by_quota() {
   limit(quota, period);
   return static_cast<int>(std::ceil(cores));
 }
+#endif
 
 }  // namespace
 

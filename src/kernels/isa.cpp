@@ -30,6 +30,8 @@ std::vector<Isa> detect_isas() {
              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"));
 #elif defined(__aarch64__)
   found = {Isa::kNeon};
+#elif defined(__wasm__)
+  found = {Isa::kWasm};
 #endif
   return found;
 }
@@ -76,7 +78,7 @@ std::atomic<Isa>& chosen_isa() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array<std::string_view, 5> kNames = {"baseline", "sse4", "avx2", "avx512", "neon"};
+  constexpr std::array<std::string_view, 6> kNames = {"baseline", "sse4", "avx2", "avx512", "neon", "wasm"};
   return kNames.at(static_cast<std::size_t>(isa));
 }
 

@@ -8,7 +8,7 @@ namespace tindra::kernels {
 
 using Index = std::int64_t;
 
-enum class Isa : std::uint8_t { kBaseline, kSse4, kAvx2, kAvx512, kNeon };
+enum class Isa : std::uint8_t { kBaseline, kSse4, kAvx2, kAvx512, kNeon, kWasm };
 
 std::string_view name_of(Isa isa);  // As TINDRA_ISA takes it: "avx2".
 

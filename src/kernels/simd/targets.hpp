@@ -16,10 +16,15 @@
 #define HWY_DISABLE_PCLMUL_AES
 #define HWY_IS_DEBUG_BUILD 0  // Highway's assertions would need libhwy.
 
-// The version of `function` for the active instruction set.
+// The version of `function` for the active instruction set. A WebAssembly module is built for just one.
+#ifdef __wasm__
+#define HWY_COMPILE_ONLY_STATIC
+#define TINDRA_DISPATCH(function) HWY_STATIC_DISPATCH(function)
+#else
 #define TINDRA_DISPATCH(function)                                                                                 \
   ::tindra::kernels::choose(&HWY_STATIC_DISPATCH(function), HWY_CHOOSE_SSE4(function), HWY_CHOOSE_AVX2(function), \
                             HWY_CHOOSE_AVX3(function))
+#endif
 
 #define TINDRA_UNROLL _Pragma("GCC unroll 16")
 #define TINDRA_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))

@@ -11,6 +11,18 @@
 
 #include "kernels/epilogue.hpp"
 
+#ifdef __wasm_relaxed_simd__
+// Highway multiplies and then adds on WebAssembly. These overloads are preferred to its templates.
+namespace hwy::HWY_NAMESPACE {
+HWY_INLINE Vec128<float> MulAdd(Vec128<float> a, Vec128<float> b, Vec128<float> sum) {
+  return {wasm_f32x4_relaxed_madd(a.raw, b.raw, sum.raw)};
+}
+HWY_INLINE Vec128<float> NegMulAdd(Vec128<float> a, Vec128<float> b, Vec128<float> sum) {
+  return {wasm_f32x4_relaxed_nmadd(a.raw, b.raw, sum.raw)};
+}
+}  // namespace hwy::HWY_NAMESPACE
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 
@@ -37,6 +49,12 @@ HWY_INLINE void store(Vec value, float* to, AllLanes /*count*/ = {}) { hn::Store
 HWY_INLINE Vec load(const float* from, Index count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
+#elif HWY_ARCH_WASM
+  // A memcpy of unknown length is a call out of the module.
+  if (count >= kLanes) return load(from);
+  if (count < 2) return count == 1 ? Vec{wasm_v128_load32_zero(from)} : zero();
+  const v128_t pair = wasm_v128_load64_zero(from);
+  return Vec{count == 2 ? pair : wasm_v128_load32_lane(from + 2, pair, 2)};
 #else
   float lanes[kLanes] = {};
   std::memcpy(lanes, from, count * sizeof(float));
@@ -81,6 +99,9 @@ HWY_INLINE float sum_of(Vec value) { return hn::GetLane(hn::SumOfLanes(Tag(), va
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
 HWY_INLINE Vec at_least(Vec value, Vec bound) { return hn::Max(bound, value); }
 HWY_INLINE Vec at_most(Vec value, Vec bound) { return hn::Min(bound, value); }
+#elif HWY_ARCH_WASM
+HWY_INLINE Vec at_least(Vec value, Vec bound) { return Vec{wasm_f32x4_pmax(value.raw, bound.raw)}; }
+HWY_INLINE Vec at_most(Vec value, Vec bound) { return Vec{wasm_f32x4_pmin(value.raw, bound.raw)}; }
 #else
 HWY_INLINE Vec at_least(Vec value, Vec bound) { return hn::IfThenElse(hn::Lt(value, bound), bound, value); }
 HWY_INLINE Vec at_most(Vec value, Vec bound) { return hn::IfThenElse(hn::Gt(value, bound), bound, value); }
