@@ -16,6 +16,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-subobject-linkage -Wno-restrict -Wno-maybe-uninitialized)
 endif()
 
+if(EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+  # Every page downloads the code, so all but the kernels are optimised for size.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
+  add_compile_options(-pthread -msimd128 -mnontrapping-fptoint -fwasm-exceptions)
+  add_compile_definitions(FMT_STATIC_THOUSANDS_SEPARATOR=',')  # Or fmt brings in all of <locale>.
+endif()
+
 if(TINDRA_SANITIZE)
   add_compile_options(-fsanitize=${TINDRA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TINDRA_SANITIZE})

@@ -1,0 +1,50 @@
+// The benchmark's side in the browser. Each engine gets a fresh page, so opening a model includes starting its wasm.
+
+import type * as tindra from "tindra";
+
+import { fetchFrom, largestError, readTensors } from "../tests/test-data.ts";
+
+export interface Contender {
+  /** Milliseconds from importing the package to an open session, with the model's bytes at hand. */
+  open(script: string, folder: string, flags: tindra.Env["wasm"]): Promise<number>;
+  /** The milliseconds of each run, for at least one run and at least this long. */
+  run(milliseconds: number): Promise<number[]>;
+  error(): Promise<number>;
+}
+
+let runOnce: () => Promise<tindra.InferenceSession.ReturnType>;
+let dataSet: string;
+
+export const contender: Contender = {
+  async open(script, folder, flags) {
+    dataSet = `${folder}/test_data_set_0`;
+    const model = new Uint8Array(await (await fetch(`${folder}/model.onnx`)).arrayBuffer());
+    const inputs = await readTensors(fetchFrom(dataSet), "input");
+    const started = performance.now();
+    const ort = (await import(script)) as typeof tindra;
+    Object.assign(ort.env.wasm, flags);
+    const session = await ort.InferenceSession.create(model);
+    const elapsed = performance.now() - started;
+    const feeds = Object.entries(inputs).map(
+      ([name, { type, data, dims }]) => [name, new ort.Tensor(type as "float32", data as Float32Array, dims)] as const,
+    );
+    runOnce = () => session.run(Object.fromEntries(feeds));
+    return elapsed;
+  },
+
+  async run(milliseconds) {
+    const times: number[] = [];
+    for (const end = performance.now() + milliseconds; times.length === 0 || performance.now() < end; ) {
+      const started = performance.now();
+      await runOnce();
+      times.push(performance.now() - started);
+    }
+    return times;
+  },
+
+  async error() {
+    return largestError(await runOnce(), await readTensors(fetchFrom(dataSet), "output"));
+  },
+};
+
+Object.assign(globalThis, { contender });

@@ -1,0 +1,49 @@
+# Two WebAssembly modules, with plain and with relaxed SIMD. They differ only in the inner loops.
+#
+# Both have a shared memory, which browsers also grant to a page that may not hand it to workers. Emscripten's
+# JavaScript is not used: web/src/host.ts provides what the modules import.
+
+set(root ${PROJECT_SOURCE_DIR})
+
+# The parts of the tools that need no codec.
+set(tools
+    formats/image/image formats/image/planes formats/image/resize
+    tools/inputs/default_sizes tools/inputs/ports tools/inputs/random_values tools/inputs/value_flow
+    tools/upscale/model tools/upscale/tiling tools/upscale/upscale)
+list(TRANSFORM tools REPLACE ".+" "${root}/src/\\0.cpp")
+add_library(tindra_web_tools OBJECT ${tools})
+set_target_properties(tindra_web_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(tindra_web_tools PRIVATE tindra_core)
+
+add_library(tindra_web OBJECT)
+tindra_add_folders(tindra_web .)
+target_link_libraries(tindra_web PRIVATE tindra_core)
+
+# Given to the linker before tindra_core, these leave its own copies unused.
+file(GLOB inner_loops CONFIGURE_DEPENDS ${root}/src/kernels/simd/*.cpp)
+add_library(tindra_relaxed_kernels OBJECT ${inner_loops})
+target_include_directories(tindra_relaxed_kernels PRIVATE ${root}/include ${root}/src)
+target_link_libraries(tindra_relaxed_kernels PRIVATE tindra_fmt tindra_headers)
+target_compile_options(tindra_relaxed_kernels PRIVATE -O2 -mrelaxed-simd)
+
+find_program(TINDRA_WASM_OPT wasm-opt REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+
+# NAME.linked.wasm keeps its functions' names, for profiling. NAME.wasm is what ships.
+function(tindra_add_module name)
+  add_executable(${name})
+  set_target_properties(${name} PROPERTIES SUFFIX .linked.wasm)
+  target_link_libraries(${name} PRIVATE tindra_web tindra_web_tools ${ARGN} tindra_core)
+  # At -O0 the stack comes first in memory, where an overflow traps. Optimising is left to wasm-opt.
+  target_link_options(${name} PRIVATE -O0 --oformat=bare --no-entry --profiling-funcs -pthread -fwasm-exceptions
+                      -sWASM_BIGINT -sASSERTIONS=0 -sFILESYSTEM=0 -sAUTO_NATIVE_LIBRARIES=0 -sALLOW_MEMORY_GROWTH
+                      -sINITIAL_MEMORY=16MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=4MB -Wno-pthreads-mem-growth -Wno-experimental)
+  add_custom_command(
+    OUTPUT ${name}.wasm
+    COMMAND ${TINDRA_WASM_OPT} -O2 --strip-debug --strip-producers $<TARGET_FILE:${name}> -o ${name}.wasm
+    DEPENDS ${name}
+    VERBATIM)
+  add_custom_target(${name}-optimised ALL DEPENDS ${name}.wasm)
+endfunction()
+
+tindra_add_module(tindra-simd)
+tindra_add_module(tindra-relaxed-simd tindra_relaxed_kernels)

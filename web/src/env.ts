@@ -1,0 +1,50 @@
+export interface WasmFilePaths {
+  /** One of the two wasm files. It is used whatever `simd` says. */
+  wasm?: string | URL;
+  /** tindra.worker.js */
+  worker?: string | URL;
+}
+
+/** These are read when the engine starts: on first use, and on the first after `shutdown()` or a failed start. */
+export interface WebAssemblyFlags {
+  /** 0 or nothing: one for each core, up to 8. Once the engine runs, this holds the number that it really has. */
+  numThreads?: number;
+  /** Runs the engine in a worker, which keeps the page responsive. */
+  proxy?: boolean;
+  /** The folder that holds the package's wasm and worker files, or their paths. By default they lie beside its script. */
+  wasmPaths?: string | WasmFilePaths;
+  /** The content of a wasm file, in place of downloading it. */
+  wasmBinary?: ArrayBufferLike | Uint8Array;
+  /** "fixed" gives the same bits on every processor. Otherwise relaxed SIMD is used where the browser has it. */
+  simd?: boolean | "fixed" | "relaxed";
+  /** Milliseconds after which starting fails. 0 or nothing: no limit. */
+  initTimeout?: number;
+  /** The most bytes that the engine's memory may grow to. The default is all that WebAssembly allows, 4 GB. */
+  maxMemory?: number;
+}
+
+export interface Env {
+  readonly wasm: WebAssemblyFlags;
+  /** "error" and "fatal" silence warnings. */
+  logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
+  readonly versions: { readonly common: string; readonly web: string };
+
+  /** Accepted for the sake of code written for onnxruntime-web, and ignored. */
+  debug?: boolean;
+  readonly webgl: Record<string, unknown>;
+  readonly webgpu: Record<string, unknown>;
+}
+
+declare const TINDRA_VERSION: string;
+
+export const env: Env = {
+  wasm: {},
+  logLevel: "warning",
+  versions: { common: TINDRA_VERSION, web: TINDRA_VERSION },
+  webgl: {},
+  webgpu: {},
+};
+
+export function warn(message: string): void {
+  if (env.logLevel !== "error" && env.logLevel !== "fatal") console.warn(`Tindra: ${message}`);
+}

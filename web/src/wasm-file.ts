@@ -1,0 +1,71 @@
+import { download, looksLikeHtml, request, shown } from "./download.js";
+import type { WebAssemblyFlags } from "./env.js";
+import { messageOf, TindraError } from "./errors.js";
+import { node, toUrl } from "./platform.js";
+
+const HEADER = [0, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
+const WHERE_TO_LOOK = "Serve the package's dist folder, and name it in env.wasm.wasmPaths";
+
+/** Whether the browser takes a function of type (v128) -> v128 with this code. */
+function validates(...code: number[]): boolean {
+  const types = [1, 6, 1, 0x60, 1, 0x7b, 1, 0x7b];
+  const functions = [3, 2, 1, 0];
+  const bodies = [10, code.length + 4, 1, code.length + 2, 0, ...code, 0x0b];
+  return WebAssembly.validate(Uint8Array.from([...HEADER, ...types, ...functions, ...bodies]));
+}
+
+const GET_ARGUMENT = [0x20, 0];
+const RELAXED_MADD = [0xfd, 0x85, 0x02];
+
+function inFolder(folder: string, name: string): URL {
+  return toUrl(folder === "" || folder.endsWith("/") ? folder + name : `${folder}/${name}`);
+}
+
+// Bundlers find a package's files by exactly this form: new URL("literal", import.meta.url).
+
+function wasmUrl({ wasmPaths, simd }: WebAssemblyFlags): URL {
+  const offered = validates(...GET_ARGUMENT, ...GET_ARGUMENT, ...GET_ARGUMENT, ...RELAXED_MADD);
+  if (simd === "relaxed" && !offered) {
+    throw new TindraError("unsupported", 'env.wasm.simd is "relaxed", and there is no relaxed SIMD here');
+  }
+  const relaxed = offered && simd !== "fixed" && simd !== false;
+  if (typeof wasmPaths === "string") return inFolder(wasmPaths, `tindra-${relaxed ? "relaxed-" : ""}simd.wasm`);
+  if (wasmPaths?.wasm) return toUrl(wasmPaths.wasm);
+  return relaxed
+    ? new URL("./tindra-relaxed-simd.wasm", import.meta.url)
+    : new URL("./tindra-simd.wasm", import.meta.url);
+}
+
+export function workerUrl({ wasmPaths }: WebAssemblyFlags): URL {
+  if (typeof wasmPaths === "string") return inFolder(wasmPaths, "tindra.worker.js");
+  return wasmPaths?.worker ? toUrl(wasmPaths.worker) : new URL("./tindra.worker.js", import.meta.url);
+}
+
+export function htmlInPlaceOf(what: string): TindraError {
+  return new TindraError("invalid-file", `${what} is an HTML page, which many servers send for a missing file. ${WHERE_TO_LOOK}`);
+}
+
+async function compileBytes(bytes: Uint8Array, what: string): Promise<WebAssembly.Module> {
+  if (looksLikeHtml(bytes)) throw htmlInPlaceOf(what);
+  return WebAssembly.compile(bytes.slice()).catch((error: unknown) => {
+    throw new TindraError("invalid-file", `${what} is damaged, or too new for this browser: ${messageOf(error)}`);
+  });
+}
+
+export async function compileWasm(flags: WebAssemblyFlags): Promise<WebAssembly.Module> {
+  if (typeof WebAssembly !== "object" || !validates(...GET_ARGUMENT)) {
+    throw new TindraError("unsupported", "this browser has no WebAssembly with SIMD, or has it switched off");
+  }
+  if (flags.wasmBinary) return compileBytes(new Uint8Array(flags.wasmBinary as ArrayBuffer), "env.wasm.wasmBinary");
+  const url = wasmUrl(flags);
+  const what = `the wasm file ${shown(url)}`;
+  if (!node) {
+    // Streaming compiles during the download and lets the browser keep the machine code, but explains no failure.
+    const response = await request(url, "the wasm file");
+    const copy = response.clone();
+    return WebAssembly.compileStreaming(response).catch(async () =>
+      compileBytes(new Uint8Array(await copy.arrayBuffer()), what),
+    );
+  }
+  return compileBytes(await download(url, "the wasm file"), what);
+}
