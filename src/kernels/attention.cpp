@@ -24,9 +24,14 @@ Upcoming share_of(const Upcoming& memory, Index share, Index shares) {
 // `whole_vectors` lets it write the padding of C's rows too, which is faster than stopping short.
 void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c, bool whole_vectors,
                      const Upcoming& upcoming, const Upcoming& later) {
-  for (Index panel = 0; panel < shape.panels(); ++panel) {
-    const Upcoming next_panel{packed + shape.offset(panel) + shape.depth() * shape.width(panel),
-                              shape.depth() * shape.width(panel) * Index{sizeof(float)}};
+  FetchQueue queue;
+  queue.add(static_cast<const float*>(later.data), later.bytes / Index{sizeof(float)});
+  queue.share_between(shape.panels());
+  for (Index panel = 0, panels = 0; panel < shape.panels(); panel += panels) {
+    panels = shape.alike(panel, shape.panels());
+    const Index floats = shape.depth() * shape.width(panel);
+    const Upcoming share = share_of(upcoming, panel, shape.panels());
+    const Upcoming next = upcoming.bytes > 0 ? share : Upcoming{packed + shape.offset(panel) + floats, floats * Index{sizeof(float)}};
     multiply_panel({.rows = rows,
                     .columns = whole_vectors ? shape.width(panel) : shape.columns(panel),
                     .a = a,
@@ -34,8 +39,9 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .panel = packed + shape.offset(panel),
                     .c = c.from(0, shape.first_column(panel)),
                     .writes_cold_memory = !whole_vectors,
-                    .upcoming = upcoming.bytes > 0 ? share_of(upcoming, panel, shape.panels()) : next_panel,
-                    .later = share_of(later, panel, shape.panels())});
+                    .series = {.count = panels, .panel_step = floats},
+                    .upcoming = {next.data, next.bytes * panels},
+                    .later = &queue});
   }
 }
 

@@ -4,17 +4,26 @@
 #include <array>
 
 #include "base/checked.hpp"
-#include "kernels/simd/microkernel.hpp"
+#include "kernels/epilogue.hpp"
 
 namespace tindra::kernels {
+
+// Memory that the caller reads next, fetched into the cache bit by bit while the arithmetic runs.
+struct Upcoming {
+  const void* data = nullptr;
+  Index bytes = 0;
+};
 
 // Memory that a task will soon read or write. The matrix products between now and then fetch a share each, so that the
 // transforms, which do little arithmetic, need not wait for memory.
 class FetchQueue {
  public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): that would clear every span.
+  FetchQueue() {}
+
   void add(const float* start, Index floats) {
     if (count_ == spans_.size() || floats <= 0) return;
-    spans_[count_++] = {start, floats * Index{sizeof(float)}};
+    spans_[count_++] = {reinterpret_cast<const std::byte*>(start), floats * Index{sizeof(float)}};
     bytes_ += floats * Index{sizeof(float)};
   }
 
@@ -27,17 +36,24 @@ class FetchQueue {
     share_ = round_up(bytes_ / std::max<Index>(products - static_cast<Index>(count_) / 2, 1), 128);
   }
 
+  void share_exactly(Index floats) { share_ = floats * Index{sizeof(float)}; }
+
   Upcoming next_share() {
     if (next_ == count_) return {};
-    Upcoming& span = spans_[next_];
+    Span& span = spans_[next_];
     const Upcoming share{span.data, std::min(span.bytes, share_)};
-    span = {static_cast<const std::byte*>(span.data) + share.bytes, span.bytes - share.bytes};
+    span = {span.data + share.bytes, span.bytes - share.bytes};
     if (span.bytes == 0) ++next_;
     return share;
   }
 
  private:
-  std::array<Upcoming, 42> spans_;  // What does not fit is not fetched.
+  struct Span {
+    const std::byte* data;
+    Index bytes;
+  };
+
+  std::array<Span, 42> spans_;  // What does not fit is not fetched.
   std::size_t count_ = 0;
   std::size_t next_ = 0;
   Index bytes_ = 0;

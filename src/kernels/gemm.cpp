@@ -74,7 +74,7 @@ void Gemm::split_into_tasks() {
 Demand Gemm::demand() const {
   const auto instances = std::ssize(problem_.instances);
   const Index unread = std::ranges::count(problem_.segments, kZeroSegment) * problem_.segment_depth;
-  return {.tasks = instances * row_blocks_.count() * panel_groups_.count(),
+  return {.tasks = tasks(),
           .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
                    static_cast<double>((packed_.depth() - unread) * problem_.columns)};
 }
@@ -82,15 +82,15 @@ Demand Gemm::demand() const {
 void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
                const IntegerSums& integers) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
-  threads.run(demand().tasks, [&](Index task, int) { run_task(task, a, packed_b, c, epilogue, integers); });
+  threads.run(tasks(), [&](Index task, int) { run_task(task, a, packed_b, c, epilogue, integers); });
 }
 
-// One panel's share of the next block's rows. Of a window, only its last segment is new.
-Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel) const {
+// These panels' share of the next block's rows. Of a window, only its last segment is new.
+Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel, Index panels) const {
   if (block + 1 == row_blocks_.count() || problem_.row_walk.empty()) return {};
   const Index rows = row_blocks_.size(block + 1);
   const Index first = rows * panel / packed_.panels();
-  const Index count = rows * (panel + 1) / packed_.panels() - first;
+  const Index count = rows * (panel + panels) / packed_.panels() - first;
   const Index stride = problem_.row_walk.back().stride;
   if (stride <= 0 || stride > 2 * problem_.segment_depth) return {};
   return {a + offset_at(problem_.row_walk, row_blocks_.start(block + 1) + first) + problem_.segments.back(),
@@ -123,7 +123,13 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
   }
 
   const float* const weights = packed_b + instance.b;
-  for (Index panel = panel_groups_.start(group); panel < panel_groups_.start(group + 1); ++panel) {
+  const Index end = panel_groups_.start(group + 1);
+  for (Index panel = panel_groups_.start(group); panel < end; panel += product.series.count) {
+    // A series ends before an activation's own pass would no longer find it in the first-level cache.
+    constexpr Index kMostSeriesFloats = 4096;
+    const Index most = epilogue.activation.is_cheap() ? end : kMostSeriesFloats / (product.rows * packed_.width(panel));
+    const Index panels = depth_blocks_.size() == 1 ? std::min(packed_.alike(panel, end), std::max<Index>(most, 1)) : 1;
+    product.series = {.count = panels, .panel_step = packed_.depth() * packed_.width(panel)};
     const Index column = packed_.first_column(panel);
     product.columns = packed_.columns(panel);
     product.c = c.from(first_row, instance.c + column);
@@ -148,8 +154,8 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       const Index ahead = shared ? packed_.depth() * packed_.width(panel) + floats * first_row / problem_.rows : floats;
       const Index next = std::min(product.panel - weights + ahead, packed_.size());
       const Index share = shared ? floats * product.rows / problem_.rows : floats;
-      product.upcoming = {weights + next, std::min(share, packed_.size() - next) * kFloatBytes};
-      if (weights_stay_cached_ && !panels_outermost_) product.upcoming = rows_ahead(a + instance.a, block, panel);
+      product.upcoming = {weights + next, std::min(share * panels, packed_.size() - next) * kFloatBytes};
+      if (weights_stay_cached_ && !panels_outermost_) product.upcoming = rows_ahead(a + instance.a, block, panel, panels);
       multiply_panel(product);
     }
   }

@@ -46,9 +46,10 @@ class Gemm {
     Index depth;
   };
 
+  Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
   void split_depth();
   void split_into_tasks();
-  Upcoming rows_ahead(const float* a, Index block, Index panel) const;
+  Upcoming rows_ahead(const float* a, Index block, Index panel, Index panels) const;
   void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
                 const IntegerSums& integers) const;
 

@@ -24,6 +24,9 @@ class PackedShape {
   Index width(Index panel) const { return round_up(columns(panel), tile_.lanes); }
   Index offset(Index panel) const { return first_column(panel) * depth_; }
 
+  // How many panels from this one on, and before `end`, have as many columns.
+  Index alike(Index panel, Index end) const { return end - panel - (columns(end - 1) != columns(panel) ? 1 : 0); }
+
  private:
   Index depth_ = 0;
   Index columns_ = 0;

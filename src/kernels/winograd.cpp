@@ -236,16 +236,22 @@ void Winograd::multiply_stored(const Operands& operands, const Share& share, Fet
   const ConstRows weights{
       operands.stored + packed_.first_column(share.panel) * form_.positions() * problem_.in_channels,
       problem_.in_channels * width};
-  PanelProduct product{.rows = blocks_.size(share.block), .columns = width, .depth = problem_.in_channels};
-  for (Index position = share.first_row * form_.tile(); position < share.end_row * form_.tile(); ++position) {
-    product.a = {tiles.row(position), chunk_pitch_};
-    product.panel = weights.row(position);
-    product.c = {share.products + position * width, tile_pitch_};
-    product.upcoming = {weights.row(position + 1), weights.pitch * kBytesPerFloat};
-    product.later = ahead != nullptr ? ahead->next_share()
-                                     : Upcoming{tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
-    multiply_panel(product);
+  const Index first = share.first_row * form_.tile();
+  const Index count = (share.end_row - share.first_row) * form_.tile();
+  FetchQueue next_inputs;
+  if (ahead == nullptr) {
+    next_inputs.add(tiles.row(first + 1), (count - 1) * tiles.pitch);
+    next_inputs.share_exactly(tiles.pitch);
   }
+  multiply_panel({.rows = blocks_.size(share.block),
+                  .columns = width,
+                  .a = {tiles.row(first), chunk_pitch_},
+                  .depth = problem_.in_channels,
+                  .panel = weights.row(first),
+                  .c = {share.products + first * width, tile_pitch_},
+                  .series = {count, tiles.pitch, weights.pitch},
+                  .upcoming = {weights.row(first + 1), count * weights.pitch * kBytesPerFloat},
+                  .later = ahead != nullptr ? ahead : &next_inputs});
 }
 
 // The same, transforming one row of positions for one chunk of channels at a time, just before it is used.
@@ -257,7 +263,10 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
   };
   const Rows weights{scratch, spread_over_sets(chunk_pitch_ * width)};
   const Index products_per_chunk = (share.end_row - share.first_row) * form_.tile();
-  PanelProduct product{.rows = blocks_.size(share.block), .columns = width};
+  PanelProduct product{.rows = blocks_.size(share.block),
+                       .columns = width,
+                       .panel = weights.data,
+                       .series = {form_.tile(), position_pitch_, weights.pitch}};
   for (Index chunk = 0; chunk < chunks_.count(); ++chunk) {
     product.depth = chunks_.size(chunk);
     product.accumulate = chunk > 0;
@@ -284,15 +293,12 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
     for (Index row = share.first_row; row < share.end_row; ++row) {
       transform_weight_row(form_, row, taps_of(share.panel).from(0, chunks_.start(chunk) * width),
                            product.depth * width, weights);
-      for (Index column = 0; column < form_.tile(); ++column) {
-        const Index position = row * form_.tile() + column;
-        product.a = {tiles.row(position), chunk_pitch_};
-        product.panel = weights.row(column);
-        product.c = {share.products + position * width, tile_pitch_};
-        product.upcoming = {tiles.row(position + 1), product.rows * chunk_pitch_ * kBytesPerFloat};
-        product.later = ahead.next_share();
-        multiply_panel(product);
-      }
+      const Index position = row * form_.tile();
+      product.a = {tiles.row(position), chunk_pitch_};
+      product.c = {share.products + position * width, tile_pitch_};
+      product.upcoming = {tiles.row(position + 1), form_.tile() * tiles.pitch * kBytesPerFloat};
+      product.later = &ahead;
+      multiply_panel(product);
     }
   }
 }

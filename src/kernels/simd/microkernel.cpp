@@ -22,8 +22,8 @@ constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY
 constexpr Index kCacheLine = 64;
 constexpr bool kCanPrefetch = !HWY_ARCH_WASM;
 
-// Where masks are free, the last vector of a row always has one. Elsewhere a partial vector works on padded copies.
-constexpr bool kMasksAreFree = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+// Where vectors have masks, the tile kernels take a partial one themselves. Elsewhere they work on padded copies.
+constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 // So few rows leave time for nothing but streaming the panel, and the hardware alone does not look far enough ahead.
 constexpr int kMostStreamingRows = 3;
@@ -35,11 +35,15 @@ struct Stream {
   Index step;  // Bytes for every two steps of the depth.
 };
 
-// Consecutive tiles of one height. Row i of `initial`, `residual` and `c` belongs to the product's row `base` + i.
+// Consecutive tiles of one height, in one product of a series. Row i of `initial`, `residual` and `c` belongs to the
+// product's row `base` + i.
 struct TileRun {
   Index base;
   Index first;
   Index end;
+  Index column;  // Where this product starts in the series.
+  const float* a;
+  const float* panel;
   ConstRows initial;
   ConstRows residual;
   Rows c;
@@ -49,13 +53,14 @@ struct TileRun {
 
 // Turns integer sums into floats and adds the bias.
 template <int kVectors, int kCount>
-HWY_INLINE void rescale(const PanelProduct& product, Vec (&sums)[kCount]) {
+HWY_INLINE void rescale(const PanelProduct& product, Index column, Vec (&sums)[kCount]) {
   TINDRA_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const Index lanes = product.columns - v * kLanes;
     const auto per_column = [&](const float* values) TINDRA_INLINE_LAMBDA {
       if (values == nullptr) return zero();
-      return lanes >= kLanes ? load(values + v * kLanes) : load(values + v * kLanes, lanes);
+      values += column + v * kLanes;
+      return lanes >= kLanes ? load(values) : load(values, lanes);
     };
     const Vec scale = per_column(product.integers.scale);
     const Vec bias = per_column(product.epilogue.bias);
@@ -71,12 +76,12 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
   const float* a[kRows];
   if (product.row_offsets != nullptr) {
     TINDRA_UNROLL
-    for (int row = 0; row < kRows; ++row) a[row] = product.a.data + product.row_offsets[first_row + row];
+    for (int row = 0; row < kRows; ++row) a[row] = run.a + product.row_offsets[first_row + row];
   } else {
     TINDRA_UNROLL
-    for (int row = 0; row < kRows; ++row) a[row] = row == 0 ? product.a.row(first_row) : a[row - 1] + product.a.pitch;
+    for (int row = 0; row < kRows; ++row) a[row] = row == 0 ? run.a + first_row * product.a.pitch : a[row - 1] + product.a.pitch;
   }
-  const float* b = product.panel;
+  const float* b = run.panel;
   const auto step = [&](Index k) TINDRA_INLINE_LAMBDA {
     Vec columns[kVectors];
     TINDRA_UNROLL
@@ -94,22 +99,28 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
         sums[row * kVectors + v] = multiply_add<kArithmetic>(factor, columns[v], sums[row * kVectors + v]);
     }
   };
-  const char* upcoming = run.upcoming.next;
-  const char* later = run.later.next;
-  for (const Index start : product.segments) {
-    Index k = start;
-    if (product.depth % 2 != 0) step(k++);
-    for (const Index end = start + product.depth; k != end; k += 2) {
-      if (kRows > kMostStreamingRows && kCanPrefetch) {
-        __builtin_prefetch(std::exchange(upcoming, upcoming + run.upcoming.step), 0, 2);
-        __builtin_prefetch(std::exchange(later, later + run.later.step), 0, 2);
+  const auto all_steps = [&](auto... streams) TINDRA_INLINE_LAMBDA {
+    for (const Index start : product.segments) {
+      Index k = start;
+      if (product.depth % 2 != 0) step(k++);
+      for (const Index end = start + product.depth; k != end; k += 2) {
+        (__builtin_prefetch(std::exchange(streams.next, streams.next + streams.step), 0, 2), ...);
+        step(k);
+        step(k + 1);
       }
-      step(k);
-      step(k + 1);
     }
+    return std::array<const char*, 2>{streams.next...};
+  };
+  // A stream with nothing to fetch still takes issue slots, which are scarce when another thread shares the core.
+  if constexpr (kRows <= kMostStreamingRows || !kCanPrefetch) {
+    all_steps();
+  } else if (run.later.step != 0) {
+    const auto [upcoming, later] = all_steps(run.upcoming, run.later);
+    run.upcoming.next = upcoming;
+    run.later.next = later;
+  } else {
+    run.upcoming.next = all_steps(run.upcoming)[0];
   }
-  run.upcoming.next = upcoming;
-  run.later.next = later;
 }
 
 // The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
@@ -127,15 +138,17 @@ template <Arithmetic kArithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
   const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
   const auto for_each_sum = [&](auto rows, const auto& visit) TINDRA_INLINE_LAMBDA {
-    TINDRA_UNROLL
-    for (int i = 0; i < kRows * kVectors; i += kVectors, rows.data += rows.pitch) {
-      if (kVectors == 2) visit(i, rows.data, AllLanes());
-      if constexpr (kMasksAreFree) {
-        visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, last_lanes);
-      } else {
-        visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, AllLanes());
+    const auto each_row = [&](auto lanes) TINDRA_INLINE_LAMBDA {
+      TINDRA_UNROLL
+      for (int i = 0; i < kRows * kVectors; i += kVectors, rows.data += rows.pitch) {
+        if (kVectors == 2) visit(i, rows.data, AllLanes());
+        visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, lanes);
       }
+    };
+    if constexpr (kHasMasks) {
+      if (HWY_UNLIKELY(last_lanes != kLanes)) return each_row(last_lanes);
     }
+    each_row(AllLanes());
   };
   for (Index first = run.first; first < run.end; first += kRows) {
     const bool has_residual = run.residual.data != nullptr;
@@ -153,7 +166,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
         sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
     }
     add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
-    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, sums);
+    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, run.column, sums);
     if (has_residual) {
       for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes)
                                                  TINDRA_INLINE_LAMBDA { sums[i] = hn::Add(sums[i], load(at, lanes)); });
@@ -177,17 +190,30 @@ constexpr std::array<TileKernels, 2> tile_kernels(std::integer_sequence<int, kIn
 }
 
 // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
-HWY_INLINE void multiply_rows(const TileKernels& by_height, const PanelProduct& product, TileRun& run, Index rows) {
-  const Index tiles = (rows + kTileRows - 1) / kTileRows;
-  Index height = kTileRows;
-  while ((height - 1) * tiles >= rows) --height;
-  run.first = 0;
-  run.end = (rows - (height - 1) * tiles) * height;
-  by_height[height - 1](product, run);
-  if (run.end == rows) return;
-  run.first = std::exchange(run.end, rows);
-  by_height[height - 2](product, run);
-}
+class Tiling {
+ public:
+  explicit Tiling(Index rows) : rows_(rows), tiles_((rows + kTileRows - 1) / kTileRows) {
+    while ((height_ - 1) * tiles_ >= rows) --height_;
+    tall_rows_ = (rows - (height_ - 1) * tiles_) * height_;
+  }
+
+  Index tiles() const { return tiles_; }
+
+  HWY_INLINE void multiply(const TileKernels& by_height, const PanelProduct& product, TileRun& run) const {
+    run.first = 0;
+    run.end = tall_rows_;
+    by_height[height_ - 1](product, run);
+    if (tall_rows_ == rows_) return;
+    run.first = std::exchange(run.end, rows_);
+    by_height[height_ - 2](product, run);
+  }
+
+ private:
+  Index rows_;
+  Index tiles_;
+  Index height_ = kTileRows;
+  Index tall_rows_;
+};
 
 // A panel that ends in a partial vector works on padded copies, which keeps every mask out of the tile kernels.
 HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProduct& product, TileRun run) {
@@ -208,7 +234,7 @@ HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProdu
     };
     run.initial = padded(whole.initial, initial);
     run.residual = padded(whole.residual, residual);
-    multiply_rows(by_height, product, run, rows);
+    Tiling(rows).multiply(by_height, product, run);
     copy_rows(run.c, whole.c.from(run.base), rows, columns, columns);
   }
 }
@@ -221,35 +247,52 @@ void multiply_panel(const PanelProduct& product) {
                                           tile_kernels<Arithmetic::kPairs>(kHeights),
                                           tile_kernels<Arithmetic::kQuads>(kHeights)};
   HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
-  if (product.rows == 0) return;
+  if (product.rows == 0 || product.series.count == 0) return;
   const Arithmetic arithmetic = product.integers.arithmetic;
   const TileKernels& by_height = kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
   const Epilogue& epilogue = product.epilogue;
   const float* const start =
       arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
-  const Index prefetches =
-      (product.rows + kTileRows - 1) / kTileRows * (product.depth / 2) * std::ssize(product.segments);
+  const Tiling tiling(product.rows);
+  const Series series = product.series;
+  const Index prefetches = tiling.tiles() * (product.depth / 2) * std::ssize(product.segments);
   const float share = 1 / static_cast<float>(prefetches + 1);
-  const auto stream_of = [&](const Upcoming& memory) TINDRA_INLINE_LAMBDA {
+  const auto stream_of = [&](const Upcoming& memory, float part) TINDRA_INLINE_LAMBDA {
     if (memory.bytes <= 0) return Stream{reinterpret_cast<const char*>(kZeros), 0};
     return Stream{static_cast<const char*>(memory.data),
-                  std::min(static_cast<Index>(static_cast<float>(memory.bytes) * share) + 1, kCacheLine)};
+                  std::min(static_cast<Index>(static_cast<float>(memory.bytes) * part) + 1, kCacheLine)};
   };
+  const Index per_product = series.count == 1 ? product.upcoming.bytes : product.upcoming.bytes / series.count;
+  const Stream upcoming = stream_of({product.upcoming.data, per_product}, share);
   TileRun run{0,
               0,
               0,
+              0,
+              product.a.data,
+              product.panel,
               product.accumulate ? ConstRows(product.c) : ConstRows{start != nullptr ? start : kZeros, 0},
               epilogue.residual,
               product.c,
-              stream_of(product.upcoming),
-              stream_of(product.later)};
-  if (kMasksAreFree || product.columns % kLanes == 0) {
-    multiply_rows(by_height, product, run, product.rows);
-  } else {
-    multiply_padded(by_height, product, run);
+              upcoming,
+              stream_of({}, 0)};
+  for (Index i = 1;; ++i) {
+    if (kCanPrefetch && product.later != nullptr) run.later = stream_of(product.later->next_share(), share);
+    if (kHasMasks || product.columns % kLanes == 0) {
+      tiling.multiply(by_height, product, run);
+    } else {
+      multiply_padded(by_height, product, run);
+    }
+    if (i == series.count) break;
+    run.column += product.columns;
+    run.a += series.a_step;
+    run.panel += series.panel_step;
+    if (run.initial.data != kZeros) run.initial.data += product.columns;
+    if (run.residual.data != nullptr) run.residual.data += product.columns;
+    run.c.data += product.columns;
+    if (per_product > 0) run.upcoming.next = upcoming.next + i * per_product;
   }
   if (!epilogue.activation.is_cheap())
-    kernels::apply_unary(epilogue.activation, product.c, product.c, product.rows, product.columns);
+    kernels::apply_unary(epilogue.activation, product.c, product.c, product.rows, product.columns * series.count);
 }
 
 double exercise_multiply_add(Index rounds) {

@@ -4,16 +4,19 @@
 #include <span>
 
 #include "kernels/epilogue.hpp"
+#include "kernels/fetch_queue.hpp"
 #include "kernels/integer_sums.hpp"
 
 namespace tindra::kernels {
 
 inline constexpr Index kOneSegment[] = {0};
 
-// Memory that the caller reads next, fetched into the cache bit by bit while the arithmetic runs.
-struct Upcoming {
-  const void* data = nullptr;
-  Index bytes = 0;
+// Several products of one shape in one call, since setting a call up takes as long as a shallow product does. Each has
+// the columns of C and of the epilogue that follow the one before's, and its A and panel this many floats further on.
+struct Series {
+  Index count = 1;
+  Index a_step = 0;
+  Index panel_step = 0;
 };
 
 // C = epilogue(A B), where B is one packed panel: a row for each step of the depth, `columns` floats wide, padded with
@@ -35,8 +38,9 @@ struct PanelProduct {
   bool writes_cold_memory = false;  // C is not in the cache yet.
   Epilogue epilogue;
   IntegerSums integers;
-  Upcoming upcoming;
-  Upcoming later;  // A second stream.
+  Series series;
+  Upcoming upcoming;            // Spread over the whole series.
+  FetchQueue* later = nullptr;  // A second stream, of which each product takes a share.
 };
 
 void multiply_panel(const PanelProduct& product);
