@@ -18,7 +18,11 @@ namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
 
 // Two vectors for each row, two of B and one of A must fit in the registers, and a pointer for each row too.
+#if HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
+constexpr int kTileRows = 5;  // Browsers leave 15 registers on x86, and each product needs one before it is added.
+#else
 constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 8 : 6;
+#endif
 constexpr Index kCacheLine = 64;
 constexpr bool kCanPrefetch = !HWY_ARCH_WASM;
 
@@ -112,7 +116,12 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
     return std::array<const char*, 2>{streams.next...};
   };
   // A stream with nothing to fetch still takes issue slots, which are scarce when another thread shares the core.
-  if constexpr (kRows <= kMostStreamingRows || !kCanPrefetch) {
+  if constexpr (!kCanPrefetch) {
+    // One step a turn: for WebAssembly, LLVM would interleave two, and leave V8 too few registers for the sums.
+    for (const Index start : product.segments) {
+      for (auto k = static_cast<int>(start), end = static_cast<int>(start + product.depth); k != end; ++k) step(k);
+    }
+  } else if constexpr (kRows <= kMostStreamingRows) {
     all_steps();
   } else if (run.later.step != 0) {
     const auto [upcoming, later] = all_steps(run.upcoming, run.later);
