@@ -12,10 +12,14 @@ BUILD := build/release
 VENV := build/venv
 FULL_ENV := build/torch-env
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
-CPP_FILES = $(shell find include src cli python tests examples bench -name '*.[ch]pp' -o -name '*.[ch]')
+WITH_EMSCRIPTEN := $(CURDIR)/scripts/emscripten.sh
+WEB_TOOLS := web/node_modules/.package-lock.json
+WEB_MODELS := build/web/models/made
+CPP_FILES = $(shell find include src cli python tests examples bench web/native -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: help setup program configure-all all demo test test-full test-sanitize bench bench-others lint format wheel clean
 .PHONY: setup-python setup-lint test-browser lint-js test-tsan test-arm build-sanitize build-tsan build-arm fuzz
+.PHONY: web web-demo test-web test-web-full bench-web workloads
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -59,12 +63,36 @@ test: all ## Run the C++ and Python tests
 	ctest --preset release
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/python
 
-test-full: test test-tsan test-arm $(FULL_ENV)/full.installed ## Add the slow suites: TSan, Arm, the workloads, real models, Ray
+test-full: test test-tsan test-arm test-web-full $(FULL_ENV)/full.installed ## Add the slow suites: TSan, Arm, Firefox, the workloads, real models, Ray
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
 
 test-browser: all $(VENV)/browser.installed ## Test the HTML report in Chromium
 	@scripts/setup.sh browser
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/browser
+
+$(WEB_TOOLS): web/package-lock.json
+	cd web && $(WITH_EMSCRIPTEN) npm ci --no-audit --no-fund --ignore-scripts
+
+$(WEB_MODELS): web/tests/make_models.py tests/traps/make.py $(VENV)/test.installed
+	rm -rf $(@D)
+	$(VENV)/bin/python $< $(@D)
+	@touch $@
+
+web: setup $(WEB_TOOLS) ## Build the npm package in web/, and the demo page in build/web/site
+	$(WITH_EMSCRIPTEN) emcmake cmake --preset wasm --log-level=WARNING
+	$(WITH_EMSCRIPTEN) cmake --build --preset wasm
+	cd web && $(WITH_EMSCRIPTEN) npm run --silent build
+
+web-demo: web ## Serve the demo page
+	@$(WITH_EMSCRIPTEN) node web/scripts/serve-demo.ts
+
+test-web: web $(WEB_MODELS) ## Test the npm package in Node and Chromium, and the demo page
+	@scripts/setup.sh browser
+	cd web && $(WITH_EMSCRIPTEN) npm run --silent test
+
+test-web-full: web $(WEB_MODELS) workloads
+	@scripts/setup.sh browser firefox
+	cd web && $(WITH_EMSCRIPTEN) npm run --silent test-full
 
 test-sanitize: build-sanitize ## Run the C++ tests and the fuzzers' past findings under ASan and UBSan
 	ctest --preset sanitize
@@ -83,8 +111,14 @@ build-sanitize build-tsan build-arm: build-%: setup
 fuzz: all build-sanitize ## Fuzz each reader; FUZZ="--minutes 1 onnx" passes flags
 	$(WITH_MODULE) $(VENV)/bin/python tests/fuzz/run.py $(FUZZ)
 
-bench: all $(FULL_ENV)/full.installed ## Time the workloads beside onnxruntime and OpenVINO; BENCH="--eager mnist" passes flags
+workloads: $(FULL_ENV)/full.installed
 	$(FULL_ENV)/bin/python bench/make.py --missing "$(TINDRA_WORKLOADS)"
+
+bench-web: web workloads ## Time five workloads in Chromium beside onnxruntime-web; BENCH="--rounds 9 swinir" passes flags
+	@scripts/setup.sh browser
+	$(WITH_EMSCRIPTEN) node web/bench/compare.ts $(BENCH)
+
+bench: all workloads ## Time the workloads beside onnxruntime and OpenVINO; BENCH="--eager mnist" passes flags
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --json build/bench/results.json --svg build/bench/speed.svg $(BENCH)
 
 bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and text networks outside the workloads
@@ -100,10 +134,8 @@ lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formattin
 	@# A folder's unity file stands for its sources, which .clang-tidy's header filter takes in. Kernels compile alone.
 	run-clang-tidy-19 -quiet -p $(BUILD) '/Unity/' '/src/kernels/'
 
-lint-js: ## Check the report's script with ESLint
-	@scripts/setup.sh node
-	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
-	node_modules/.bin/eslint src/tools/report
+lint-js: $(WEB_TOOLS) ## Check the formatting, types and ESLint's findings of web/, and the report's script
+	cd web && $(WITH_EMSCRIPTEN) npm run --silent lint
 
 format: setup-lint $(VENV)/lint.installed ## Format the C++ and Python sources
 	@echo clang-format-19 -i && clang-format-19 -i $(CPP_FILES)
@@ -113,5 +145,5 @@ format: setup-lint $(VENV)/lint.installed ## Format the C++ and Python sources
 wheel: setup $(VENV)/test.installed ## Build a wheel in dist/
 	$(VENV)/bin/python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist .
 
-clean: ## Remove what was built, keeping the Python environments and the workloads
-	rm -rf dist $(filter-out $(VENV) $(FULL_ENV) build/workloads,$(wildcard build/*))
+clean: ## Remove what was built, keeping the Python environments, Emscripten and the workloads
+	rm -rf dist web/dist $(filter-out $(VENV) $(FULL_ENV) build/emscripten build/workloads,$(wildcard build/*))

@@ -62,7 +62,11 @@ async function openAfresh(entry: Entry, workload: string): Promise<void> {
   entry.page = await browser.newPage();
   await entry.page.goto(server.origin);
   await entry.page.waitForTimeout(3 * PAUSE_MILLISECONDS);
-  const call = [engine.script, `/models/${workload}`, { numThreads: Number(flags.threads), simd: engine.simd }] as const;
+  const call = [
+    engine.script,
+    `/models/${workload}`,
+    { numThreads: Number(flags.threads), simd: engine.simd },
+  ] as const;
   entry.opens.push(await entry.page.evaluate((given) => contender.open(...given), call));
 }
 
@@ -76,14 +80,20 @@ async function measure(workload: string): Promise<void> {
   for (let i = 0; i < Number(flags.opens); i++) for (const entry of entries) await openAfresh(entry, workload);
   const firstRuns: number[] = [];
   for (const entry of entries) firstRuns.push((await takeTurn(entry))[0] ?? NaN);
-  for (let i = 0; i < Number(flags.rounds); i++) for (const entry of entries) entry.runs.push(...(await takeTurn(entry)));
+  for (let i = 0; i < Number(flags.rounds); i++)
+    for (const entry of entries) entry.runs.push(...(await takeTurn(entry)));
 
   const last = entries.at(-1) ?? { opens: [], runs: [] };
   const beside = (times: number[], others: number[]): string =>
     `${median(times).toFixed(1)} | ${(median(others) / median(times)).toFixed(2)}`;
   for (const [i, { engine, page, opens, runs }] of entries.entries()) {
     const error = await page?.evaluate(() => contender.error());
-    const cells = [beside(opens, last.opens), firstRuns[i]?.toFixed(0), beside(runs, last.runs), error?.toExponential(1)];
+    const cells = [
+      beside(opens, last.opens),
+      firstRuns[i]?.toFixed(0),
+      beside(runs, last.runs),
+      error?.toExponential(1),
+    ];
     console.log(`| ${workload} | ${engine} | ${cells.join(" | ")} |`);
     await page?.close();
   }
@@ -91,7 +101,9 @@ async function measure(workload: string): Promise<void> {
 
 try {
   console.log(`Chromium ${browser.version()}, ${flags.threads} threads. Ratios are to the last engine.\n`);
-  console.log("| Workload | Engine | Open, ms | Times faster | First run, ms | Run, ms | Times faster | Largest error |");
+  console.log(
+    "| Workload | Engine | Open, ms | Times faster | First run, ms | Run, ms | Times faster | Largest error |",
+  );
   console.log("|---|---|--:|--:|--:|--:|--:|--:|");
   for (const workload of workloads) await measure(workload);
 } finally {

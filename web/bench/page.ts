@@ -34,7 +34,7 @@ export const contender: Contender = {
 
   async run(milliseconds) {
     const times: number[] = [];
-    for (const end = performance.now() + milliseconds; times.length === 0 || performance.now() < end; ) {
+    for (const end = performance.now() + milliseconds; times.length === 0 || performance.now() < end;) {
       const started = performance.now();
       await runOnce();
       times.push(performance.now() - started);

@@ -40,10 +40,14 @@ await bundle("src/index.ts", join(DIST, "tindra.js"), {
 });
 await copyInto(DIST, [...WASM_FILES.map((name) => join(ROOT, "build/wasm/web/native", name)), join(ROOT, "LICENSE")]);
 
-await bundle("demo/main.ts", join(SITE, "demo.js"), { format: "esm", minify: true, external: ["tindra"] });
+await bundle("demo/main.ts", join(SITE, "demo.js"), {
+  format: "esm",
+  minify: true,
+  alias: { tindra: join(DIST, "tindra.mjs") },
+});
 await copyInto(SITE, [
-  ...["index.html", "demo.css", "_headers"].map((name) => join(WEB, "demo", name)),
-  ...["tindra.mjs", "tindra.worker.js", ...WASM_FILES].map((name) => join(DIST, name)),
+  ...["index.html", "demo.css", "icon.svg", "_headers"].map((name) => join(WEB, "demo", name)),
+  ...["tindra.worker.js", ...WASM_FILES].map((name) => join(DIST, name)),
   join(ROOT, "models/upscale/upscale3x.onnx"),
   join(ROOT, "examples/astronaut.png"),
 ]);

@@ -13,10 +13,14 @@ const CONTENT_TYPES: Record<string, string> = {
   ".js": "text/javascript",
   ".mjs": "text/javascript",
   ".png": "image/png",
+  ".svg": "image/svg+xml",
   ".wasm": "application/wasm",
 };
 
-export const ISOLATION = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
+export const ISOLATION = {
+  "Cross-Origin-Opener-Policy": "same-origin",
+  "Cross-Origin-Embedder-Policy": "require-corp",
+};
 
 export interface ServerOptions {
   /** The folder for each path prefix, such as "/" or "/models/". The first that matches is used. */
@@ -29,7 +33,7 @@ export interface ServerOptions {
 
 export interface Server {
   origin: string;
-  close(): void;
+  close: () => void;
 }
 
 async function respond(options: ServerOptions, request: IncomingMessage, response: ServerResponse): Promise<void> {

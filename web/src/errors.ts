@@ -39,6 +39,9 @@ export function requireArgument(condition: boolean, message: string): asserts co
 
 /** Returns `value` if it is a whole number from 0 up. */
 export function requireCount(value: number, name: string): number {
-  requireArgument(Number.isSafeInteger(value) && value >= 0, `${name} is ${value}, and must be a whole number from 0 up`);
+  requireArgument(
+    Number.isSafeInteger(value) && value >= 0,
+    `${name} is ${value}, and must be a whole number from 0 up`,
+  );
   return value;
 }

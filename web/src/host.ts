@@ -44,7 +44,10 @@ export function reserveMemory(mostBytes: number): Pick<Shared, "memory" | "mostP
   if (mostPages < INITIAL_PAGES) throw new TindraError("invalid-argument", "env.wasm.maxMemory must be 16 MB or more");
   for (; mostPages >= INITIAL_PAGES; mostPages >>= 1) {
     try {
-      return { memory: new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum: mostPages, shared: true }), mostPages };
+      return {
+        memory: new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum: mostPages, shared: true }),
+        mostPages,
+      };
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
     }

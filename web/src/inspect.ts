@@ -30,7 +30,10 @@ export async function sampleInputs(
   model: FileSource,
   options: ModelOptions & { seed?: number } = {},
 ): Promise<Record<string, Tensor>> {
-  const { reply } = await callWithModel(model, options, () => ["sampleInputs", requireCount(options.seed ?? 0, "seed")]);
+  const { reply } = await callWithModel(model, options, () => [
+    "sampleInputs",
+    requireCount(options.seed ?? 0, "seed"),
+  ]);
   return Object.fromEntries(
     reply.list(() => {
       const name = reply.text();

@@ -58,7 +58,10 @@ async function startHelpers({ threads, workerUrl }: EngineSettings, warnings: st
 }
 
 /** An engine on the calling thread. Its helpers start while the module still compiles. */
-export async function startLocalEngine(compiling: Promise<WebAssembly.Module>, settings: EngineSettings): Promise<Engine> {
+export async function startLocalEngine(
+  compiling: Promise<WebAssembly.Module>,
+  settings: EngineSettings,
+): Promise<Engine> {
   const warnings: string[] = [];
   const helpers = await startHelpers(settings, warnings);
   const idle = [...helpers];

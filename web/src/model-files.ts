@@ -71,13 +71,17 @@ export async function callWithModel(
   const [engine, model] = await Promise.all([
     sharedEngine(),
     contentOf(source, "the model", options),
-    ...(options.externalData ?? []).map((file) => (typeof file === "string" ? add(file, file) : add(file.path, file.data))),
+    ...(options.externalData ?? []).map((file) =>
+      typeof file === "string" ? add(file, file) : add(file.path, file.data),
+    ),
   ]);
   for (;;) {
     options.signal?.throwIfAborted();
     const items = [...makeHead(engine), model, ...counted([...external.keys()]), ...external.values()];
     const results = await engine.call(items).catch((error: unknown) => {
-      throw url && error instanceof TindraError ? new TindraError(error.code, `${shown(url)}: ${error.message}`) : error;
+      throw url && error instanceof TindraError
+        ? new TindraError(error.code, `${shown(url)}: ${error.message}`)
+        : error;
     });
     const reply = new Reply(results);
     const missing = reply.texts();

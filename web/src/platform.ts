@@ -20,5 +20,7 @@ export function canShareMemory(): boolean {
 /** A path counts from the page or, in Node, from the working folder. */
 export function toUrl(place: string | URL): URL {
   if (!node) return new URL(place, typeof document === "object" ? document.baseURI : location.href);
-  return place instanceof URL || /^(https?|file|data|blob):/.test(place) ? new URL(place) : node.url.pathToFileURL(place);
+  return place instanceof URL || /^(https?|file|data|blob):/.test(place)
+    ? new URL(place)
+    : node.url.pathToFileURL(place);
 }

@@ -81,7 +81,10 @@ class ProxyEngine implements Engine {
   }
 }
 
-export async function startProxyEngine(compiling: Promise<WebAssembly.Module>, settings: EngineSettings): Promise<Engine> {
+export async function startProxyEngine(
+  compiling: Promise<WebAssembly.Module>,
+  settings: EngineSettings,
+): Promise<Engine> {
   const worker = await startWorker(new URL(settings.workerUrl)).catch(async (error: unknown) => {
     await compiling; // If the folder is wrong, the wasm file is the one to name.
     throw error;

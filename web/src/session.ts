@@ -6,7 +6,7 @@ import type { Tensor } from "./tensor.js";
 import * as values from "./values.js";
 import { counted, type Item, Reply } from "./wire.js";
 
-export interface SessionOptions extends ModelOptions {
+export interface SessionOptions extends ModelOptions, Ignored<LogOption | TuningOption> {
   /** At most `env.wasm.numThreads`, which is the default. */
   intraOpNumThreads?: number;
   /** Tindra runs as "wasm" or "cpu". A list with neither gets a warning, and runs so all the same. */
@@ -17,14 +17,28 @@ export interface SessionOptions extends ModelOptions {
   disabledRules?: readonly string[];
   /** The most samples of a batch that run at once. */
   maxBatch?: number;
-  /** onnxruntime-web's other options are accepted and ignored. */
-  [ignored: string]: unknown;
 }
 
-export interface RunOptions {
+/** onnxruntime-web's options that have no effect here. */
+type Ignored<Names extends string> = Partial<Record<Names, unknown>>;
+type LogOption = "logSeverityLevel" | "logVerbosityLevel" | "extra";
+type TuningOption =
+  | "enableCpuMemArena"
+  | "enableGraphCapture"
+  | "enableMemPattern"
+  | "enableProfiling"
+  | "executionMode"
+  | "freeDimensionOverrides"
+  | "graphOptimizationLevel"
+  | "interOpNumThreads"
+  | "logId"
+  | "optimizedModelFilePath"
+  | "preferredOutputLocation"
+  | "profileFilePrefix";
+
+export interface RunOptions extends Ignored<LogOption | "tag"> {
   /** Rejects the run before it starts. */
   terminate?: boolean;
-  [ignored: string]: unknown;
 }
 
 export interface ModelMetadata {
@@ -147,9 +161,13 @@ export class InferenceSession {
   run(feeds: Tensors, fetches: Fetches, options?: RunOptions): Promise<Tensors>;
   async run(feeds: Tensors, second: Fetches | RunOptions = {}, third?: RunOptions): Promise<Tensors> {
     const isRecord = typeof feeds === "object" && (feeds as unknown) !== null && !Array.isArray(feeds);
-    requireArgument(isRecord && !Array.isArray(feeds.dims), "feeds must be an object with a Tensor for each input's name");
+    requireArgument(
+      isRecord && !Array.isArray(feeds.dims),
+      "feeds must be an object with a Tensor for each input's name",
+    );
     const fetches = this.fetchesOf(second);
-    if ((fetches ? third : (second as RunOptions))?.terminate) throw new TindraError("cancelled", "the run was terminated");
+    if ((fetches ? third : (second as RunOptions))?.terminate)
+      throw new TindraError("cancelled", "the run was terminated");
     const names = fetches ? [...fetches.keys()] : this.outputNames;
     const inputs = Object.entries(feeds).flatMap(([name, tensor]) => values.tensorItems(name, tensor));
     const reply = await this.call("run", [...counted(names), ...counted(Object.keys(feeds)), ...inputs]);

@@ -84,7 +84,10 @@ function typeOfData(data: unknown): TypeName {
 function numericData(type: NumericType, data: unknown): NumericArray {
   const wanted = ARRAY_CLASSES[type];
   if (Array.isArray(data)) {
-    requireArgument(!isPacked(type) && (type !== "float16" || Float16Class !== undefined), `${type} needs a ${wanted.name}`);
+    requireArgument(
+      !isPacked(type) && (type !== "float16" || Float16Class !== undefined),
+      `${type} needs a ${wanted.name}`,
+    );
     const convert = type === "int64" || type === "uint64" ? BigInt : Number;
     return (wanted as unknown as { from(values: unknown[], map: unknown): NumericArray }).from(data, convert);
   }

@@ -42,7 +42,10 @@ export function workerUrl({ wasmPaths }: WebAssemblyFlags): URL {
 }
 
 export function htmlInPlaceOf(what: string): TindraError {
-  return new TindraError("invalid-file", `${what} is an HTML page, which many servers send for a missing file. ${WHERE_TO_LOOK}`);
+  return new TindraError(
+    "invalid-file",
+    `${what} is an HTML page, which many servers send for a missing file. ${WHERE_TO_LOOK}`,
+  );
 }
 
 async function compileBytes(bytes: Uint8Array, what: string): Promise<WebAssembly.Module> {

@@ -18,6 +18,7 @@ const TYPES: Record<number, [string, new (buffer: ArrayBuffer) => ArrayLike<numb
   6: ["int32", Int32Array],
   7: ["int64", BigInt64Array],
   9: ["bool", Uint8Array],
+  10: ["float16", (globalThis as unknown as { Float16Array: typeof Float32Array }).Float16Array],
   11: ["float64", Float64Array],
   12: ["uint32", Uint32Array],
   13: ["uint64", BigUint64Array],
@@ -52,7 +53,7 @@ function parseTensor(bytes: Uint8Array): [string, PlainTensor] {
 
 export async function readTensors(read: ReadFile, kind: "input" | "output"): Promise<TensorsByName> {
   const tensors: [string, PlainTensor][] = [];
-  for (let file; (file = await read(`${kind}_${tensors.length}.pb`)); ) tensors.push(parseTensor(file));
+  for (let file; (file = await read(`${kind}_${tensors.length}.pb`));) tensors.push(parseTensor(file));
   if (kind === "output" && tensors.length === 0) throw new Error("there are no expected outputs");
   return Object.fromEntries(tensors);
 }
@@ -73,7 +74,9 @@ export function largestError(actual: Partial<TensorsByName>, expected: TensorsBy
     for (let i = 0; i < wanted.data.length; i++) {
       const [a, b] = [got.data[i], wanted.data[i]];
       if (Object.is(a, b)) continue;
-      const error = wanted.type.startsWith("float") ? Math.abs(Number(a) - Number(b)) - rtol * Math.abs(Number(b)) : NaN;
+      const error = wanted.type.startsWith("float")
+        ? Math.abs(Number(a) - Number(b)) - rtol * Math.abs(Number(b))
+        : NaN;
       largest = Math.max(largest, Number.isNaN(error) ? Infinity : error);
     }
   }

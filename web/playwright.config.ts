@@ -1,0 +1,27 @@
+import { defineConfig } from "@playwright/test";
+
+import { chromiumOptions } from "./scripts/browsers.ts";
+import type { Setting } from "./tests/fixtures.ts";
+
+const chromium = { launchOptions: chromiumOptions() };
+const API = ["session.spec.ts", "failures.spec.ts", "tools.spec.ts"];
+const PAGE = ["page.spec.ts", "demo.spec.ts"];
+
+// The projects whose names start with "full" are those that only `make test-full` runs.
+export default defineConfig<Setting>({
+  testDir: "tests",
+  outputDir: "../build/web/test-results",
+  forbidOnly: true,
+  workers: 1,
+  reporter: "dot",
+  timeout: 300_000,
+  expect: { timeout: 120_000 },
+  projects: [
+    { name: "node", testMatch: [...API, "node.spec.ts", "tensor.spec.ts"], use: { ...chromium, inNode: true } },
+    { name: "isolated", testMatch: [...API, ...PAGE, "packaging.spec.ts"], use: { ...chromium, isolated: true } },
+    { name: "not-isolated", testMatch: ["session.spec.ts", ...PAGE, "packaging.spec.ts"], use: chromium },
+    { name: "proxy", testMatch: API, use: { ...chromium, isolated: true, inWorker: true } },
+    { name: "full-workloads", testMatch: "workloads.spec.ts", use: { ...chromium, isolated: true } },
+    { name: "full-firefox", testMatch: "firefox.spec.ts" },
+  ],
+});

@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Write the models that the npm package's tests open, beside the traps and ONNX's own node tests."""
+
+import argparse
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+TESTS = Path(__file__).parents[2] / "tests"
+
+ELEMENT_TYPES = "float double float16 int8 int16 int32 int64 uint8 uint16 uint32 uint64 int4 uint4 bool string"
+GRAPHS = {
+    "sum": """(float[batch,3] a, float[batch,3] b) => (float[batch,3] sum, float[batch,3] product) {
+        sum = Add(a, b)
+        product = Mul(a, b)
+    }""",
+    "widen": "(int4[n] x) => (int32[n] y) { y = Cast<to=6>(x) }",
+    "sequence": "(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }",
+    "unknown": "(float[2] x) => (float[2] y) { t = Relu(x) u = Relu(t) y = example.Mystery(u) }",
+    "fill": "(int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }",
+    "countdown": """(int64 turns, float[2] x) => (float[2] y) {
+        y = Loop(turns, , x) <body = turn(int64 i, bool go, float[2] before) => (bool on, float[2] after) {
+            on = Identity(go)
+            after = Neg(before)
+        }>
+    }""",
+    "nearest2x": """(float[1,3,h,w] x) => (float[1,3,h2,w2] y) <float[4] scales = {1, 1, 2, 2}> {
+        y = Resize<mode="nearest">(x, , scales)
+    }""",
+    **{f"identity_{kind}": f"({kind}[n] x) => ({kind}[n] y) {{ y = Identity(x) }}" for kind in ELEMENT_TYPES.split()},
+}
+
+
+def parse(name: str, graph: str) -> onnx.ModelProto:
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "example": 1]> {name} {graph}')
+
+
+def write_external(folder: Path, name: str, locations: list[str]) -> None:
+    """y = x + w0 + w1, where w0 counts up from 0 and w1 is all 1000."""
+    model = parse(name, "(float[1] x) => (float[2048] y) { t = Add(x, w0) y = Add(t, w1) }")
+    for i, weights in enumerate([np.arange(2048, dtype=np.float32), np.full(2048, 1000, np.float32)]):
+        tensor = numpy_helper.from_array(weights, f"w{i}")
+        tensor.ClearField("raw_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value=locations[i])
+        tensor.external_data.add(key="offset", value="3")
+        model.graph.initializer.append(tensor)
+        (folder / locations[i]).parent.mkdir(parents=True, exist_ok=True)
+        (folder / locations[i]).write_bytes(b"pad" + weights.tobytes())
+    (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+
+
+def write_case(folder: Path, model: bytes, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
+    (folder / "test_data_set_0").mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").write_bytes(model)
+    for kind, tensors in ("input", inputs), ("output", outputs):
+        for i, (name, value) in enumerate(tensors.items()):
+            tensor = numpy_helper.from_array(np.asarray(value), name)
+            onnx.save_tensor(tensor, folder / "test_data_set_0" / f"{kind}_{i}.pb")
+
+
+def write_compiled(folder: Path) -> None:
+    sample = TESTS / "compiled" / "version1.tindra"
+    inputs, outputs = (np.load(sample.with_suffix(f".{kind}.npz")) for kind in ("inputs", "outputs"))
+    write_case(folder, sample.read_bytes(), dict(inputs), {"scores": outputs["scores"]})
+
+
+def write_node_cases(folder: Path) -> None:
+    """Those in ONNX's own domain whose values a typed array can hold and are not random."""
+    held = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
+    left_out = ("test_bernoulli", "test_training_dropout", "test_image_decoder")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Some cases overflow on purpose as they are generated.
+        cases: list[Any] = load_model_tests(kind="node")
+    for case in cases:
+        model = case.model or onnx.load(Path(case.model_dir) / "model.onnx")
+        ports = {"input": model.graph.input, "output": model.graph.output}
+        if (
+            case.name.startswith(left_out)
+            or any(node.domain for node in model.graph.node)
+            or any(port.type.tensor_type.elem_type not in held for side in ports.values() for port in side)
+        ):
+            continue
+        inputs, outputs = (
+            {
+                port.name: numpy_helper.to_array(onnx.load_tensor(f"{case.model_dir}/test_data_set_0/{kind}_{i}.pb"))
+                for i, port in enumerate(side)
+            }
+            for kind, side in ports.items()
+        )
+        write_case(folder / case.name, model.SerializeToString(), inputs, outputs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    folder = parser.parse_args().folder
+    subprocess.run([sys.executable, TESTS / "traps" / "make.py", folder / "traps"], check=True)
+    for name, graph in GRAPHS.items():
+        model = parse(name, graph)
+        model.producer_name = "tests"
+        helper.set_model_props(model, {"labels": "größe"})
+        onnx.save(model, folder / f"{name}.onnx")
+    write_external(folder, "external", ["w0.bin", "more weights/w#1.bin"])
+    write_external(folder / "inner", "escaping", ["w0.bin", "../w1.bin"])
+    write_compiled(folder / "compiled")
+    write_node_cases(folder / "nodes")
+
+
+if __name__ == "__main__":
+    main()
