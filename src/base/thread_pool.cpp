@@ -63,7 +63,8 @@ class Pool {
     threads = std::min(threads, start_workers(threads - 1) + 1);
     task_ = &task;
     for (int i = 0; i < threads; ++i) {
-      stretches_[i].next.store(first + (end - first) * i / threads, std::memory_order_relaxed);
+      stretches_[i].taken.store(0, std::memory_order_relaxed);
+      stretches_[i].first = first + (end - first) * i / threads;
       stretches_[i].end = first + (end - first) * (i + 1) / threads;
     }
     const std::uint64_t serial = (job_.load(std::memory_order_relaxed) >> kSerialShift) + 1;
@@ -92,9 +93,23 @@ class Pool {
 
   static int threads_wanted(std::uint64_t job) { return static_cast<int>((job & kThreadsMask) >> kThreadsShift); }
 
+  // One thread's tasks. It takes them from the front and the others take what is left from the back, so that a faster
+  // thread helps out with the same part of the data in step after step, and finds it in its own cache.
   struct alignas(kAlignment) Stretch {
-    std::atomic<std::int64_t> next{0};
+    static constexpr unsigned kBackShift = 32;
+
+    std::atomic<std::uint64_t> taken{0};  // How many from the front, and above that how many from the back.
+    std::int64_t first = 0;
     std::int64_t end = 0;
+
+    // -1 if none is left.
+    std::int64_t take(bool from_front) {
+      const std::uint64_t before =
+          taken.fetch_add(from_front ? 1 : std::uint64_t{1} << kBackShift, std::memory_order_relaxed);
+      const std::int64_t front = first + static_cast<std::uint32_t>(before);
+      const std::int64_t back = end - 1 - static_cast<std::int64_t>(before >> kBackShift);
+      return front > back ? -1 : from_front ? front : back;
+    }
   };
 
   struct alignas(kAlignment) Bed {
@@ -156,9 +171,9 @@ class Pool {
     try {
       for (int i = 0; i < threads; ++i) {
         Stretch& stretch = stretches_[(thread + i) % threads];
-        while (stretch.next.load(std::memory_order_relaxed) < stretch.end) {
-          const std::int64_t index = stretch.next.fetch_add(1, std::memory_order_relaxed);
-          if (index >= stretch.end || failed_.load(std::memory_order_relaxed)) break;
+        while (true) {
+          const std::int64_t index = stretch.take(i == 0);
+          if (index < 0 || failed_.load(std::memory_order_relaxed)) break;
           if (thread == 0) throw_if_stopped();
           (*task_)(index, thread);
         }
