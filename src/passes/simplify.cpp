@@ -23,7 +23,7 @@ const RuleSet& portable_rules() {
   static const RuleSet rules = [] {
     std::vector<Rule> all;
     for (const auto family : {no_op_rules, shape_rules, movement_rules, activation_rules, normalization_rules,
-                              padding_rules, matmul_rules, affine_rules}) {
+                              padding_rules, pooling_rules, matmul_rules, affine_rules}) {
       for (Rule& rule : family()) all.push_back(std::move(rule));
     }
     return RuleSet(std::move(all));

@@ -14,6 +14,7 @@ std::vector<Rule> movement_rules();
 std::vector<Rule> activation_rules();
 std::vector<Rule> normalization_rules();
 std::vector<Rule> padding_rules();
+std::vector<Rule> pooling_rules();
 std::vector<Rule> matmul_rules();
 std::vector<Rule> affine_rules();
 

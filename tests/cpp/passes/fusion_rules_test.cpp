@@ -90,6 +90,28 @@ TEST(Padding, OnlySpatialZerosMoveIntoAConv) {
   EXPECT_EQ(count_after(g.op("Pad", {x, g.ints({0, 0, -1, 1, 0, 0, 1, 1})})), 2);
 }
 
+TEST(Pooling, AnAverageThatShrinksGoesBeforeAPointwiseConv) {
+  GraphBuilder g;
+  const ValueId x = g.input({"n", 4, 7, 9});
+  const auto first_of = [&](const char* pool, Attributes window, Attributes conv = {}, std::int64_t kernel = 1) {
+    const ValueId product = g.op("Conv", {x, g.weights({3, 4, kernel, 1}), g.weights({3})}, std::move(conv));
+    if (std::string_view(pool) != "GlobalAveragePool") window.set("kernel_shape", Ints{2, 2});
+    return simplified(g, g.op(pool, {product}, std::move(window))).operators().front();
+  };
+  const Attribute halves{"strides", Ints{2, 2}};
+  const Attribute counts_padding = int_attribute("count_include_pad", 1);
+  EXPECT_EQ(first_of("AveragePool", {halves}), "AveragePool");
+  EXPECT_EQ(first_of("AveragePool", {halves, counts_padding, int_attribute("ceil_mode", 1)}), "AveragePool");
+  EXPECT_EQ(first_of("GlobalAveragePool", {}), "GlobalAveragePool");
+  EXPECT_EQ(first_of("MaxPool", {halves}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {halves, counts_padding, {"pads", Ints{1, 0, 0, 0}}}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {halves, counts_padding, {"auto_pad", std::string("SAME_UPPER")}}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {halves}, {halves}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {halves}, {{"pads", Ints{0, 1, 0, 0}}}), "Conv");
+  EXPECT_EQ(first_of("AveragePool", {halves}, {}, 2), "Conv");
+}
+
 TEST(MatMuls, TakeInABiasAndTransposes) {
   GraphBuilder g;
   const ValueId a = g.input({4, 4});

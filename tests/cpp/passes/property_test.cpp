@@ -32,9 +32,10 @@ class RandomGraph {
   void grow() {
     using Motif = ValueId (RandomGraph::*)(ValueId);
     const std::size_t first_value = g_.graph().value_id_limit();
-    const auto motif = pick<Motif>({&RandomGraph::conv, &RandomGraph::dense, &RandomGraph::affine, &RandomGraph::norm,
-                                    &RandomGraph::activation, &RandomGraph::transposes, &RandomGraph::reshapes,
-                                    &RandomGraph::casts, &RandomGraph::edges, &RandomGraph::twins});
+    const auto motif =
+        pick<Motif>({&RandomGraph::conv, &RandomGraph::dense, &RandomGraph::affine, &RandomGraph::norm,
+                     &RandomGraph::activation, &RandomGraph::transposes, &RandomGraph::reshapes, &RandomGraph::casts,
+                     &RandomGraph::edges, &RandomGraph::twins, &RandomGraph::squeeze_and_add});
     pool_.push_back((this->*motif)(one_in(4) ? earlier() : pool_.back()));
     if (one_in(3)) g_.output(pool_.back());
     // Another use for some value inside the motif.
@@ -73,6 +74,11 @@ class RandomGraph {
     std::vector<ValueId> inputs = {x, g_.weights({4, 4 / groups, 3, 3}, -0.3F, 0.3F)};
     if (one_in(2)) inputs.push_back(g_.weights({4}));
     return affine(g_.op(pads || one_in(2) ? "Conv" : "ConvTranspose", inputs, attributes));
+  }
+
+  ValueId squeeze_and_add(ValueId x) {
+    const ValueId product = g_.op("Conv", {x, g_.weights({4, 4, 1, 1}, -0.5F, 0.5F), g_.weights({4})});
+    return g_.op("Add", {x, g_.op("GlobalAveragePool", {one_in(2) ? product : affine(product)})});
   }
 
   ValueId dense(ValueId x) {
