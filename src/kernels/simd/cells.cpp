@@ -12,31 +12,42 @@ HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
 
-// Four sums for each row and four vectors of weights must fit in the registers.
-constexpr int kCellRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
-constexpr int kMostGates = 4;
+constexpr int kRegisters = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 32 : 16;
+constexpr int kCellRows = 4;
+constexpr int kMostVectors = 8;
+constexpr Index kSumPitch = 4 * kCellBlock;
 
-// sums[row][gate] = the state of each row times one vector of each gate's weights.
-template <int kRows, int kGates>
+// Each row takes a register for each vector and one for its state, and the weights take one more.
+constexpr int most_vectors(Index rows) { return std::min(static_cast<int>((kRegisters - 1) / rows) - 1, kMostVectors); }
+
+// The state of each row times consecutive vectors of the weights. The more of them, the fewer passes over the weights,
+// and the less each sum waits for its own last step.
+template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_states(const float* const* states, Index depth, ConstRows weights, float* sums) {
-  Vec totals[kRows * kGates];
-  TINDRA_UNROLL
-  for (Vec& total : totals) total = zero();
-  for (Index k = 0; k < depth; ++k) {
-    Vec columns[kGates];
-    TINDRA_UNROLL
-    for (int gate = 0; gate < kGates; ++gate) columns[gate] = load(weights.row(k) + gate * kCellBlock);
-    TINDRA_UNROLL
-    for (int i = 0; i < kRows * kGates; ++i)
-      totals[i] = hn::MulAdd(splat(states[i / kGates][k]), columns[i % kGates], totals[i]);
+  if constexpr (kVectors <= most_vectors(kRows)) {
+    Vec totals[kRows * kVectors];
+#pragma GCC unroll 32
+    for (Vec& total : totals) total = zero();
+    for (Index k = 0; k < depth; ++k, weights.data += weights.pitch) {
+      Vec factors[kRows];
+      TINDRA_UNROLL
+      for (int row = 0; row < kRows; ++row) factors[row] = splat(states[row][k]);
+      TINDRA_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec column = load(weights.data + v * kLanes);
+        TINDRA_UNROLL
+        for (int row = 0; row < kRows; ++row)
+          totals[v * kRows + row] = hn::MulAdd(factors[row], column, totals[v * kRows + row]);
+      }
+    }
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kVectors; ++i) store(totals[i], sums + i % kRows * kSumPitch + i / kRows * kLanes);
   }
-  TINDRA_UNROLL
-  for (int i = 0; i < kRows * kGates; ++i) store(totals[i], sums + (i / kGates * kMostGates + i % kGates) * kLanes);
 }
 
 template <int... kIndices>
-constexpr auto state_multipliers(std::integer_sequence<int, kIndices...> /*rows and gates*/) {
-  return std::array{multiply_states<kIndices / kMostGates + 1, kIndices % kMostGates + 1>...};
+constexpr auto state_multipliers(std::integer_sequence<int, kIndices...> /*rows and vectors*/) {
+  return std::array{multiply_states<kIndices / kMostVectors + 1, kIndices % kMostVectors + 1>...};
 }
 
 HWY_INLINE void apply_gates(const CellUpdate& update, const CellRow& row, const float* sums, Index unit) {
@@ -44,7 +55,7 @@ HWY_INLINE void apply_gates(const CellUpdate& update, const CellRow& row, const 
   const auto from_input = [&](Index gate)
                               TINDRA_INLINE_LAMBDA { return load(row.from_input + gate * update.units + unit, lanes); };
   const auto total = [&](Index gate)
-                         TINDRA_INLINE_LAMBDA { return hn::Add(from_input(gate), load(sums + gate * kLanes)); };
+                         TINDRA_INLINE_LAMBDA { return hn::Add(from_input(gate), load(sums + gate * kCellBlock)); };
   const auto blend = [&](Vec keep, Vec from_state) TINDRA_INLINE_LAMBDA {
     const Vec candidate = tanh(hn::Add(from_input(2), from_state));
     return hn::MulAdd(keep, load(row.previous + unit), hn::NegMulAdd(keep, candidate, candidate));
@@ -56,7 +67,7 @@ HWY_INLINE void apply_gates(const CellUpdate& update, const CellRow& row, const 
     next = hn::Mul(sigmoid(total(1)), tanh(cell));
   } else if (update.cell == Cell::kGru) {
     const Vec bias = update.candidate_bias != nullptr ? load(update.candidate_bias + unit, lanes) : zero();
-    next = blend(sigmoid(total(0)), hn::Mul(sigmoid(total(1)), hn::Add(load(sums + 2 * kLanes), bias)));
+    next = blend(sigmoid(total(0)), hn::Mul(sigmoid(total(1)), hn::Add(load(sums + 2 * kCellBlock), bias)));
   } else if (update.cell != Cell::kGruResetFirst) {
     next = update.cell == Cell::kTanh ? tanh(total(0)) : at_least(total(0), zero());
   } else if (update.second_half) {
@@ -73,22 +84,26 @@ HWY_INLINE void apply_gates(const CellUpdate& update, const CellRow& row, const 
 }  // namespace
 
 void update_cells(const CellUpdate& update, Index block) {
-  static constexpr auto kMultipliers = state_multipliers(std::make_integer_sequence<int, kCellRows * kMostGates>());
+  static constexpr auto kMultipliers = state_multipliers(std::make_integer_sequence<int, kCellRows * kMostVectors>());
   const Index all_gates = gates_of(update.cell);
   const Index first_gate = update.second_half ? 2 : 0;
   const Index gates = update.cell == Cell::kGruResetFirst && !update.second_half ? 2 : all_gates - first_gate;
   const Index pitch = all_gates * kCellBlock;
   const float* const weights = update.weights + block * update.units * pitch + first_gate * kCellBlock;
-  HWY_ALIGN float sums[kLanes * kCellRows * kMostGates];
+  const Index vectors = gates * kCellBlock / kLanes;
+  HWY_ALIGN float sums[kCellRows * kSumPitch];
   const float* states[kCellRows];
-  for (Index lane = 0; lane < std::min(kCellBlock, update.units - block * kCellBlock); lane += kLanes) {
-    for (Index first = 0; first < std::ssize(update.rows); first += kCellRows) {
-      const Index count = std::min<Index>(kCellRows, std::ssize(update.rows) - first);
-      const CellRow* rows = &update.rows[first];
-      for (Index i = 0; i < count; ++i) states[i] = update.second_half ? rows[i].gated : rows[i].previous;
-      kMultipliers[(count - 1) * kMostGates + gates - 1](states, update.units, {weights + lane, pitch}, sums);
-      for (Index i = 0; i < count; ++i)
-        apply_gates(update, rows[i], sums + i * kMostGates * kLanes, block * kCellBlock + lane);
+  for (Index first = 0; first < std::ssize(update.rows); first += kCellRows) {
+    const Index count = std::min<Index>(kCellRows, std::ssize(update.rows) - first);
+    const CellRow* rows = &update.rows[first];
+    for (Index i = 0; i < count; ++i) states[i] = update.second_half ? rows[i].gated : rows[i].previous;
+    Index together = std::min<Index>(most_vectors(count), vectors);
+    while (vectors % together != 0) --together;
+    for (Index at = 0; at < vectors * kLanes; at += together * kLanes)
+      kMultipliers[(count - 1) * kMostVectors + together - 1](states, update.units, {weights + at, pitch}, sums + at);
+    for (Index i = 0; i < count; ++i) {
+      for (Index lane = 0; lane < std::min(kCellBlock, update.units - block * kCellBlock); lane += kLanes)
+        apply_gates(update, rows[i], sums + i * kSumPitch + lane, block * kCellBlock + lane);
     }
   }
 }
