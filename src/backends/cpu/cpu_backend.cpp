@@ -21,6 +21,7 @@ constexpr std::array kStages = {quantized_operator_rules,
                                 reshaped_norm_rules,
                                 group_norm_rules,
                                 recurrent_rules,
+                                roll_rules,
                                 phase_rules,
                                 product_rules,
                                 epilogue_rules};

@@ -165,6 +165,12 @@ void infer_mend_widened(InferContext& context) {
   context.set_output(0, DType::kFloat32, context.shape(kResidualSlot));
 }
 
+void infer_roll(InferContext& context) {
+  require_floats(context, 0, 1);
+  require_well_formed(context.attributes().get_ints("cuts").size() + 1 == context.shape(0).size());
+  context.set_output(0, DType::kFloat32, context.shape(0));
+}
+
 void infer_words(InferContext& context) {
   const DType quantized = context.type(1);
   const std::int64_t groups = context.attributes().get_int("groups");
@@ -214,6 +220,7 @@ const OpRegistry& fused_operators() {
     add("Recurrence", infer_recurrence);
     add("Interleave", infer_interleave);
     add("MendWidened", infer_mend_widened);
+    add("Roll", infer_roll);
     add("Elementwise", infer_chain);
     add("Words", infer_words);
     add("QuantizationRange", infer_quantization_range);

@@ -18,6 +18,7 @@
 //   Recurrence (the inputs' share of the gates, packed weights, candidate bias?, lengths?, first state?, first cell?)
 //   Interleave (x, sizes): channels [phase][channel] become `phases` pixels along each axis, cut from `skipped` on
 //   MendWidened (x, original weights, bias?, the widened Conv's result) with that Conv's window
+//   Roll (x): along each axis but the last, what lies before its entry of `cuts` moves to the end. Cuts are as Slice's.
 //   Elementwise (inputs...) with the links of a chain
 //   Words (x, zero point, scale?) -> (words, the word for zero) along `axis`; with a scale, x is float and is quantised
 //   QuantizationRange (x) -> (scale, zero point) as DynamicQuantizeLinear chooses them

@@ -8,6 +8,29 @@ namespace {
 
 using Movement = KernelTest;
 
+// As torch.roll exports, on tokens that lie in windows, and with shifts that a short axis clamps.
+TEST_F(Movement, Rolls) {
+  for (int i = 0; i < 40; ++i) {
+    GraphBuilder g;
+    const Shape shape = {between(1, 2), 2 * between(1, 4), 3 * between(1, 3), one_of({32, 45})};
+    ValueId value = maybe() ? g.fixed_input(shape) : channels_last_input(g, shape);
+    if (maybe()) {
+      const ValueId windows = g.op("Reshape", {value, g.ints({shape[0], shape[1] / 2, shape[2] / 3, 2, 3, shape[3]})});
+      value = g.op("Reshape", {g.op("Transpose", {windows}, {{"perm", Ints{0, 1, 3, 2, 4, 5}}}), g.ints(shape)});
+    }
+    for (std::int64_t rolls = between(1, 3); rolls > 0; --rolls) {
+      const std::int64_t axis = one_of({0, 1, 2, -2, -3, 3});
+      const std::int64_t cut = one_of({-9, -2, -1, 1, 2, 9});
+      const auto slice = [&](std::int64_t start, std::int64_t end) {
+        return g.op("Slice", {value, g.ints({start}), g.ints({end}), g.ints({axis})});
+      };
+      value = g.op("Concat", {slice(cut, INT64_MAX), slice(0, cut)}, {{"axis", axis}});
+    }
+    check(g, value, 0);
+  }
+  EXPECT_TRUE(ran("roll"));
+}
+
 TEST_F(Movement, ChainsOfViews) {
   for (int i = 0; i < 120; ++i) {
     GraphBuilder g;

@@ -55,8 +55,37 @@ bool bind_gather(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
+bool bind_roll(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  View input = binding.input(0);
+  const int last = input.rank() - 1;
+  const Index columns = input.shape()[last];
+  if (input.layout.walk(last, last + 1) != Walk{{columns, 1}}) input = binding.plan().row_major(input);
+  const View output = binding.new_output(0, row_major_order(input.rank()));
+  const Shape sizes(input.shape().begin(), input.shape().end() - 1);
+  Ints starts = binding.attributes().get_ints("cuts");
+  for (int axis = 0; axis < last; ++axis)
+    starts[axis] = std::clamp<Index>(starts[axis] + (starts[axis] < 0 ? sizes[axis] : 0), 0, sizes[axis]);
+  emit_by_rows(
+      binding.plan(), "roll", element_count(sizes), 40 + static_cast<double>(columns) / 2, {}, {input, output},
+      [=, rows = input.layout.walk(0, last).value_or(Walk{})](const StepCall& call, Index first, Index count, int) {
+        for (Index row = first; row < first + count; ++row) {
+          Index source = 0;
+          for (Index axis = last - 1, rest = row, stride = 1; axis >= 0; stride *= sizes[axis--]) {
+            const Index at = rest % sizes[axis] + starts[axis];
+            source += (at < sizes[axis] ? at : at - sizes[axis]) * stride;
+            rest /= sizes[axis];
+          }
+          std::copy_n(call.at(0) + kernels::offset_at(rows, source), columns, call.at(1) + row * columns);
+        }
+      });
+  return true;
+}
+
 }  // namespace
 
-void add_gather_binders(BinderTable& table) { table["Gather"] = bind_gather; }
+void add_gather_binders(BinderTable& table) {
+  table["Gather"] = bind_gather;
+  table["tindra.cpu.Roll"] = bind_roll;
+}
 
 }  // namespace tindra::cpu

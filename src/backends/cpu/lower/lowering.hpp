@@ -47,6 +47,7 @@ std::vector<Rule> attention_rules(const Claims& claims);
 std::vector<Rule> reshaped_norm_rules(const Claims& claims);
 std::vector<Rule> group_norm_rules(const Claims& claims);
 std::vector<Rule> recurrent_rules(const Claims& claims);
+std::vector<Rule> roll_rules(const Claims& claims);
 std::vector<Rule> phase_rules(const Claims& claims);
 std::vector<Rule> product_rules(const Claims& claims);
 std::vector<Rule> epilogue_rules(const Claims& claims);
