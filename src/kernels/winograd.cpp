@@ -6,41 +6,28 @@ namespace tindra::kernels {
 namespace {
 
 constexpr Index kBytesPerFloat = sizeof(float);
-constexpr Index kFloatsPerLine = 16;
-
-// Stored weights up to this size come from the last-level cache fast enough, and cost little memory.
-constexpr Index kMostStoredBytes = Index{5} << 19U;
-constexpr Index kMostRoundBytes = Index{8} << 20U;  // Of transformed inputs, which should not leave that cache either.
-constexpr Index kPlentyOfTasks = 32;
-constexpr double kCyclesPerCall = 120;  // Of the microkernel, beyond its arithmetic.
-
-// The positions of a tile are written together. An odd number of lines between them spreads them over the cache's sets.
-Index spread_over_sets(Index floats) { return (ceil_div(floats, kFloatsPerLine) | 1) * kFloatsPerLine; }
+constexpr Index kMostRoundBytes = Index{8} << 20U;  // Of transformed inputs, which should not leave the last cache.
+constexpr double kCyclesPerCall = 120;              // Of the microkernel, beyond its arithmetic.
 
 }  // namespace
 
-std::optional<WinogradForm> choose_winograd(const WinogradProblem& problem) {
+std::optional<Winograd> Winograd::fastest(const DenseConv& problem) {
+  const auto is_plain = [](const Sweep& axis) { return axis.stride == 1 && axis.dilation == 1; };
   const ImageSweep& sweep = problem.sweep;
-  const PackedShape weights(sweep.taps() * problem.in_channels, problem.out_channels);
-  // In the time of one vector multiply-add. Winograd must win clearly, since it also rounds more.
-  double best = 0.9 * static_cast<double>(sweep.output_pixels()) * static_cast<double>(weights.size()) /
-                static_cast<double>(tile_shape().lanes);
-  std::optional<WinogradForm> choice;
-
+  std::optional<Winograd> best;
+  if (!is_plain(sweep.height) || !is_plain(sweep.width)) return best;
   for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd2x5}) {
-    if (form.kernel != sweep.width.kernel) continue;
-    const double cycles = Winograd(problem, form).estimated_cycles();
-    if (cycles >= best) continue;
-    best = cycles;
-    choice = form;
+    if (form.kernel != sweep.width.kernel || form.kernel != sweep.height.kernel) continue;
+    const Winograd candidate(problem, form);
+    if (!best || candidate.estimated_cycles() < best->estimated_cycles()) best = candidate;
   }
-  return choice;
+  return best;
 }
 
-Winograd::Winograd(const WinogradProblem& problem, WinogradForm form)
+Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     : problem_(problem),
       form_(form),
-      packed_(form.kernel * form.kernel * problem.in_channels, problem.out_channels),
+      packed_(problem.packed()),
       tile_rows_(ceil_div(problem.sweep.height.output, form.outputs)),
       tile_columns_(ceil_div(problem.sweep.width.output, form.outputs)) {
   const TileShape tile = tile_shape();
@@ -49,7 +36,7 @@ Winograd::Winograd(const WinogradProblem& problem, WinogradForm form)
   const Index weight_bytes = form.positions() * PackedShape(channels, problem.out_channels).size() * kBytesPerFloat;
   // A quarter of the cache for each of a chunk's transformed weights, a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
-  stores_weights_ = weight_bytes <= kMostStoredBytes;
+  stores_weights_ = weight_bytes <= kMostStoredWeightBytes;
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
 
   Index block_tiles = 0;
@@ -108,7 +95,7 @@ Demand Winograd::demand() const {
   return {.tasks = blocks_.count() * (fused ? 1 : packed_.panels() * row_groups_.count()),
           .shared_floats =
               blocks_per_round_ * (block_floats() + (shares_products ? packed_.panels() * product_floats() : 0)),
-          .thread_floats = weights + (shares_products ? 0 : product_floats()) + (fused ? block_floats() : 0),
+          .thread_floats = weights + product_floats() + (fused ? block_floats() : 0),
           .flops = 2.0 * static_cast<double>(blocks_.start(blocks_.count()) * form_.positions()) *
                    static_cast<double>(problem_.in_channels * problem_.out_channels)};
 }
@@ -164,13 +151,16 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
       transform_inputs(operands, block, pieces.start(part), pieces.size(part), inputs.row(task / parts));
   });
 
-  const Index groups = row_groups_.count();
+  // With work enough for every thread, products are better kept where they were made.
+  const bool is_plenty = blocks * packed_.panels() >= Index{3} * workspace.threads.count();
+  const Pieces row_groups = is_plenty ? Pieces(form_.tile(), 1) : row_groups_;
+  const Index groups = row_groups.count();
   workspace.threads.run(blocks * packed_.panels() * groups, [&](Index task, int thread) {
     const Index pair = task / groups;
     float* const scratch = workspace.scratch(thread);
-    const Share share{first_block + pair % blocks,      pair / blocks,
-                      row_groups_.start(task % groups), row_groups_.start(task % groups + 1),
-                      inputs.row(pair % blocks),        groups > 1 ? shared_products.row(pair) : scratch};
+    const Share share{first_block + pair % blocks,     pair / blocks,
+                      row_groups.start(task % groups), row_groups.start(task % groups + 1),
+                      inputs.row(pair % blocks),       groups > 1 ? shared_products.row(pair) : scratch};
     if (stores_weights_) {
       multiply_stored(operands, share, nullptr);
     } else {
@@ -313,43 +303,9 @@ void Winograd::transform_outputs(const Operands& operands, Index block, Index pa
     const bool finite = transform_output_tile(
         form_, {products + i * tile_pitch_, packed_.width(panel)}, {tile.top, tile.left, height, width},
         packed_.columns(panel), operands.epilogue.from(first_pixel, column), operands.output.from(first_pixel, column));
-    if (!finite) convolve_directly(operands, tile, panel);
-  }
-}
-
-// An infinity or NaN must reach only the outputs whose window covers it, so a tile that holds one is done again.
-void Winograd::convolve_directly(const Operands& operands, const Tile& tile, Index panel) const {
-  const Sweep& height = problem_.sweep.height;
-  const Sweep& width = problem_.sweep.width;
-  const Index column = packed_.first_column(panel);
-  for (Index y = tile.top; y < std::min(tile.top + form_.outputs, height.output); ++y) {
-    for (Index x = tile.left; x < std::min(tile.left + form_.outputs, width.output); ++x) {
-      const Index pixel = (tile.image * height.output + y) * width.output + x;
-      const Epilogue finish = operands.epilogue.from(pixel, column);
-      // Products of no depth start from the bias and, at the end, apply the rest of the epilogue.
-      PanelProduct product{.rows = 1,
-                           .columns = packed_.columns(panel),
-                           .a = operands.input,
-                           .panel = operands.packed,
-                           .c = operands.output.from(pixel, column),
-                           .epilogue = {.bias = finish.bias}};
-      multiply_panel(product);
-      product.accumulate = true;
-      product.depth = problem_.in_channels;
-      const auto [first_row, end_row] = height.taps_inside(y);
-      const auto [first_column, end_column] = width.taps_inside(x);
-      for (Index i = first_row; i < end_row; ++i) {
-        for (Index j = first_column; j < end_column; ++j) {
-          product.a =
-              operands.input.from((tile.image * height.input + height.source(y, i)) * width.input + width.source(x, j));
-          product.panel =
-              operands.packed + packed_.offset(panel) + (i * form_.kernel + j) * product.depth * packed_.width(panel);
-          multiply_panel(product);
-        }
-      }
-      product.depth = 0;
-      product.epilogue = finish;
-      multiply_panel(product);
+    for (Index y = tile.top; !finite && y < std::min(tile.top + form_.outputs, height); ++y) {
+      for (Index x = tile.left; x < std::min(tile.left + form_.outputs, width); ++x)
+        convolve_pixel(problem_, operands, tile.image, y, x, panel);
     }
   }
 }

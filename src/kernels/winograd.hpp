@@ -2,31 +2,26 @@
 
 #include <optional>
 
+#include "kernels/dense_conv.hpp"
 #include "kernels/fetch_queue.hpp"
-#include "kernels/packed_matrix.hpp"
 #include "kernels/simd/winograd_transforms.hpp"
-#include "kernels/window.hpp"
 
 namespace tindra::kernels {
 
-// A dense two-dimensional convolution with a square kernel, stride 1 and no dilation, on channels-last images.
-struct WinogradProblem {
-  ImageSweep sweep;
-  Index in_channels = 0;
-  Index out_channels = 0;
-};
-
-// The form that a cost model expects to be fastest, or none if that is direct convolution.
-std::optional<WinogradForm> choose_winograd(const WinogradProblem& problem);
-
+// For a square kernel with stride 1 and no dilation.
+//
 // Works through blocks of tiles: input transform, one matrix product for each position of the tile, output transform.
 //
 // Transformed weights are up to four times larger. Small ones are transformed once and stored. Large ones would then
 // stream from memory more slowly than they are used, so each task transforms the plain packed weights as it goes.
 class Winograd {
  public:
-  Winograd(const WinogradProblem& problem, WinogradForm form);
+  using Operands = DenseConvOperands;
 
+  // In the form that a cost model expects to be fastest, if any applies.
+  static std::optional<Winograd> fastest(const DenseConv& problem);
+
+  WinogradForm form() const { return form_; }
   Demand demand() const;
   double estimated_cycles() const;
 
@@ -34,13 +29,6 @@ class Winograd {
   Index stored_weight_floats() const;
   void transform_and_store(const Threads& threads, const float* packed, float* stored) const;
 
-  struct Operands {
-    ConstRows input;
-    const float* packed = nullptr;  // The weights as direct convolution has them: depth [tap][channel].
-    const float* stored = nullptr;
-    Rows output;
-    Epilogue epilogue;
-  };
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
@@ -60,6 +48,8 @@ class Winograd {
     float* products;  // [tile][position][channel]
   };
 
+  Winograd(const DenseConv& problem, WinogradForm form);
+
   Tile tile_at(Index index) const;
   Index product_floats() const { return blocks_.largest() * tile_pitch_; }
   Index block_floats() const;
@@ -70,9 +60,8 @@ class Winograd {
   void multiply_fresh(const Operands& operands, const Share& share, float* scratch) const;
   FetchQueue pixels_after_inputs(const Operands& operands, Index block) const;
   void transform_outputs(const Operands& operands, Index block, Index panel, const float* products) const;
-  void convolve_directly(const Operands& operands, const Tile& tile, Index panel) const;
 
-  WinogradProblem problem_;
+  DenseConv problem_;
   WinogradForm form_;
   PackedShape packed_;
   Index tile_rows_;

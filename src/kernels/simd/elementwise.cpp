@@ -188,11 +188,18 @@ void scale_and_shift(ConstRows in, const float* scale, const float* shift, const
                      Index rows, Index columns) {
   const Unary local = activation;  // So that stores cannot alias it.
   for (Index row = 0; row < rows; ++row) {
-    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      Vec result[] = {hn::MulAdd(load(in.row(row) + at, lanes), load(scale + at, lanes), load(shift + at, lanes))};
-      activate_in_registers(local, result);
-      store(result[0], out.row(row) + at, lanes);
-    });
+    const float* const from = in.row(row);
+    float* const to = out.row(row);
+    for_each_bundle(
+        columns, [&]<int kCount>(Index start, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
+          Vec results[kCount];
+          TINDRA_UNROLL
+          for (Index i = 0, at = start; i < kCount; ++i, at += kLanes)
+            results[i] = hn::MulAdd(load(from + at, lanes), load(scale + at, lanes), load(shift + at, lanes));
+          activate_in_registers(local, results);
+          TINDRA_UNROLL
+          for (Index i = 0; i < kCount; ++i) store(results[i], to + start + i * kLanes, lanes);
+        });
   }
   if (!activation.is_cheap()) HWY_NAMESPACE::apply_unary(activation, out, out, rows, columns);
 }

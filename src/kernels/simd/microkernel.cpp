@@ -70,16 +70,17 @@ HWY_INLINE void rescale(const PanelProduct& product, Index column, Vec (&sums)[k
   }
 }
 
-template <Arithmetic kArithmetic, int kRows, int kVectors>
+template <Arithmetic kArithmetic, int kRows, int kVectors, bool kIsBare = false>
 HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
                              Vec (&sums)[kRows * kVectors]) {
   const float* a[kRows];
-  if (product.row_offsets != nullptr) {
+  if (!kIsBare && product.row_offsets != nullptr) {
     TINDRA_UNROLL
     for (int row = 0; row < kRows; ++row) a[row] = run.a + product.row_offsets[first_row + row];
   } else {
     TINDRA_UNROLL
-    for (int row = 0; row < kRows; ++row) a[row] = row == 0 ? run.a + first_row * product.a.pitch : a[row - 1] + product.a.pitch;
+    for (int row = 0; row < kRows; ++row)
+      a[row] = row == 0 ? run.a + first_row * product.a.pitch : a[row - 1] + product.a.pitch;
   }
   const float* b = run.panel;
   const auto step = [&](Index k) TINDRA_INLINE_LAMBDA {
@@ -100,12 +101,13 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
     }
   };
   const auto all_steps = [&](auto... streams) TINDRA_INLINE_LAMBDA {
-    for (const Index start : product.segments) {
+    for (const Index start : kIsBare ? std::span(kOneSegment) : product.segments) {
       Index k = start;
-      if (product.depth % 2 != 0) step(k++);
+      if (!kIsBare && product.depth % 2 != 0) step(k++);
       for (const Index end = start + product.depth; k != end; k += 2) {
-        (__builtin_prefetch(std::exchange(streams.next, streams.next + streams.step), 0, 2), ...);
+        (__builtin_prefetch(streams.next, 0, 2), ...);
         step(k);
+        ((streams.next = opaque(streams.next) + streams.step), ...);
         step(k + 1);
       }
     }
@@ -166,7 +168,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
         sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
     }
     add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
-    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr) rescale<kVectors>(product, run.column, sums);
+    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr)
+      rescale<kVectors>(product, run.column, sums);
     if (has_residual) {
       for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes)
                                                  TINDRA_INLINE_LAMBDA { sums[i] = hn::Add(sums[i], load(at, lanes)); });
@@ -175,6 +178,33 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
     for_each_sum(Rows{run.c.row(first), run.c.pitch},
                  [&](int i, float* at, auto lanes) TINDRA_INLINE_LAMBDA { store(sums[i], at, lanes); });
   }
+}
+
+// Without an epilogue or a partial vector, and over one segment of even depth: most of Winograd's and attention's
+// products, which are so shallow that merely asking about those things would add a tenth.
+template <int kRows>
+HWY_NOINLINE void multiply_bare_tiles(const PanelProduct& product, TileRun& run) {
+  for (Index first = run.first; first < run.end; first += kRows) {
+    Vec sums[kRows * 2];
+    TINDRA_UNROLL
+    for (Vec& sum : sums) sum = zero();
+    add_products<Arithmetic::kFloat, kRows, 2, true>(product, first, run, sums);
+    const Index pitch = run.c.pitch;
+    float* c = run.c.row(first);
+    TINDRA_UNROLL
+    for (int i = 0; i < kRows * 2; i += 2, c += pitch) {
+      store(sums[i], c);
+      store(sums[i + 1], c + kLanes);
+    }
+  }
+}
+
+HWY_INLINE bool is_bare(const PanelProduct& product) {
+  const Epilogue& epilogue = product.epilogue;
+  return epilogue.bias == nullptr && epilogue.residual.data == nullptr &&
+         epilogue.activation.op == UnaryOp::kIdentity && product.integers.arithmetic == Arithmetic::kFloat &&
+         !product.accumulate && !product.writes_cold_memory && product.columns == 2 * kLanes &&
+         product.row_offsets == nullptr && product.segments.data() == kOneSegment && product.depth % 2 == 0;
 }
 
 using TileKernels = std::array<void (*)(const PanelProduct&, TileRun&), kTileRows>;
@@ -187,6 +217,11 @@ constexpr std::array<TileKernels, 2> tile_kernels(std::integer_sequence<int, kIn
   } else {
     return {{{multiply_tiles<kArithmetic, kIndices + 1, 1>...}, {multiply_tiles<kArithmetic, kIndices + 1, 2>...}}};
   }
+}
+
+template <int... kIndices>
+constexpr TileKernels bare_tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
+  return {multiply_bare_tiles<kIndices + 1>...};
 }
 
 // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
@@ -246,10 +281,13 @@ void multiply_panel(const PanelProduct& product) {
   static constexpr std::array kKernels = {tile_kernels<Arithmetic::kFloat>(kHeights),
                                           tile_kernels<Arithmetic::kPairs>(kHeights),
                                           tile_kernels<Arithmetic::kQuads>(kHeights)};
+  static constexpr TileKernels kBareKernels = bare_tile_kernels(kHeights);
   HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
   if (product.rows == 0 || product.series.count == 0) return;
   const Arithmetic arithmetic = product.integers.arithmetic;
-  const TileKernels& by_height = kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
+  const TileKernels& by_height = is_bare(product)
+                                     ? kBareKernels
+                                     : kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
   const Epilogue& epilogue = product.epilogue;
   const float* const start =
       arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
@@ -297,16 +335,16 @@ void multiply_panel(const PanelProduct& product) {
 
 double exercise_multiply_add(Index rounds) {
   constexpr int kChains = 2 * kTileRows;
-  volatile float opaque = 0.5F;
-  const Vec factor = splat(opaque);
+  volatile float unknown = 0.5F;
+  const Vec factor = splat(unknown);
   Vec sums[kChains];
-  for (Vec& sum : sums) sum = splat(opaque);
+  for (Vec& sum : sums) sum = splat(unknown);
   for (Index round = 0; round < rounds; ++round) {
     TINDRA_UNROLL
     for (Vec& sum : sums) sum = hn::MulAdd(sum, factor, factor);
   }
   TINDRA_UNROLL
-  for (const Vec& sum : sums) opaque = sum_of(sum);
+  for (const Vec& sum : sums) unknown = sum_of(sum);
   return 2.0 * kChains * kLanes * static_cast<double>(rounds);
 }
 

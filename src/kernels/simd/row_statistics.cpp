@@ -19,12 +19,28 @@ constexpr Index kRowsInFlight = 8;
 // A float sum loses accuracy with its length, so long ones are taken in pieces.
 constexpr Index kSumPiece = 256;
 
+// Rows are often only a few vectors long, and the loop would then be half of the work.
+template <class Body>
+HWY_INLINE void for_each_vector_unrolled(Index count, const Body& body) {
+  for_each_bundle(count,
+                  [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
+                    TINDRA_UNROLL
+                    for (int i = 0; i < kCount; ++i) body(at + i * kLanes, lanes);
+                  });
+}
+
 // The sum of term(at, lanes) over a row; the term must be zero in the lanes past the end.
 template <class Term>
 HWY_INLINE float sum_over(Index columns, const Term& term) {
   if (columns <= kSumPiece * kLanes) {
     Vec sum = zero();
-    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { sum = hn::Add(sum, term(at, lanes)); });
+    for_each_bundle(columns,
+                    [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
+                      Vec part = term(at, lanes);
+                      TINDRA_UNROLL
+                      for (int i = 1; i < kCount; ++i) part = hn::Add(part, term(at + i * kLanes, lanes));
+                      sum = hn::Add(sum, part);
+                    });
     return sum_of(sum);
   }
   double total = 0;
@@ -41,7 +57,7 @@ HWY_INLINE float sum_over(Index columns, const Term& term) {
 template <class... Bias>
 HWY_INLINE float store_scores(const float* in, float scale, float* out, Index columns, Bias... biases) {
   Vec largest = splat(-kInfinity);
-  for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+  for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
     Vec score = hn::Mul(load(in + at, lanes), splat(scale));
     ((score = hn::Add(score, load(biases + at, lanes))), ...);
     store(score, out + at, lanes);
@@ -51,10 +67,11 @@ HWY_INLINE float store_scores(const float* in, float scale, float* out, Index co
 }
 
 // Stores e^(x - largest) and returns the sum. A NaN anywhere makes the sum NaN.
+template <bool kStores>
 HWY_INLINE float exponentiate(const float* in, float largest, float* out, Index columns) {
   return sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
     const Vec weight = exp2_of_negative(hn::Mul(hn::Sub(load(in + at, lanes), splat(largest)), splat(kLog2E)));
-    if (out != nullptr) store(weight, out + at, lanes);
+    if (kStores) store(weight, out + at, lanes);
     return first_or(weight, lanes, zero());
   });
 }
@@ -124,7 +141,7 @@ void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, 
       statistic[i] = many == 0 ? score() : many == 1 ? score(0U) : many == 2 ? score(0U, 1U) : score(0U, 1U, 2U);
     }
     for (Index i = 0; i < count; ++i)
-      statistic[i] = 1 / exponentiate(out.row(first + i), statistic[i], out.row(first + i), columns);
+      statistic[i] = 1 / exponentiate<true>(out.row(first + i), statistic[i], out.row(first + i), columns);
     for (Index i = 0; i < count; ++i) {
       float* row = out.row(first + i);
       const Vec factor = splat(statistic[i]);
@@ -132,7 +149,7 @@ void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, 
         std::fill_n(row, columns, 0.0F);
         continue;
       }
-      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
         store(hn::Mul(load(row + at, lanes), factor), row + at, lanes);
       });
     }
@@ -142,7 +159,7 @@ void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, 
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
   for (Index row = 0; row < rows; ++row) {
     const float largest = Reducer<Reduction::kMax>::row(in.row(row), columns);
-    const Vec log_sum = splat(std::log(exponentiate(in.row(row), largest, nullptr, columns)));
+    const Vec log_sum = splat(std::log(exponentiate<false>(in.row(row), largest, nullptr, columns)));
     for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
       store(hn::Sub(hn::Sub(load(in.row(row) + at, lanes), splat(largest)), log_sum), out.row(row) + at, lanes);
     });
@@ -171,11 +188,13 @@ void normalize_rows(const RowNorm& norm, ConstRows in, Rows out, Index rows, Ind
     for (Index i = 0; i < count; ++i) {
       const Vec mean = splat(means[i]);
       const Vec factor = splat(factors[i]);
-      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        Vec result = hn::Mul(hn::Sub(load(in.row(first + i) + at, lanes), mean), factor);
+      const float* const from = in.row(first + i);
+      float* const to = out.row(first + i);
+      for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        Vec result = hn::Mul(hn::Sub(load(from + at, lanes), mean), factor);
         if (scale != nullptr) result = hn::Mul(result, load(scale + at, lanes));
         if (shift != nullptr) result = hn::Add(result, load(shift + at, lanes));
-        store(result, out.row(first + i) + at, lanes);
+        store(result, to + at, lanes);
       });
     }
   }

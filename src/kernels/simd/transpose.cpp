@@ -50,7 +50,7 @@ HWY_INLINE void transpose_square([[maybe_unused]] Vec (&rows)[kLanes]) {
 }
 
 template <class Count>
-HWY_NOINLINE void transpose_block(ConstRows in, Rows out, Count rows, Count columns) {
+HWY_INLINE void transpose_block(ConstRows in, Rows out, Count rows, Count columns) {
   Vec block[kLanes];
   TINDRA_UNROLL
   for (Index i = 0; i < kLanes; ++i) block[i] = i < rows ? load(in.row(i), columns) : zero();
@@ -85,12 +85,11 @@ void transpose(ConstRows in, Rows out, Index rows, Index columns) {
   for (Index band = 0; band < rows; band += kBand) {
     for (Index column = 0; column < columns; column += kLanes) {
       for (Index row = band; row < std::min(band + kBand, rows); row += kLanes) {
-        if (row + kLanes <= rows && column + kLanes <= columns) {
-          transpose_block(in.from(row, column), out.from(column, row), AllLanes(), AllLanes());
-        } else if (rows >= kLanes && columns >= kLanes) {
+        if (HWY_LIKELY(rows >= kLanes && columns >= kLanes)) {
           const Index top = std::min(row, rows - kLanes);
           const Index left = std::min(column, columns - kLanes);
-          transpose_block(in.from(top, left), out.from(left, top), AllLanes(), AllLanes());
+          transpose_block({opaque(in.row(top) + left), in.pitch}, {opaque(out.row(left) + top), out.pitch}, AllLanes(),
+                          AllLanes());
         } else {
           transpose_block(in.from(row, column), out.from(column, row), std::min(kLanes, rows - row),
                           std::min(kLanes, columns - column));
@@ -101,6 +100,15 @@ void transpose(ConstRows in, Rows out, Index rows, Index columns) {
 }
 
 void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {
+  if (padded_columns == 2 * kLanes && columns > kLanes) {  // A panel, which is too narrow for loops.
+    const auto copy_all = [&](auto lanes) TINDRA_INLINE_LAMBDA {
+      for (Index row = 0; row < rows; ++row) {
+        store(load(in.row(row)), out.row(row));
+        store(load(in.row(row) + kLanes, lanes), out.row(row) + kLanes);
+      }
+    };
+    return columns == padded_columns ? copy_all(AllLanes()) : copy_all(columns - kLanes);
+  }
   const Index whole = columns / kLanes * kLanes;
   for (Index row = 0; row < rows; ++row) {
     const float* from = in.row(row);

@@ -61,12 +61,35 @@ HWY_INLINE void store(Vec value, float* to, Index count) {
 #endif
 }
 
+// The same pointer, with its origin hidden from GCC. It would otherwise work out every address of an unrolled loop
+// beforehand, and then keep them all on the stack.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+#if !defined(__clang__)
+  asm("" : "+r"(pointer));
+#endif
+  return pointer;
+}
+
+HWY_INLINE bool is_inside(Index position, Index size) {
+  return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
+}
+
 // Calls body(start, lanes) for each vector of `count` floats, with AllLanes for all but a partial last one.
 template <class Body>
 HWY_INLINE void for_each_vector(Index count, const Body& body) {
   Index start = 0;
   for (; start + kLanes <= count; start += kLanes) body(start, AllLanes());
   if (start < count) body(start, count - start);
+}
+
+// The same as body(start, vectors, lanes), where `vectors` is a constant: four while that many are left, and then one.
+template <class Body>
+HWY_INLINE void for_each_bundle(Index count, const Body& body) {
+  Index done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) body(done, std::integral_constant<int, 4>(), AllLanes());
+  for_each_vector(count - done, [&](Index at, auto lanes)
+                                    TINDRA_INLINE_LAMBDA { body(done + at, std::integral_constant<int, 1>(), lanes); });
 }
 
 // `value` in the first lanes and `filler` in the rest.

@@ -24,7 +24,7 @@ HWY_INLINE void pool_row(const WindowRow& row, float start, const Combine& combi
     const Vec scale = splat(scale_of(x, taps));
     float* out = row.out.row(x);
     // Several vectors at once share the loops, which are only a few steps long.
-    const auto pool = [&]<int kCount>(std::integral_constant<int, kCount>, Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    const auto pool = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
       Vec results[kCount];
       TINDRA_UNROLL
       for (Vec& result : results) result = splat(start);
@@ -38,12 +38,7 @@ HWY_INLINE void pool_row(const WindowRow& row, float start, const Combine& combi
       TINDRA_UNROLL
       for (int i = 0; i < kCount; ++i) store(hn::Mul(results[i], scale), out + at + i * kLanes, lanes);
     };
-    Index done = 0;
-    for (; done + 4 * kLanes <= row.channels; done += 4 * kLanes)
-      pool(std::integral_constant<int, 4>(), done, AllLanes());
-    for_each_vector(row.channels - done, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      pool(std::integral_constant<int, 1>(), done + at, lanes);
-    });
+    for_each_bundle(row.channels, pool);
   }
 }
 
@@ -54,10 +49,6 @@ struct ChannelwiseRow {
   Epilogue epilogue;
   Index shift = 0;  // Floats from the start of each line to the row's input 0.
 };
-
-HWY_INLINE bool is_inside(Index position, Index size) {
-  return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
-}
 
 // A depthwise kernel of known width: each input is loaded once for all the taps that read it.
 template <int kTaps, int kStride>
@@ -155,6 +146,78 @@ HWY_NOINLINE void convolve_row(const ChannelwiseRow& conv) {
   }
 }
 
+// Three taps on a few lines leave room in the registers for all of a vector's weights. The window then slides along the
+// row, and each input is loaded once for the sums that it starts, continues and ends.
+template <int kLines, int kStride>
+HWY_INLINE void slide_window(const ChannelwiseRow& conv, Index first, Index end, Index at, Vec lowest, Vec highest) {
+  const WindowRow& row = conv.row;
+  const Index size = row.width.input;
+  const Index pitch = row.pitch;
+  const Index out_pitch = row.out.pitch;
+  const float* pixels[kLines];
+  Vec weights[3][kLines];
+  TINDRA_UNROLL
+  for (int line = 0; line < kLines; ++line) {
+    pixels[line] = row.lines[line].pixels + conv.shift + at;
+    TINDRA_UNROLL
+    for (int tap = 0; tap < 3; ++tap) weights[tap][line] = load(row.lines[line].weights + tap * conv.weight_pitch + at);
+  }
+  const Vec bias = conv.epilogue.bias != nullptr ? load(conv.epilogue.bias + at) : zero();
+  Index column = first * kStride - row.width.pad_before;
+  Index offset = column * pitch;
+  // Adds the next column to each sum, through the taps from `tap` down.
+  const auto take = [&](bool exists, int tap, int tap_step, auto&... sums) TINDRA_INLINE_LAMBDA {
+    TINDRA_UNROLL
+    for (int line = 0; line < kLines; ++line) {
+      if (!exists) break;
+      const Vec input = load(pixels[line] + offset);
+      int i = tap + tap_step;
+      ((sums = hn::MulAdd(input, weights[i -= tap_step][line], sums)), ...);
+    }
+    offset += pitch;
+    ++column;
+  };
+  Vec sum = bias;
+  Vec next = bias;
+  take(is_inside(column, size), 0, 1, sum);
+  if (kStride == 1) take(is_inside(column, size), 1, 1, sum, next);
+  float* out = row.out.row(first) + at;
+  const auto finish_one = [&](bool is_whole) TINDRA_INLINE_LAMBDA {
+    Vec fresh = bias;
+    if constexpr (kStride == 1) {
+      take(is_whole || is_inside(column, size), 2, 1, sum, next, fresh);
+    } else {
+      take(is_whole || is_inside(column, size), 1, 1, sum);
+      take(is_whole || is_inside(column, size), 2, 2, sum, fresh);
+    }
+    store(at_most(at_least(sum, lowest), highest), out);
+    out += out_pitch;
+    sum = kStride == 1 ? next : fresh;
+    next = fresh;
+  };
+  const Index whole = std::clamp<Index>((size - column) / kStride, 0, end - first);
+  for (Index i = 0; i < whole; ++i) finish_one(true);
+  for (Index i = whole; i < end - first; ++i) finish_one(false);
+}
+
+template <int kLines, int kStride>
+HWY_NOINLINE void slide_windows(const ChannelwiseRow& conv) {
+  const WindowRow& row = conv.row;
+  const Unary activation = conv.epilogue.activation;
+  const bool clips = activation.op == UnaryOp::kClip;
+  const Vec lowest = splat(clips ? activation.alpha : -kInfinity);
+  const Vec highest = splat(clips ? activation.beta : kInfinity);
+  // Short enough that the next vector finds the rest of each cache line in the first level.
+  constexpr Index kStretch = 14;
+  for (Index first = row.first; first < row.end; first += kStretch) {
+    const Index end = std::min(first + kStretch, row.end);
+    for (Index at = 0; at < row.channels; at += kLanes)  // The last vector overlaps the one before it.
+      slide_window<kLines, kStride>(conv, first, end, std::min(at, row.channels - kLanes), lowest, highest);
+    if (!clips && activation.op != UnaryOp::kIdentity)
+      kernels::apply_unary(activation, row.out.from(first), row.out.from(first), end - first, row.channels);
+  }
+}
+
 void convolve_depthwise(const ChannelwiseRow& conv) {
   // Narrow vectors are for machines on which nobody counts the last cycle; sparing them keeps the build short.
   if constexpr (kLanes >= 8 || !HWY_ARCH_X86) {
@@ -162,6 +225,12 @@ void convolve_depthwise(const ChannelwiseRow& conv) {
     const auto is = [&](Index taps, Index stride) {
       return width.kernel == taps && width.stride == stride && width.dilation == 1;
     };
+    const std::size_t lines = conv.row.lines.size();
+    if (conv.row.channels >= kLanes && conv.epilogue.residual.data == nullptr && width.pad_before <= 1 &&
+        (lines == 2 || lines == 3)) {
+      if (is(3, 1)) return (lines == 3 ? slide_windows<3, 1> : slide_windows<2, 1>)(conv);
+      if (is(3, 2)) return (lines == 3 ? slide_windows<3, 2> : slide_windows<2, 2>)(conv);
+    }
     if (is(3, 1)) return convolve_row<UnrolledTaps<3, 1>>(conv);
     if (is(3, 2)) return convolve_row<UnrolledTaps<3, 2>>(conv);
     if (is(5, 1)) return convolve_row<UnrolledTaps<5, 1>>(conv);

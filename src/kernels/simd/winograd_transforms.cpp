@@ -112,45 +112,35 @@ HWY_INLINE void transform_square(const Read& read, const Line& line, const Write
   }
 }
 
-// Stores each position's vector at its own row of `out`.
-template <int kTile>
-HWY_INLINE void store_positions(const Vec (&values)[kTile], int row, Rows out, Index at) {
-  float* to = out.row(Index{row} * kTile) + at;
-  TINDRA_UNROLL
-  for (int column = 0; column < kTile; ++column, to += out.pitch) store(values[column], to);
-}
-
+// Pixels outside the image are read from a row of zeros, which keeps every test out of the loop over channels.
 template <int kTile>
 HWY_NOINLINE void input_tile(ConstRows image, const TilePlace place, Index channels, Rows out) {
-  const Index line_pitch = place.width * image.pitch;
-  const Index corner = place.top * line_pitch + place.left * image.pitch;
-  const auto transform = [&](Index at, const auto& read) TINDRA_INLINE_LAMBDA {
-    transform_square<kTile, kTile>(
-        read, [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { input_line(in, result); },
-        [&](int row, const auto& values) TINDRA_INLINE_LAMBDA { store_positions(values, row, out, at); });
-  };
-  Index at = 0;
-  if (place.top >= 0 && place.left >= 0 && place.top + kTile <= place.height && place.left + kTile <= place.width) {
-    for (; at + kLanes <= channels; at += kLanes) {
-      transform(at, [&](int row, int column) TINDRA_INLINE_LAMBDA {
-        return load(image.data + corner + row * line_pitch + column * image.pitch + at);
-      });
+  constexpr Index kMostChannels = 512;
+  HWY_ALIGN static constexpr float kZeros[kMostChannels] = {};
+  for (; channels > 0; channels -= kMostChannels) {
+    const float* pixels[kTile][kTile];
+    const Index corner = (place.top * place.width + place.left) * image.pitch;
+    for (int row = 0; row < kTile; ++row) {
+      const Index width = is_inside(place.top + row, place.height) ? place.width : 0;
+      Index offset = corner + row * place.width * image.pitch;
+      TINDRA_UNROLL
+      for (int column = 0; column < kTile; ++column, offset += image.pitch)
+        pixels[row][column] = is_inside(place.left + column, width) ? image.data + offset : kZeros;
     }
-  }
-  if (at >= channels) return;
-  const auto inside_bits = [](Index start, Index size) {
-    unsigned bits = 0;
-    for (int i = 0; i < kTile; ++i) bits |= start + i >= 0 && start + i < size ? 1U << i : 0;
-    return bits;
-  };
-  const unsigned rows = inside_bits(place.top, place.height);
-  const unsigned columns = inside_bits(place.left, place.width);
-  for (; at < channels; at += kLanes) {
-    const Index lanes = std::min(kLanes, channels - at);
-    transform(at, [&](int row, int column) TINDRA_INLINE_LAMBDA {
-      if ((rows >> row & columns >> column & 1U) == 0) return zero();
-      return load(image.data + (corner + row * line_pitch + column * image.pitch + at), lanes);
+    for_each_vector(std::min(channels, kMostChannels), [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      float* to = out.data + at;
+      transform_square<kTile, kTile>([&](int row, int column)
+                                         TINDRA_INLINE_LAMBDA { return load(pixels[row][column] + at, lanes); },
+                                     [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { input_line(in, result); },
+                                     [&](int, const auto& values) TINDRA_INLINE_LAMBDA {
+                                       TINDRA_UNROLL
+                                       for (int column = 0; column < kTile; ++column, to = opaque(to) + out.pitch)
+                                         store(values[column], to);
+                                     });
     });
+    if (channels <= kMostChannels) return;
+    image.data += kMostChannels;
+    out.data += kMostChannels;
   }
 }
 
@@ -164,7 +154,8 @@ HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
       TINDRA_UNROLL
       for (int column = 0; column < kTaps; ++column) columns[column] = column_at(column, at);
       weight_line(columns, results);
-      store_positions(results, 0, out, at);
+      TINDRA_UNROLL
+      for (int column = 0; column < kTile; ++column) store(results[column], out.row(column) + at);
     }
   };
   if (row == 0 || row == kTile - 1) {
@@ -179,6 +170,43 @@ HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
     for (int i = kTaps - 2; i >= 0; --i) sum = hn::MulAdd(sum, point, load(taps.row(i * kTaps + column) + at));
     return sum;
   });
+}
+
+// The common case, with addresses that the compiler knows or only has to step.
+template <int kTile, int kOutputs, bool kHasResidual>
+HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& place, const Epilogue& given, Rows image) {
+  const Epilogue epilogue = given;  // So that stores cannot alias it.
+  const Index corner = place.top * place.width + place.left;
+  const Index to_next_line = place.width - kOutputs;
+  Vec probe = zero();
+  for (Index at = 0; at < 2 * kLanes; at += kLanes) {
+    const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at) : zero();
+    float* to = image.row(corner) + at;
+    const float* residual = epilogue.residual.from(corner, at).data;
+    const float* const from = opaque(products + at);
+    const auto write = [&](int row, Vec(&values)[kOutputs]) TINDRA_INLINE_LAMBDA {
+      if (row > 0) to += to_next_line * image.pitch;
+      if (row > 0 && kHasResidual) residual += to_next_line * epilogue.residual.pitch;
+      probe = hn::MulAdd(hn::Add(values[0], values[kOutputs - 1]), zero(), probe);
+      TINDRA_UNROLL
+      for (Vec& value : values) {
+        value = hn::Add(value, bias);
+        if (!kHasResidual) continue;
+        value = hn::Add(value, load(residual));
+        residual = opaque(residual) + epilogue.residual.pitch;
+      }
+      activate_in_registers(epilogue.activation, values);
+      TINDRA_UNROLL
+      for (const Vec& value : values) {
+        store(value, to);
+        to = opaque(to) + image.pitch;
+      }
+    };
+    transform_square<kTile, kOutputs>(
+        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(from + (row * kTile + column) * 2 * kLanes); },
+        [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { output_line(in, result); }, write);
+  }
+  return hn::AllFalse(Tag(), hn::IsNaN(probe));
 }
 
 template <int kTile, int kOutputs>
@@ -232,6 +260,13 @@ void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index co
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
                            const Epilogue& epilogue, Rows image) {
+  const bool is_whole = form == kWinograd4x3 && channels == 2 * kLanes && products.pitch == channels &&
+                        place.top + form.outputs <= place.height && place.left + form.outputs <= place.width;
+  if (is_whole && epilogue.activation.is_cheap()) {
+    const auto whole =
+        epilogue.residual.data != nullptr ? whole_output_tile<6, 4, true> : whole_output_tile<6, 4, false>;
+    return whole(products.data, place, epilogue, image);
+  }
   const auto transform = form == kWinograd4x3   ? output_tile<6, 4>
                          : form == kWinograd2x3 ? output_tile<4, 2>
                                                 : output_tile<6, 2>;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "cpu/kernel_check.hpp"
+#include "tensor/shape.hpp"
 
 namespace tindra::testing {
 namespace {
@@ -61,6 +62,20 @@ TEST_F(Convolution, DepthwiseAndSmallGroups) {
   EXPECT_TRUE(ran("small groups"));
 }
 
+// Rows from shorter than the window to longer than a stretch, and channels that end within a vector.
+TEST_F(Convolution, DepthwiseThreeByThree) {
+  for (int i = 0; i < 40; ++i) {
+    GraphBuilder g;
+    const std::int64_t channels = one_of({8, 16, 19, 37});
+    const Ints pads = {between(0, 1), between(0, 1), between(0, 2), between(0, 3)};
+    const Shape input = {1, channels, between(3, 5),
+                         std::max<std::int64_t>(3 - pads[1] - pads[3], one_of({1, 2, 3, 15, 32}))};
+    check(g,
+          with_epilogue(g, g.op("Conv", {g.fixed_input(input), g.weights({channels, 1, 3, 3}), g.weights({channels})},
+                                {{"group", channels}, {"pads", pads}, {"strides", Ints(2, 1 + i % 2)}})));
+  }
+}
+
 // From dilations that leave long undilated phases to those whose outer taps see nothing but padding.
 TEST_F(Convolution, Dilated) {
   for (int i = 0; i < 60; ++i) {
@@ -111,12 +126,53 @@ TEST_F(Convolution, Winograd) {
                                                                         {{1, 150, 12, 11}, 141, 3, 1},
                                                                         {{1, 140, 30, 27}, 136, 3, 1},
                                                                         {{7, 130, 2, 6}, 70, 3, 1},
+                                                                        {{1, 530, 8, 8}, 32, 3, 1},
                                                                         {{1, 96, 15, 16}, 100, 3, 2},
-                                                                        {{1, 40, 17, 18}, 49, 5, 1}}) {
+                                                                        {{1, 130, 9, 10}, 131, 5, 1}}) {
     GraphBuilder g;
     check(g, with_epilogue(g, same_size(g, input, outputs, kernel, groups)), 3e-5);
   }
   for (const char* form : {"F(4,3)", "F(2,3)", "F(2,5)"}) EXPECT_TRUE(ran(form));
+}
+
+// Stems, kernels of one row or column, and long dilated ones, each with some padding left off.
+TEST_F(Convolution, WinogradAlongOneAxis) {
+  struct Case {
+    Shape input, weights;
+    Ints strides, dilations;
+  };
+  const std::vector<Case> cases = {{{2, 3, 29, 61}, {35, 3, 7, 7}, {2, 2}, {1, 1}},
+                                   {{1, 3, 43, 99}, {48, 3, 11, 11}, {4, 4}, {1, 1}},
+                                   {{1, 5, 15, 36}, {41, 5, 9, 9}, {1, 1}, {1, 1}},
+                                   {{1, 37, 7, 20}, {81, 37, 1, 7}, {1, 1}, {1, 1}},
+                                   {{2, 40, 20, 9}, {64, 40, 7, 1}, {1, 1}, {1, 1}},
+                                   {{1, 48, 9, 44}, {96, 24, 2, 6}, {1, 1}, {1, 1}},
+                                   {{2, 64, 190}, {65, 64, 3}, {1}, {3}},
+                                   {{1, 33, 301}, {80, 33, 11}, {1}, {5}},
+                                   {{1, 96, 141}, {96, 96, 2}, {1}, {1}},
+                                   {{1, 24, 480}, {96, 24, 15}, {3}, {1}}};
+  for (int i = 0; i < 3 * std::ssize(cases); ++i) {
+    auto [input, weights, strides, dilations] = cases[i / 3];
+    input.back() += between(0, 7);
+    Ints pads;
+    for (std::size_t side = 0; side < 2 * strides.size(); ++side) {
+      const std::size_t axis = side % strides.size();
+      pads.push_back(between(0, weights[2 + axis] * dilations[axis] - dilations[axis]));
+    }
+    GraphBuilder g;
+    const float bound = 3 / std::sqrt(static_cast<float>(element_count(weights)) / static_cast<float>(weights[0]));
+    const ValueId conv =
+        g.op("Conv", {g.fixed_input(input), g.weights(weights, -bound, bound), g.weights({weights[0]})},
+             {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"group", input[1] / weights[1]}});
+    g.output(i % 3 == 0 ? conv : with_epilogue(g, conv));
+    NamedTensors inputs = g.random_inputs();
+    if (i % 3 == 0) inputs["x0"].mutable_data<float>()[between(0, element_count(input) - 1)] = maybe() ? NAN : INFINITY;
+    check(g, inputs, 3e-5);
+  }
+  for (const char* method : {"7x7 stride 2x2 row", "11x11 stride 4x4 row", "1x7 row", "7x1 column", "conv 11 row",
+                             "F(4,5)", "F(5,4)", "F(6,3)", "F(7,2)"}) {
+    EXPECT_TRUE(ran(method));
+  }
 }
 
 TEST_F(Convolution, NonFiniteValuesStayLocal) {

@@ -21,9 +21,9 @@ namespace tindra::cpu {
 struct SharedByPlans {
   bool uses_winograd = true;
 
-  // Winograd's stored weights, derived on first need, by the packed ones' address and the form's outputs.
+  // Winograd's stored weights, derived on first need, by the packed ones' address and the method's name.
   std::mutex mutex;
-  std::map<std::pair<const void*, Index>, Tensor> winograd_weights;
+  std::map<std::pair<const void*, std::string>, Tensor> winograd_weights;
 };
 
 using BinderTable = std::unordered_map<std::string_view, bool (*)(NodeBinding&, SharedByPlans&)>;

@@ -1,9 +1,10 @@
-// Convolution on channels-last images, by whichever of four methods suits its shape.
+// Convolution on channels-last images, by whichever of five methods suits its shape.
 
 #include "backends/cpu/bind/binders.hpp"
 #include "backends/cpu/fused_ops.hpp"
 #include "base/text.hpp"
 #include "kernels/gemm.hpp"
+#include "kernels/line_winograd.hpp"
 #include "kernels/sliding_window.hpp"
 #include "kernels/spread.hpp"
 #include "kernels/winograd.hpp"
@@ -30,9 +31,15 @@ class ConvBinder {
   void bind(SharedByPlans& shared) {
     if (packing_.source() == WeightPacking::Source::kChannelwise) return bind_channelwise();
     if (shared.uses_winograd && suits_winograd()) {
-      const kernels::WinogradProblem problem{sweep_of(input_shape_[0], window_), in_channels_, out_channels_};
-      if (const std::optional<kernels::WinogradForm> form = kernels::choose_winograd(problem))
-        return bind_winograd(problem, *form, shared);
+      const kernels::DenseConv problem{sweep_of(input_shape_[0], window_), in_channels_, out_channels_};
+      const std::optional<kernels::Winograd> square = kernels::Winograd::fastest(problem);
+      const std::optional<kernels::LineWinograd> line = kernels::LineWinograd::fastest(problem);
+      // Winograd must win clearly, since it also rounds more.
+      const double direct = 0.9 * problem.direct_cycles();
+      const double by_squares = square ? std::min(square->estimated_cycles(), direct) : direct;
+      if (line && line->estimated_cycles() < by_squares)
+        return bind_winograd(*line, line->is_vertical() ? "column winograd" : "row winograd", shared);
+      if (square && by_squares < direct) return bind_winograd(*square, "winograd", shared);
     }
     bind_direct();
   }
@@ -97,20 +104,18 @@ class ConvBinder {
 
   bool suits_winograd() const {
     constexpr Index kMostGroups = 4;  // They run one after another.
-    const auto is_plain = [&](const WindowAxis& axis) {
-      return axis.stride == 1 && axis.dilation == 1 && axis.kernel == window_[0].kernel;
-    };
-    return window_.size() == 2 && std::ranges::all_of(window_, is_plain) && groups_ <= kMostGroups &&
-           in_channels_ > 0 && !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) &&
+    return window_.size() <= 2 && groups_ <= kMostGroups && in_channels_ > 0 &&
+           !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) &&
            binding_.input_info(kWeightsSlot).constant;
   }
 
-  View stored_weights(const kernels::Winograd& kernel, kernels::WinogradForm form, SharedByPlans& shared) {
+  template <class Kernel>
+  View stored_weights(const Kernel& kernel, const std::string& method, SharedByPlans& shared) {
     const Index floats = kernel.stored_weight_floats();
     if (floats == 0) return {};
     const auto* packed = binding_.input_info(kWeightsSlot).constant.data<float>();
     const std::scoped_lock lock(shared.mutex);
-    Tensor& stored = shared.winograd_weights[{packed, form.outputs}];
+    Tensor& stored = shared.winograd_weights[{packed, method}];
     if (stored.size() != groups_ * floats) {
       Tensor fresh(DType::kFloat32, {groups_ * floats});
       for (Index g = 0; g < groups_; ++g) {
@@ -122,16 +127,16 @@ class ConvBinder {
     return plan_.constant(stored);
   }
 
-  void bind_winograd(const kernels::WinogradProblem& problem, kernels::WinogradForm form, SharedByPlans& shared) {
-    const kernels::Winograd kernel(problem, form);
+  template <class Kernel>
+  void bind_winograd(const Kernel& kernel, std::string_view family, SharedByPlans& shared) {
+    const std::string method = fmt::format("{} F({},{})", family, kernel.form().outputs, kernel.form().kernel);
     const RowsView input = binding_.input_rows(0, order_);
-    const View stored = stored_weights(kernel, form, shared);
+    const View stored = stored_weights(kernel, method, shared);
     const EpilogueViews tail(binding_, order_);
     kernels::Demand demand = kernel.demand();
     demand.flops *= static_cast<double>(groups_);
     Step& step =
-        plan_.emit(name(fmt::format("winograd F({},{})", form.outputs, form.kernel)), demand,
-                   {input, weights_, stored, tail.bias, tail.residual, tail.output},
+        plan_.emit(name(method), demand, {input, weights_, stored, tail.bias, tail.residual, tail.output},
                    [kernel, pitch = input.pitch, tail = tail.bound, groups = group_instances(out_channels_),
                     floats = kernel.stored_weight_floats()](const StepCall& call) {
                      for (Index g = 0; g < std::ssize(groups); ++g) {
@@ -140,8 +145,8 @@ class ConvBinder {
                                                      tail.epilogue(call, 3).from(0, groups[g].c)});
                      }
                    });
-    step.nominal_flops =
-        2.0 * static_cast<double>(problem.sweep.output_pixels()) * static_cast<double>(element_count(weight_shape_));
+    step.nominal_flops = 2.0 * static_cast<double>(input_shape_[0] * window_size(window_, &WindowAxis::output)) *
+                         static_cast<double>(element_count(weight_shape_));
   }
 
   // The window without the taps that only ever see padding, as the outer ones of a wide dilation on a small map do.
