@@ -43,7 +43,7 @@ void Gemm::split_into_tasks() {
   const Index rows = problem_.rows;
   const auto instances = std::ssize(problem_.instances);
   const Index weight_bytes = packed_.size() * kFloatBytes;
-  weights_stay_cached_ = weight_bytes <= cache_bytes() / 2;
+  weights_stay_cached_ = weight_bytes <= cache_bytes() * 7 / 8;
   const Index row_bytes = std::max<Index>(packed_.depth(), 1) * kFloatBytes;
   // A few rows are bound by streaming the weights, at about the pace of a full tile.
   const double cycles = static_cast<double>(std::max(rows, tile.rows)) * static_cast<double>(packed_.size()) /
@@ -51,9 +51,9 @@ void Gemm::split_into_tasks() {
   const Index wanted =
       ceil_div(worthwhile_tasks(cycles * static_cast<double>(instances)), std::max<Index>(instances, 1));
 
-  // Weights that stay in the cache are cheap to read again, so a block of A is sized for the first level. Others
-  // need enough rows to hide the time it takes to fetch them.
-  const Index block_bytes = weights_stay_cached_ ? Index{16} << 10U : cache_bytes() / 3;
+  // Weights that stay in the cache are cheap to read again, so a block of A is about the size of the first level.
+  // Others need enough rows to hide the time it takes to fetch them.
+  const Index block_bytes = weights_stay_cached_ ? Index{48} << 10U : cache_bytes() / 3;
   const Index fewest_rows = (weights_stay_cached_ ? 4 : 12) * tile.rows;
   const Index block_rows = std::clamp(block_bytes / row_bytes, fewest_rows, kMostBlockRows - tile.rows);
   Index blocks = std::max<Index>(ceil_div(rows, block_rows), 1);
@@ -155,7 +155,8 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
       const Index next = std::min(product.panel - weights + ahead, packed_.size());
       const Index share = shared ? floats * product.rows / problem_.rows : floats;
       product.upcoming = {weights + next, std::min(share * panels, packed_.size() - next) * kFloatBytes};
-      if (weights_stay_cached_ && !panels_outermost_) product.upcoming = rows_ahead(a + instance.a, block, panel, panels);
+      if (weights_stay_cached_ && !panels_outermost_)
+        product.upcoming = rows_ahead(a + instance.a, block, panel, panels);
       multiply_panel(product);
     }
   }

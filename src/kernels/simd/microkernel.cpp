@@ -130,8 +130,9 @@ template <int kRows>
 HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
   TINDRA_UNROLL
   for (int row = 0; row < kRows; ++row, block.data += block.pitch) {
-    __builtin_prefetch(block.data);
-    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.data + columns - 1);
+    // Where a row straddles lines, its start is in the one that the panel before has fetched.
+    __builtin_prefetch(block.data + columns - 1);
+    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.data + (columns - 1) / 2);
   }
 }
 
