@@ -58,10 +58,8 @@ function median(values: number[]): number {
 async function openAfresh(entry: Entry, workload: string): Promise<void> {
   const engine = ENGINES[entry.engine];
   if (!engine) throw new Error(`There is no engine '${entry.engine}'. Choose from ${Object.keys(ENGINES).join(", ")}`);
-  await entry.page?.close();
   entry.page = await browser.newPage();
   await entry.page.goto(server.origin);
-  await entry.page.waitForTimeout(3 * PAUSE_MILLISECONDS);
   const call = [
     engine.script,
     `/models/${workload}`,
@@ -77,7 +75,12 @@ async function takeTurn({ page }: Entry): Promise<number[]> {
 
 async function measure(workload: string): Promise<void> {
   const entries = flags.engines.split(",").map((engine): Entry => ({ engine, opens: [], runs: [] }));
-  for (let i = 0; i < Number(flags.opens); i++) for (const entry of entries) await openAfresh(entry, workload);
+  for (let left = Number(flags.opens) - 1; left >= 0; left--) {
+    for (const entry of entries) {
+      await openAfresh(entry, workload);
+      if (left > 0) await entry.page?.close();
+    }
+  }
   const firstRuns: number[] = [];
   for (const entry of entries) firstRuns.push((await takeTurn(entry))[0] ?? NaN);
   for (let i = 0; i < Number(flags.rounds); i++)

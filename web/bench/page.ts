@@ -12,6 +12,9 @@ export interface Contender {
   error(): Promise<number>;
 }
 
+// For the browser to finish with the new page, the download and the page before, whose compiler may still be running.
+const SETTLING_MILLISECONDS = 1500;
+
 let runOnce: () => Promise<tindra.InferenceSession.ReturnType>;
 let dataSet: string;
 
@@ -20,6 +23,7 @@ export const contender: Contender = {
     dataSet = `${folder}/test_data_set_0`;
     const model = new Uint8Array(await (await fetch(`${folder}/model.onnx`)).arrayBuffer());
     const inputs = await readTensors(fetchFrom(dataSet), "input");
+    await new Promise((resolve) => setTimeout(resolve, SETTLING_MILLISECONDS));
     const started = performance.now();
     const ort = (await import(script)) as typeof tindra;
     Object.assign(ort.env.wasm, flags);

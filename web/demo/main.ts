@@ -1,4 +1,4 @@
-import { env, InferenceSession, shutdown, Upscaler } from "tindra";
+import { env, InferenceSession, shutdown, TindraError, Upscaler } from "tindra";
 
 import { duration, element, setText } from "./dom.ts";
 import { onFiles } from "./files.ts";
@@ -16,6 +16,8 @@ let photo: Photo | undefined;
 let enlargingModel = DEFAULT_MODEL;
 /** `enlargingModel`, while the engine that opened it lives. */
 let enlarger: { session: InferenceSession; upscaler: Upscaler } | undefined;
+/** A model whose card is not complete yet. If a photo interrupts it, it is taken up again. */
+let unfinishedModel: ModelFiles | undefined;
 /** What the status line says while nothing runs. */
 let outcome = "";
 let savedName = "";
@@ -56,6 +58,7 @@ async function enlargePhoto(signal: AbortSignal): Promise<void> {
     const session = await InferenceSession.create(enlargingModel.model, { ...enlargingModel, signal });
     enlarger = { session, upscaler: await Upscaler.create(session) };
   }
+  showEngine();
   const { upscaler } = enlarger;
   const small = pixelsOf(photo, upscaler.scale);
   viewer.showBicubic(await upscaler.bicubic(small));
@@ -80,6 +83,7 @@ async function enlargePhoto(signal: AbortSignal): Promise<void> {
 }
 
 async function takeModel(files: ModelFiles, signal: AbortSignal): Promise<void> {
+  unfinishedModel = files;
   showWork(`Opening ${files.name}`);
   const session = await openAndDescribe({ ...files, signal }).catch((error: unknown) => {
     throw files.model instanceof File && error instanceof Error
@@ -92,10 +96,13 @@ async function takeModel(files: ModelFiles, signal: AbortSignal): Promise<void> 
     if (upscaler) {
       await enlarger?.session.release();
       [enlargingModel, enlarger] = [files, { session, upscaler }];
-      await enlargePhoto(signal);
     }
+    // A visitor should see a picture at once, but a large model may take minutes over it.
+    if (files === DEFAULT_MODEL) await enlargePhoto(signal);
     showWork(`Timing ${files.name}`);
     await measureSpeed({ ...files, signal }, session);
+    unfinishedModel = undefined;
+    if (upscaler && files !== DEFAULT_MODEL) await enlargePhoto(signal);
   } finally {
     if (enlarger?.session !== session) await session.release();
   }
@@ -105,9 +112,9 @@ async function takeFiles(files: File[], signal: AbortSignal): Promise<void> {
   const picture = files.find(({ type }) => type.startsWith("image/"));
   const [model, ...others] = files.filter(({ type }) => !type.startsWith("image/"));
   if (picture) photo = await decodePhoto(picture);
-  const before = enlargingModel;
-  if (model) await takeModel(modelFiles([model, ...others]), signal);
-  if (picture && enlargingModel === before) await enlargePhoto(signal);
+  const chosen = model ? modelFiles([model, ...others]) : unfinishedModel;
+  if (chosen) await takeModel(chosen, signal);
+  if (picture && chosen !== enlargingModel) await enlargePhoto(signal);
 }
 
 /** A run can be interrupted only by ending the engine, which starts again in a moment. */
@@ -130,7 +137,10 @@ function start(work?: (signal: AbortSignal) => Promise<void>): void {
     setBusy(true);
     const done = work(stopper.signal)
       .catch((error: unknown) => {
-        if (!stopper.signal.aborted) showError(error);
+        if (stopper.signal.aborted) return;
+        showError(error);
+        unfinishedModel = undefined;
+        if (error instanceof TindraError && ["internal", "cancelled"].includes(error.code)) enlarger = undefined;
       })
       .finally(() => {
         running = undefined;
@@ -142,6 +152,9 @@ function start(work?: (signal: AbortSignal) => Promise<void>): void {
 
 env.wasm.proxy = true;
 onFiles((files) => start((signal) => takeFiles(files, signal)));
-stopButton.addEventListener("click", () => start());
+stopButton.addEventListener("click", () => {
+  unfinishedModel = undefined;
+  start();
+});
 saveButton.addEventListener("click", () => void viewer.save(savedName).catch(showError));
 start((signal) => takeModel(DEFAULT_MODEL, signal));

@@ -14,7 +14,7 @@ export async function decodePhoto(file: File): Promise<Photo> {
   try {
     return { name: file.name.replace(/\.[^.]*$/, ""), bitmap: await createImageBitmap(file) };
   } catch {
-    throw new Error(`${file.name} is damaged, or is a kind of picture that this browser cannot read`);
+    throw new Error(`cannot read ${file.name}: it is damaged, or a kind of picture that this browser lacks`);
   }
 }
 

@@ -3,6 +3,8 @@ export interface WasmFilePaths {
   wasm?: string | URL;
   /** tindra.worker.js */
   worker?: string | URL;
+  /** onnxruntime-web's loader. There is none here, so it is ignored. */
+  mjs?: string | URL;
 }
 
 /** These are read when the engine starts: on first use, and on the first after `shutdown()` or a failed start. */

@@ -48,6 +48,23 @@ test("a wasm file that is missing, a page, cut short, another program, or never 
   ]);
 });
 
+test("an engine that traps is replaced", async ({ run }) => {
+  const message = await run(async ({ ort, open, failure }) => {
+    const name = (text: string) => [text.length, ...new TextEncoder().encode(text)];
+    const section = (id: number, ...content: number[]) => [id, content.length, ...content];
+    // A module that starts, and whose every call is the instruction `unreachable`.
+    ort.env.wasm.wasmBinary = Uint8Array.from([
+      ...[0, 0x61, 0x73, 0x6d, 1, 0, 0, 0],
+      ...section(1, 1, 0x60, 0, 0),
+      ...section(3, 2, 0, 0),
+      ...section(7, 2, ...name("__wasm_call_ctors"), 0, 0, ...name("call"), 0, 1),
+      ...section(10, 2, 2, 0, 0x0b, 3, 0, 0, 0x0b),
+    ]);
+    return failure(open("sum")).finally(() => delete ort.env.wasm.wasmBinary);
+  });
+  expect(message).toMatch(/^internal: .*the engine crashed: unreachable/);
+});
+
 test("a damaged model", async ({ run }) => {
   const { messages, crashes, refused } = await run(async ({ ort, bytesOf, failure }) => {
     const bytes = await bytesOf("countdown.onnx");

@@ -26,6 +26,13 @@ GRAPHS = {
     "sequence": "(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }",
     "unknown": "(float[2] x) => (float[2] y) { t = Relu(x) u = Relu(t) y = example.Mystery(u) }",
     "fill": "(int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }",
+    "two_halves": """(int64[1] size) => (float[1] y) {
+        ones = ConstantOfShape<value = float[1] {1}>(size)
+        twos = Add(ones, ones)
+        one = ReduceMax(ones)
+        two = ReduceMax(twos)
+        y = Add(one, two)
+    }""",
     "countdown": """(int64 turns, float[2] x) => (float[2] y) {
         y = Loop(turns, , x) <body = turn(int64 i, bool go, float[2] before) => (bool on, float[2] after) {
             on = Identity(go)
@@ -73,6 +80,15 @@ def write_compiled(folder: Path) -> None:
     write_case(folder, sample.read_bytes(), dict(inputs), {"scores": outputs["scores"]})
 
 
+def write_integer_product(folder: Path) -> None:
+    """With constant weights, which ONNX's own tests lack and the tuned kernel needs."""
+    random = np.random.default_rng(0)
+    x, w = random.integers(0, 256, (13, 71), np.uint8), random.integers(-128, 128, (71, 27), np.int8)
+    model = parse("product", "(uint8[13,71] x) => (int32[13,27] y) <uint8 z = {9}> { y = MatMulInteger(x, w, z) }")
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    write_case(folder, model.SerializeToString(), {"x": x}, {"y": (x.astype(np.int32) - 9) @ w.astype(np.int32)})
+
+
 def write_node_cases(folder: Path) -> None:
     """Those in ONNX's own domain whose values a typed array can hold and are not random."""
     held = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13}
@@ -112,6 +128,7 @@ def main() -> None:
     write_external(folder, "external", ["w0.bin", "more weights/w#1.bin"])
     write_external(folder / "inner", "escaping", ["w0.bin", "../w1.bin"])
     write_compiled(folder / "compiled")
+    write_integer_product(folder / "integers")
     write_node_cases(folder / "nodes")
 
 
