@@ -104,6 +104,7 @@ test("bad files are explained, work can be stopped, and the page goes on", async
 });
 
 test("the keyboard reaches everything, and a phone's screen holds it", async ({ page }) => {
+  const chooser = page.waitForEvent("filechooser"); // Early, since listening takes a moment to begin.
   await page.setViewportSize({ width: 320, height: 640 });
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(320);
   const tabTo = async (id: string) => {
@@ -121,7 +122,7 @@ test("the keyboard reaches everything, and a phone's screen holds it", async ({ 
   await page.keyboard.press("ArrowRight");
   await expect(page.locator("#stage")).toHaveCSS("--split", "1%");
   await tabTo("#choose-model");
-  const [chooser] = await Promise.all([page.waitForEvent("filechooser"), page.keyboard.press("Enter")]);
-  await chooser.setFiles(join(MODELS, "sum.onnx"));
+  await page.keyboard.press("Enter");
+  await (await chooser).setFiles(join(MODELS, "sum.onnx"));
   await expect(page.locator("#model-name")).toHaveText("sum.onnx");
 });

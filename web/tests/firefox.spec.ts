@@ -1,9 +1,10 @@
-// In the system's own Firefox, through WebDriver BiDi.
+// In the system's own Firefox, which Puppeteer can drive and Playwright cannot.
 
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 
-import { type Browser, expect, firefox, test } from "@playwright/test";
+import { expect, test } from "@playwright/test";
+import { type Browser, launch } from "puppeteer-core";
 
 import { firefoxPath } from "../scripts/browsers.ts";
 import { MODELS } from "../scripts/folders.ts";
@@ -13,7 +14,7 @@ import { serveSite } from "./site.ts";
 let browser: Browser;
 
 test.beforeAll(async () => {
-  browser = await firefox.launch({ channel: "moz-firefox", executablePath: firefoxPath() });
+  browser = await launch({ browser: "firefox", executablePath: firefoxPath() });
 });
 
 test.afterAll(() => browser.close());
@@ -36,8 +37,9 @@ for (const isolated of [true, false]) {
       expect(seen).toEqual({ right: 20, threads: isolated ? 2 : 1, refusal: expect.stringMatching(/^unsupported: /) });
 
       await page.goto(`${server.origin}/demo/`);
-      await expect(page.locator("#status")).toContainText("224 × 154 to 672 × 462");
-      await expect(page.locator("#run-time")).toHaveText(/^[\d.]+ m?s$/);
+      const textOf = (selector: string) => page.$eval(selector, ({ textContent }) => textContent);
+      await expect.poll(() => textOf("#status")).toContain("224 × 154 to 672 × 462");
+      await expect.poll(() => textOf("#run-time")).toMatch(/^[\d.]+ m?s$/);
     } finally {
       await page.close();
       server.close();

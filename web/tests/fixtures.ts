@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
-import { test as base, type Page } from "@playwright/test";
+import { test as base } from "@playwright/test";
 import type * as tindra from "tindra";
 
 import { DIST } from "../scripts/folders.ts";
@@ -24,9 +24,14 @@ export type Run = <Result, Argument = undefined>(
 
 export const builtPackage = (await import(pathToFileURL(join(DIST, "tindra.mjs")).href)) as typeof tindra;
 
-export async function runnerIn(page: Page, url: string): Promise<Run> {
+interface AnyPage {
+  goto(url: string): Promise<unknown>;
+  evaluate(expression: string): Promise<unknown>;
+}
+
+export async function runnerIn(page: AnyPage, url: string): Promise<Run> {
   await page.goto(url);
-  return (script, argument) => page.evaluate(`(${script.toString()})(scope, ${JSON.stringify(argument)})`);
+  return (script, argument) => page.evaluate(`(${script.toString()})(scope, ${JSON.stringify(argument)})`) as never;
 }
 
 export const test = base.extend<Setting & { origin: string; warnings: string[]; run: Run }>({
