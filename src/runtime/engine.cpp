@@ -41,7 +41,7 @@ Engine::Engine(PreparedModel prepared, const SessionOptions& options, Machinery 
   for (const GraphPort& port : model().graph.outputs()) outputs_.push_back(to_public(port));
   if (max_batch_ > 0 && !prepared_.samples_are_independent) {
     prepared_.model.warnings.emplace_back(
-        "the maximum batch has no effect: the model has no dynamic batch axis along which its samples are provably "
+        "the maximum batch has no effect: the model has no batch axis along which its samples are provably "
         "independent");
   }
 }

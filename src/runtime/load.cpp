@@ -12,6 +12,7 @@
 #include "passes/simplify.hpp"
 #include "runtime/batch_independence.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/fixed_batch.hpp"
 
 namespace tindra {
 namespace {
@@ -110,7 +111,7 @@ PreparedModel prepare(Model model, const SessionOptions& options) {
   require_runnable(model.graph);
   simplify(model, {.disabled_rules = options.disabled_rules, .threads = machinery.threads, .target = Target::kRuntime});
   complete_output_declarations(model.graph);
-  const bool independent = samples_are_independent(model.graph);
+  const bool independent = samples_are_independent(model.graph) || loosen_fixed_batch(model.graph);
   const auto opset = model.metadata.opsets.find("");
   const LoweringContext context{
       .rewrite = {.opset = opset != model.metadata.opsets.end() ? opset->second : kNewestOpset,

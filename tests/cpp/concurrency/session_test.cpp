@@ -63,6 +63,36 @@ TEST(SharedSession, SamplesThatMeetAreNeverSliced) {
   EXPECT_TRUE(is_close(session.run(inputs)[0], run_reference(g.model(), inputs)[0]));
 }
 
+TEST(SharedSession, AFixedBatchIsSlicedButStillRequired) {
+  GraphBuilder g;
+  const ValueId conv = g.op("Conv", {g.input({6, 3, 4, 4}), g.weights({5, 3, 3, 3})});
+  const ValueId heads = g.op("Softmax", {g.op("Reshape", {conv, g.ints({12, -1})})});
+  g.output(g.op("MatMul", {g.op("Reshape", {heads, g.ints({6, 20})}), g.weights({20, 2})}));
+  const NamedTensors inputs = g.random_inputs();
+  const Session session = open_session(g.model(), {.max_batch = 4});
+  EXPECT_EQ(describe_plan(session, inputs).batch_slice, 4);
+  EXPECT_TRUE(is_close(session.run(inputs)[0], run_reference(g.model(), inputs)[0]));
+  EXPECT_EQ(session.outputs()[0].shape.value_or(std::vector<Dimension>(1))[0].size, 6);
+  EXPECT_TRUE(fails_with([&] { session.run({{"x0", Tensor::zeros(DType::kFloat32, {4, 3, 4, 4})}}); }, "must be 6"));
+}
+
+TEST(SharedSession, AFixedBatchWhoseSamplesDifferOrMeetIsNotSliced) {
+  for (int kind = 0; kind < 5; ++kind) {
+    GraphBuilder g;
+    const ValueId x = g.input({6, 4});
+    const auto reshaped = [&](ValueId value, const Ints& shape) { return g.op("Reshape", {value, g.ints(shape)}); };
+    if (kind == 0) g.output(g.op("Add", {x, g.weights({6, 4})}));
+    if (kind == 1) g.output(reshaped(g.op("Softmax", {reshaped(x, {3, 8})}), {6, 4}));
+    if (kind == 2) g.output(g.op("MatMul", {g.weights({6, 6}), x}));
+    if (kind == 3) g.output(g.op("Concat", {x, g.weights({6, 1})}, {{"axis", 1}}));
+    if (kind == 4) g.output(g.op("Mul", {x, g.op("Cast", {g.op("Size", {x})}, {{"to", 1}})}));
+    const NamedTensors inputs = g.random_inputs();
+    const Session session = open_session(g.model(), {.max_batch = 1});
+    EXPECT_EQ(describe_plan(session, inputs).batch_slice, kind == 4 ? 1 : 0) << kind;  // The size is a constant.
+    EXPECT_TRUE(is_close(session.run(inputs)[0], run_reference(g.model(), inputs)[0])) << kind;
+  }
+}
+
 // The first run is stopped at each point in turn, among them the middle of transforming the weights.
 TEST(SharedSession, IsRightAfterBeingStoppedAnywhere) {
   GraphBuilder g = two_headed_network();
