@@ -109,6 +109,22 @@ def test_case(case, backend):
         assert_matches(prepared.run(inputs), expected, case)
 
 
+def test_no_case_changes_when_its_first_axis_is_sliced():
+    """Every operator with every attribute is a trial of the proof that samples are independent."""
+    sliced = 0
+    for case in CASES["node"] + CASES["pytorch-converted"]:
+        if refused_operator(case):
+            continue
+        model, data_sets = load_case(case)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            prepared = tindra.backend.prepare(model, options=tindra.SessionOptions(max_batch=1))
+        if not any("maximum batch has no effect" in str(warning.message) for warning in caught):
+            sliced += 1
+            assert_matches(prepared.run(data_sets[0][0]), data_sets[0][1], case)
+    assert 300 < sliced < 1000
+
+
 @pytest.mark.parametrize("kind", FEWEST_CASES)
 def test_the_suite_is_whole(kind):
     assert len(CASES[kind]) >= FEWEST_CASES[kind]
