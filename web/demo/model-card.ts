@@ -47,7 +47,7 @@ export function showLoadTime(milliseconds: number): void {
 }
 
 export function showSpeed(times: number[], feeds: Record<string, Tensor>): void {
-  const shapes = new Set(Object.values(feeds).map(({ dims }) => dims.join(" × ") || "a scalar"));
+  const shapes = new Set(Object.values(feeds).map(({ dims }) => dims.join("\u00a0×\u00a0") || "a scalar"));
   const runs = times.length === 1 ? "One run" : `The median of ${times.length} runs`;
   setText("run-time", duration(times.toSorted((a, b) => a - b)[times.length >> 1] ?? NaN));
   setText("timed-on", shapes.size > 0 ? `${runs} on random input of ${[...shapes].join(", ")}.` : `${runs}.`);
