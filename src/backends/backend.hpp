@@ -53,6 +53,14 @@ struct LoweringContext {
   std::span<const std::string> excluded_ops;
 };
 
+// A back end's answer to whether it wants a node.
+struct Claim {
+  std::string refusal;  // Why not. Empty if it does.
+  double flops = 0;     // What the host is spared.
+};
+
+inline constexpr std::string_view kExcludedReason = "its operator is excluded";
+
 // A way to run nodes. Back ends are asked in order of preference, and the reference, which comes last, takes anything.
 class Backend {
  public:
@@ -67,6 +75,12 @@ class Backend {
   // At bind: gives every output a view and emits the steps that fill it, or returns false having done nothing.
   // Any number of threads may call it at once.
   virtual bool bind(NodeBinding& binding) const = 0;
+
+  // Null if it works in the host's memory. Only the first back end may have a device.
+  virtual Device* device() const { return nullptr; }
+
+  // A back end with a device is asked about every node before any is bound, so that the graph can be cut well.
+  virtual Claim claim(const NodeBinding& /*binding*/) const { return {}; }
 };
 
 }  // namespace tindra

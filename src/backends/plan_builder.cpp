@@ -36,25 +36,51 @@ std::optional<RowsView> as_rows(const View& view, const AxisOrder& order, int in
   return pitch ? std::optional(RowsView{view, *pitch}) : std::nullopt;
 }
 
+Tensor nested_in(const Tensor& tensor, const AxisOrder& order, const Threads& threads) {
+  const Layout source = Layout::row_major(tensor.shape()).transposed(order).value();
+  Tensor nested(tensor.type(), source.shape());
+  if (nested.size() == 0) return nested;
+  const kernels::StridedCopy copy(
+      kernels::LoopNest::join(std::array{Layout::row_major(source.shape()).walk(), source.walk()}).value(),
+      size_of(tensor.type()));
+  const void* from = tensor.raw();
+  threads.run(copy.tasks(), [&](Index task, int) { copy.run_task(task, from, nested.mutable_raw()); });
+  return nested;
+}
+
 void PlanBuilder::attribute_to(NodeId node, std::string_view backend) {
   node_ = node;
   backend_ = backend;
 }
 
 BufferId PlanBuilder::add_buffer(PlannedBuffer buffer) {
+  if (is_on_device()) buffer.place = PlannedBuffer::Place::kDevice;
   buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(buffers.size() - 1);
 }
 
 View PlanBuilder::constant(Tensor tensor) {
+  if (is_on_device()) return device_constant(tensor, tensor.type(), row_major_order(tensor.rank()));
   View view{BufferId::kNone, tensor.type(), Layout::row_major(tensor.shape())};
   view.buffer =
       add_buffer({.kind = PlannedBuffer::Kind::kConstant, .bytes = tensor.byte_size(), .constant = std::move(tensor)});
   return view;
 }
 
+View PlanBuilder::device_constant(Tensor tensor, DType type, const AxisOrder& order) {
+  View view{BufferId::kNone, type, Layout::dense(tensor.shape(), order)};
+  view.buffer = add_buffer({.kind = PlannedBuffer::Kind::kConstant,
+                            .bytes = bytes_of(type, tensor.size()),
+                            .constant = std::move(tensor),
+                            .type = type,
+                            .order = view.layout.is_row_major() ? AxisOrder() : order});
+  return view;
+}
+
 View PlanBuilder::incoming(ValueId value, DType type, const Shape& shape) {
-  return {add_buffer({.kind = PlannedBuffer::Kind::kIncoming, .value = value}), type, Layout::row_major(shape)};
+  const std::size_t bytes = bytes_of(type, element_count(shape));
+  return {add_buffer({.kind = PlannedBuffer::Kind::kIncoming, .bytes = bytes, .value = value}), type,
+          Layout::row_major(shape)};
 }
 
 View PlanBuilder::temporary(DType type, const Shape& shape, const AxisOrder& order) {
@@ -74,6 +100,7 @@ void PlanBuilder::mark_used(BufferId id) {
 Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::span<const View> operands,
                         StepFunction run) {
   Step& step = steps.emplace_back(Step{.run = std::move(run),
+                                       .kind = is_on_device() ? Step::Kind::kDevice : Step::Kind::kHost,
                                        .demand = demand,
                                        .node = node_,
                                        .kernel = std::move(kernel),
@@ -100,6 +127,12 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
 }
 
 void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Shape& result) {
+  if (is_on_device()) {
+    for (const auto& [from, to] : moves) {
+      if (to.layout.size() != 0) device_->emit_copy(*this, from, to, kernel);
+    }
+    return;
+  }
   std::vector<kernels::StridedCopy> copies;
   std::vector<Index> first_tasks = {0};
   std::vector<View> operands;
@@ -172,6 +205,17 @@ RowsView PlanBuilder::rows(const View& view, const AxisOrder& order, int inner_a
   Index pitch = 1;
   for (int i = view.rank() - inner_axes; i < view.rank(); ++i) pitch *= view.shape()[order[i]];
   return {copy(view, order), pitch};
+}
+
+void PlanBuilder::transfer(const View& from, const View& to, std::string kernel) {
+  TINDRA_ASSERT(is_on_device() && from.type == to.type && from.layout.is_row_major() && to.layout.is_row_major());
+  const std::size_t bytes = bytes_of(to.type, to.layout.size());
+  if (bytes == 0) return;
+  Step& step = emit(std::move(kernel), {}, {from, to}, [device = device_, bytes](const StepCall& call) {
+    device->copy(call.at<void>(1), call.at<void>(0), bytes);
+  });
+  step.kind = Step::Kind::kTransfer;
+  step.bytes = static_cast<double>(bytes);
 }
 
 void PlanBuilder::hand_on(ValueId value, const View& view) {

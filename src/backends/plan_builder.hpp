@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/step.hpp"
+#include "backends/device.hpp"
 
 namespace tindra {
 
@@ -14,13 +14,20 @@ struct PlannedBuffer {
     kIncoming,  // A tensor that the run already has: an input, or what an earlier stretch made.
     kOutgoing,  // A new tensor that outlives the stretch.
   };
+  enum class Place : std::uint8_t {
+    kHost,
+    kDevice,
+    kEither,  // Incoming or outgoing, and touched by a transfer alone, so each run may have it where it likes.
+  };
   Kind kind = Kind::kArena;
+  Place place = Place::kHost;
   std::size_t bytes = 0;
   std::size_t arena_offset = 0;
   Tensor constant;
   ValueId value = ValueId::kNone;  // Incoming and outgoing, with the type and shape of the latter.
   DType type = DType::kUnknown;
   Shape shape;
+  AxisOrder order;  // A constant goes to a device as `type`, and nested in this order.
   std::int32_t first_step = -1;
   std::int32_t last_step = -1;
 };
@@ -35,7 +42,12 @@ class PlanBuilder {
   // Steps from now on are this node's and this back end's.
   void attribute_to(NodeId node, std::string_view backend);
 
+  // Buffers and steps from now on are this device's, or the host's if it is null.
+  void work_on(Device* device) { device_ = device; }
+  bool is_on_device() const { return device_ != nullptr; }
+
   View constant(Tensor tensor);
+  View device_constant(Tensor tensor, DType type, const AxisOrder& order);
   View incoming(ValueId value, DType type, const Shape& shape);
   View temporary(DType type, const Shape& shape, const AxisOrder& order);
   View temporary(DType type, const Shape& shape);
@@ -70,6 +82,11 @@ class PlanBuilder {
   // Makes `view` the row-major tensor that the stretch hands on as `value`.
   void hand_on(ValueId value, const View& view);
 
+  // A step that copies between the host and the device, on which the builder must be working. Both views are row-major.
+  void transfer(const View& from, const View& to, std::string kernel);
+
+  PlannedBuffer& buffer_of(const View& view) { return buffers[static_cast<std::size_t>(view.buffer)]; }
+
   std::vector<Step> steps;
   std::vector<PlannedBuffer> buffers;
 
@@ -80,7 +97,11 @@ class PlanBuilder {
   Threads threads_;
   NodeId node_ = NodeId::kNone;
   std::string_view backend_;
+  Device* device_ = nullptr;
 };
+
+// A copy whose axes are permuted so that `order` becomes the row-major one.
+Tensor nested_in(const Tensor& tensor, const AxisOrder& order, const Threads& threads);
 
 std::optional<RowsView> as_rows(const View& view, const AxisOrder& order, int inner_axes = 1);
 

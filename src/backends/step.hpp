@@ -63,7 +63,10 @@ using StepFunction = std::function<void(const StepCall&)>;
 
 // One kernel call of a plan.
 struct Step {
+  enum class Kind : std::uint8_t { kHost, kDevice, kTransfer };
+
   StepFunction run;
+  Kind kind = Kind::kHost;
   std::vector<Address> operands;
   kernels::Demand demand;
   BufferId scratch = BufferId::kNone;

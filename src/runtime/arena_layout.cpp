@@ -60,17 +60,18 @@ class OffsetAllocator {
 
 }  // namespace
 
-std::size_t lay_out_arena(std::vector<PlannedBuffer>& buffers, std::size_t step_count) {
+std::size_t lay_out_arena(std::vector<PlannedBuffer>& buffers, std::size_t step_count, PlannedBuffer::Place place) {
   std::vector<std::vector<PlannedBuffer*>> born(step_count);
   std::vector<std::vector<PlannedBuffer*>> dying(step_count);
   for (PlannedBuffer& buffer : buffers) {
     if (buffer.kind != PlannedBuffer::Kind::kArena || buffer.first_step < 0 || buffer.bytes == 0) continue;
+    if (buffer.place != place) continue;
     born[buffer.first_step].push_back(&buffer);
     dying[buffer.last_step].push_back(&buffer);
   }
-  const auto size_of = [](const PlannedBuffer* buffer) {
-    constexpr auto kLine = static_cast<Index>(kAlignment);
-    return static_cast<std::size_t>(checked_mul(ceil_div(static_cast<Index>(buffer->bytes), kLine), kLine));
+  const auto size_of = [on_device = place == PlannedBuffer::Place::kDevice](const PlannedBuffer* buffer) {
+    const auto unit = static_cast<Index>(on_device ? kDeviceAlignment : kAlignment);
+    return static_cast<std::size_t>(checked_mul(ceil_div(static_cast<Index>(buffer->bytes), unit), unit));
   };
   OffsetAllocator allocator;
   for (std::size_t step = 0; step < step_count; ++step) {

@@ -1,11 +1,14 @@
 // Binding has two passes. The first finds every shape and computes what follows from shapes alone. The second, knowing
-// which values end up in a Concat, has the back ends place each value and emit their steps.
+// which values end up in a Concat, has the back ends place each value and emit their steps. Between the two, the nodes
+// that remain are cut into parts, if there is a device or an excluded operator.
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "ops/evaluate.hpp"
+#include "runtime/partition.hpp"
 #include "runtime/plan.hpp"
 #include "tensor/dtype.hpp"
 
@@ -14,10 +17,12 @@ namespace {
 
 class Binder final : public NodeBinding {
  public:
-  Binder(const Program& program, const Machinery& machinery, const LiveValues& live)
+  Binder(const Program& program, const Machinery& machinery, const LiveValues& live, bool may_use_device)
       : program_(program),
         graph_(program.graph()),
         machinery_(machinery),
+        device_(may_use_device ? machinery.backends.front()->device() : nullptr),
+        host_backends_(std::span(machinery.backends).subspan(machinery.device ? 1 : 0)),
         builder_(machinery.threads),
         values_(graph_.value_id_limit()) {
     for (const auto& [id, held] : live) {
@@ -27,16 +32,27 @@ class Binder final : public NodeBinding {
   }
 
   Plan bind(std::size_t begin, const ValueObserver* observer) {
-    Plan plan;
+    Plan plan{.begin = begin};
     for (plan.end = begin; plan.end < program_.node_count(); ++plan.end) {
       select(plan.end);
       if (!with_context([&] { return describe(graph_, node(), infos_); }, [&] { return infer(); })) break;
     }
+    end_ = plan.end;
+    if (device_ != nullptr || (!machinery_.device && !machinery_.excluded_ops.empty())) cut(begin);
     find_homes();
-    for (const std::size_t position : to_run_) {
-      select(position);
-      with_context([&] { return describe(graph_, node(), infos_); }, [&] { emit_steps(); });
-      if (observer != nullptr) show_outputs(*observer);
+    for (auto first = to_run_.begin(); first != to_run_.end();) {
+      const bool on_device = is_for_device(*first);
+      const std::span part(first, std::find_if(first, to_run_.end(), [&](std::size_t position) {
+                             return is_for_device(position) != on_device;
+                           }));
+      if (on_device) upload_inputs_of(part);
+      for (const std::size_t position : part) {
+        select(position);
+        with_context([&] { return describe(graph_, node(), infos_); }, [&] { emit_steps(plan); });
+        if (observer != nullptr) show_outputs(*observer);
+      }
+      if (on_device) download_outputs_of(part);
+      first += std::ssize(part);
     }
     for (std::size_t position = begin; position < plan.end; ++position) hand_on_outputs(position, plan);
     finish(plan);
@@ -74,12 +90,17 @@ class Binder final : public NodeBinding {
   }
 
   View concatenation(const AxisOrder& order) override {
+    if (builder_.is_on_device()) return new_output(0, order);
     const View home = home_of(node().output(), order);
     set_output(0, home ? home : whole(node().output(), order));
     return state(node().output()).views.front();
   }
 
-  void set_output(int i, View view) override { state(node().output(i)).views = {std::move(view)}; }
+  void set_output(int i, View view) override {
+    const ValueId id = node().output(i);
+    state(id).is_made_on_device = builder_.is_on_device();
+    (builder_.is_on_device() ? device_views_[id] : state(id).views) = {std::move(view)};
+  }
 
  private:
   // Where in a Concat's output a value belongs.
@@ -91,9 +112,10 @@ class Binder final : public NodeBinding {
 
   struct ValueState {
     TensorInfo info;
-    std::vector<View> views;  // Where it lies, followed by copies in other layouts.
+    std::vector<View> views;  // Where it lies on the host, followed by copies in other layouts.
     Home home;
     bool is_read_by_step = false;
+    bool is_made_on_device = false;
   };
 
   ValueState& state(ValueId id) { return values_[index_of(id)]; }
@@ -110,6 +132,7 @@ class Binder final : public NodeBinding {
     const OpDef& def = *node().op->def;
     const auto has_graph = [](const Attribute& a) { return std::holds_alternative<std::shared_ptr<Graph>>(a.value); };
     if (std::ranges::any_of(attributes(), has_graph)) return false;
+    if (machinery_.device && def.has(kRandom)) return false;  // A device's stretch must give the same when run again.
     const bool from_shapes =
         std::ranges::all_of(infos_, [](const TensorInfo* info) { return info == nullptr || info->constant; });
     if (from_shapes && !def.has(kRandom) && (def.compute != nullptr || def.has(kReshapes))) {
@@ -154,11 +177,46 @@ class Binder final : public NodeBinding {
     return candidate.op->domain.empty() && std::ranges::count(machinery_.excluded_ops, candidate.op->name) != 0;
   }
 
+  Claim claim_of_first_backend() {
+    if (is_excluded(node())) return {std::string(kExcludedReason)};
+    return device_ != nullptr && !makes_nothing() ? machinery_.backends.front()->claim(*this) : Claim();
+  }
+
+  // Decides which nodes the first back end gets, and puts them in as few parts as can be.
+  void cut(std::size_t begin) {
+    std::vector<Assignment> nodes;
+    nodes.reserve(to_run_.size());
+    for (const std::size_t position : to_run_) {
+      select(position);
+      nodes.push_back({static_cast<NodeId>(position), with_context([&] { return describe(graph_, node(), infos_); },
+                                                                   [&] { return claim_of_first_backend(); })});
+    }
+    // A model that the device takes whole is no island: its inputs and outputs may well stay there.
+    const bool is_whole_model = !program_.is_subgraph() && begin == 0 && end_ == program_.node_count() &&
+                                std::ranges::all_of(nodes, &Assignment::is_claimed);
+    if (device_ != nullptr && machinery_.gives_back_islands && !is_whole_model) {
+      give_back_islands(graph_, nodes, [&](ValueId id) {
+        const TensorInfo& info = info_of(id);
+        return info.constant
+                   ? 0
+                   : static_cast<double>(element_count(fixed_shape_of(id))) * static_cast<double>(size_of(info.type));
+      });
+    }
+    order_into_parts(graph_, nodes);
+    claims_.resize(program_.node_count());
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      to_run_[i] = index_of(nodes[i].node);
+      claims_[to_run_[i]] = std::move(nodes[i].claim);
+    }
+  }
+
+  bool is_for_device(std::size_t position) const { return device_ != nullptr && claims_[position].refusal.empty(); }
+
   // Backwards, so that the parts of a Concat that is itself a part find their place in the outermost one.
   void find_homes() {
     for (auto position = to_run_.rbegin(); position != to_run_.rend(); ++position) {
       const Node& concat = program_.node(*position);
-      if (!concat.is("Concat") || is_excluded(concat)) continue;
+      if (!concat.is("Concat") || is_excluded(concat) || is_for_device(*position)) continue;
       ValueState& output = state(concat.output());
       const int axis = normalize_axis(concat.attributes.get_int("axis", 1), output.info.rank());
       if (output.home.axis != axis) output.home = {};
@@ -180,32 +238,145 @@ class Binder final : public NodeBinding {
 
   View home_of(ValueId id, const AxisOrder& order) {
     const Home home = state(id).home;
-    if (home.whole == ValueId::kNone) return {};
+    if (home.whole == ValueId::kNone || builder_.is_on_device()) return {};
     return builder_.sliced(whole(home.whole, order), home.axis, home.start, fixed_shape_of(id)[home.axis]);
   }
 
   std::vector<View>& views_of(ValueId id) {
-    std::vector<View>& views = state(id).views;
+    const bool on_device = builder_.is_on_device();
+    std::vector<View>& views = on_device ? device_views_[id] : state(id).views;
     if (!views.empty()) return views;
     const TensorInfo& info = info_of(id);
-    views.push_back(info.constant ? builder_.constant(info.constant)
-                                  : builder_.incoming(id, info.type, fixed_shape_of(id)));
-    if (state(id).info.constant) computed_bytes_ += info.constant.byte_size();
+    if (info.constant) {
+      views.push_back(builder_.constant(info.constant));
+      if (state(id).info.constant) computed_bytes_ += info.constant.byte_size();
+    } else if (on_device || state(id).is_made_on_device) {
+      // Within a part, for an observer or because the device declined a node after all.
+      const std::string_view backend = backend_;
+      on_device ? upload({id}) : download({id}, {});
+      turn_to(backend, on_device);
+    } else {
+      views.push_back(builder_.incoming(id, info.type, fixed_shape_of(id)));
+    }
     return views;
   }
 
-  void emit_steps() {
+  void turn_to(std::string_view backend, bool on_device) {
+    backend_ = backend;
+    builder_.attribute_to(static_cast<NodeId>(position_), backend);
+    builder_.work_on(on_device ? device_ : nullptr);
+  }
+  void turn_to_host() { turn_to(host_backends_.front()->name(), false); }
+  void turn_to_device() { turn_to(machinery_.backends.front()->name(), true); }
+
+  std::string transfer_name(std::string_view verb, ValueId id) const {
+    return fmt::format("{} '{}'", verb, printable(graph_.value(id).name));
+  }
+
+  // Here and in download(), all the rearranging comes before the first transfer, so that it adds no border.
+  void upload(const std::vector<ValueId>& values) {
+    turn_to_host();
+    std::vector<View> sources;
+    for (const ValueId id : values) {
+      if (state(id).views.empty()) {
+        sources.push_back(builder_.incoming(id, state(id).info.type, fixed_shape_of(id)));
+        builder_.buffer_of(sources.back()).place = PlannedBuffer::Place::kEither;
+      } else {
+        sources.push_back(builder_.row_major(state(id).views.front()));
+      }
+    }
+    turn_to_device();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const View& copy = device_views_[values[i]].emplace_back(builder_.temporary(sources[i].type, sources[i].shape()));
+      builder_.transfer(sources[i], copy, transfer_name("upload", values[i]));
+    }
+  }
+
+  // The host's steps read the first kind. The second only leave the stretch, perhaps never to touch the host.
+  void download(std::vector<ValueId> values, const std::vector<ValueId>& leaving) {
+    const std::size_t read_on_host = values.size();
+    values.insert(values.end(), leaving.begin(), leaving.end());
+    turn_to_device();
+    std::vector<View> sources;
+    for (const ValueId id : values) {
+      const View view = device_views_.at(id).front();
+      const DType type = state(id).info.type;
+      const bool is_ready = view.type == type && view.layout.is_row_major();
+      sources.push_back(is_ready ? view : builder_.temporary(type, view.shape()));
+      if (!is_ready) builder_.copy(view, sources.back());
+    }
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      turn_to_host();
+      const View copy = builder_.temporary(sources[i].type, sources[i].shape());
+      if (i < read_on_host) {
+        state(values[i]).views = {copy};
+      } else {
+        builder_.hand_on(values[i], copy);
+        builder_.buffer_of(copy).place = PlannedBuffer::Place::kEither;
+        handed_on_.insert(values[i]);
+      }
+      turn_to_device();
+      builder_.transfer(sources[i], copy, transfer_name("download", values[i]));
+    }
+  }
+
+  void upload_inputs_of(std::span<const std::size_t> part) {
+    std::vector<ValueId> values;
+    std::unordered_set<ValueId> met;
+    for (const std::size_t position : part) {
+      for (const ValueId id : program_.node(position).inputs) {
+        if (id != ValueId::kNone && !info_of(id).constant && !device_views_.contains(id) && met.insert(id).second)
+          values.push_back(id);
+      }
+      met.insert(program_.node(position).outputs.begin(), program_.node(position).outputs.end());
+    }
+    position_ = part.front();
+    upload(values);
+  }
+
+  void download_outputs_of(std::span<const std::size_t> part) {
+    const auto is_host_step = [&](Use use) { return !claims_[index_of(use.node)].refusal.empty(); };
+    std::vector<ValueId> read_on_host;
+    std::vector<ValueId> leaving;
+    for (const std::size_t position : part) {
+      for (const ValueId id : program_.node(position).outputs) {
+        if (id == ValueId::kNone || !state(id).views.empty()) continue;
+        if (std::ranges::any_of(graph_.value(id).uses, is_host_step)) {
+          read_on_host.push_back(id);
+        } else if (program_.is_needed_from(id, end_)) {
+          leaving.push_back(id);
+        }
+      }
+    }
+    download(std::move(read_on_host), leaving);
+  }
+
+  bool makes_nothing() {
     const auto is_empty = [&](ValueId id) { return id == ValueId::kNone || element_count(fixed_shape_of(id)) == 0; };
-    if (std::ranges::all_of(node().outputs, is_empty)) {
+    return std::ranges::all_of(node().outputs, is_empty);
+  }
+
+  void emit_steps(Plan& plan) {
+    const Backend& preferred = *machinery_.backends.front();
+    is_for_device(position_) ? turn_to_device() : turn_to_host();
+    if (makes_nothing()) {
       for (int i = 0; i < std::ssize(node().outputs); ++i) {
         if (node().output(i) != ValueId::kNone) new_output(i, row_major_order(output_info(i).rank()));
       }
       return;
     }
-    for (const std::unique_ptr<Backend>& backend : machinery_.backends) {
-      if (backend != machinery_.backends.back() && is_excluded(node())) continue;
-      builder_.attribute_to(static_cast<NodeId>(position_), backend->name());
-      if (backend->bind(*this)) return;
+    if (is_for_device(position_) && preferred.bind(*this)) return;
+    const std::size_t steps_before = builder_.steps.size();
+    for (const std::unique_ptr<Backend>& backend : host_backends_) {
+      if (backend.get() == &preferred && backend != host_backends_.back() && is_excluded(node())) continue;
+      turn_to(backend->name(), false);
+      if (!backend->bind(*this)) continue;
+      if (backend.get() == &preferred || builder_.steps.size() == steps_before) return;
+      const bool was_refused = !claims_.empty() && !claims_[position_].refusal.empty();
+      plan.left_out.push_back({static_cast<NodeId>(position_), backend->name(),
+                               was_refused ? claims_[position_].refusal
+                                           : fmt::format("the {} back end has no kernel for it", preferred.name())});
+      return;
     }
     fail(ErrorCode::kUnsupported, "no back end can run it");
   }
@@ -213,9 +384,10 @@ class Binder final : public NodeBinding {
   void show_outputs(const ValueObserver& observer) {
     const bool has_step = !builder_.steps.empty() && index_of(builder_.steps.back().node) == position_;
     const std::string kernel = has_step ? builder_.steps.back().kernel : node().op->name;
+    if (builder_.is_on_device()) turn_to_host();
     for (const ValueId id : node().outputs) {
-      if (id == ValueId::kNone || state(id).views.empty() || state(id).views.front().layout.size() == 0) continue;
-      const View view = builder_.row_major(state(id).views.front());
+      if (id == ValueId::kNone || element_count(fixed_shape_of(id)) == 0) continue;
+      const View view = builder_.row_major(views_of(id).front());
       builder_.emit("observe", {}, {view},
                     [&observer, name = graph_.value(id).name, kernel, view](const StepCall& call) {
                       observer(name, kernel, Tensor::borrow(view.type, view.shape(), call.at<void>(0)));
@@ -224,14 +396,15 @@ class Binder final : public NodeBinding {
   }
 
   void hand_on_outputs(std::size_t position, Plan& plan) {
-    builder_.attribute_to(static_cast<NodeId>(position),
-                          builder_.steps.empty() ? machinery_.backends.front()->name() : builder_.steps.back().backend);
+    const bool follows_host_step = !builder_.steps.empty() && builder_.steps.back().kind == Step::Kind::kHost;
+    position_ = position;
+    turn_to(follows_host_step ? builder_.steps.back().backend : host_backends_.front()->name(), false);
     for (const ValueId id : program_.node(position).outputs) {
       if (id == ValueId::kNone || !program_.is_needed_from(id, plan.end)) continue;
       if (const Tensor& constant = state(id).info.constant) {
         plan.constants.emplace_back(id, constant);
         computed_bytes_ += constant.byte_size();
-      } else {
+      } else if (!handed_on_.contains(id)) {
         builder_.hand_on(id, state(id).views.front());
       }
     }
@@ -242,7 +415,11 @@ class Binder final : public NodeBinding {
     plan.serial = ++serial;
     plan.steps = std::move(builder_.steps);
     plan.buffers = std::move(builder_.buffers);
-    plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size());
+    plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost);
+    if (!device_views_.empty()) {
+      plan.device_arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kDevice);
+      plan.on_device = std::make_unique<DevicePlan>();
+    }
     for (const PlannedBuffer& buffer : plan.buffers) {
       if (buffer.kind == PlannedBuffer::Kind::kOutgoing) plan.outgoing_bytes += buffer.bytes;
     }
@@ -254,13 +431,21 @@ class Binder final : public NodeBinding {
   const Program& program_;
   const Graph& graph_;
   const Machinery& machinery_;
+  Device* device_;
+  std::span<const std::unique_ptr<Backend>> host_backends_;
   PlanBuilder builder_;
   std::vector<ValueState> values_;
   std::vector<std::size_t> to_run_;
+  std::size_t end_ = 0;
   std::size_t computed_bytes_ = 0;
+
+  std::vector<Claim> claims_;  // By position, if the stretch was cut. Only a node that runs on the host has a refusal.
+  std::unordered_map<ValueId, std::vector<View>> device_views_;
+  std::unordered_set<ValueId> handed_on_;  // Straight from the device.
 
   // The node in hand.
   std::size_t position_ = 0;
+  std::string_view backend_;
   std::vector<const TensorInfo*> infos_;
 };
 
@@ -268,7 +453,12 @@ class Binder final : public NodeBinding {
 
 Plan bind_stretch(const Program& program, const Machinery& machinery, std::size_t begin, const LiveValues& live,
                   const ValueObserver* observer) {
-  return Binder(program, machinery, live).bind(begin, observer);
+  return Binder(program, machinery, live, true).bind(begin, observer);
+}
+
+Plan bind_stretch_on_host(const Program& program, const Machinery& machinery, std::size_t begin,
+                          const LiveValues& live) {
+  return Binder(program, machinery, live, false).bind(begin, nullptr);
 }
 
 }  // namespace tindra

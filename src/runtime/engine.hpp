@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "graph/model.hpp"
 #include "runtime/partial_programs.hpp"
 
@@ -16,6 +18,12 @@ Machinery make_machinery(const SessionOptions& options);
 // Takes a model as read. The result no longer depends on what its tensors borrowed.
 PreparedModel prepare(Model model, const SessionOptions& options);
 
+// The inputs that borrow a device's memory, and the outputs that shall.
+struct OnDevice {
+  std::set<std::string, std::less<>> inputs;
+  std::set<std::string, std::less<>> outputs;
+};
+
 // What a Session is.
 class Engine {
  public:
@@ -23,7 +31,8 @@ class Engine {
   Engine(PreparedModel prepared, const SessionOptions& options, Machinery machinery);
 
   std::vector<Tensor> run(const NamedTensors& inputs, Trace* trace = nullptr) const;
-  std::vector<Tensor> run(const NamedTensors& inputs, const RunOptions& options, Trace* trace = nullptr) const;
+  std::vector<Tensor> run(const NamedTensors& inputs, const RunOptions& options, Trace* trace = nullptr,
+                          const OnDevice& on_device = {}) const;
   void observe(const NamedTensors& inputs, const ValueObserver& observer) const;  // The whole batch at once.
   PlanReport describe_plan(const NamedTensors& inputs) const;
   double time_bind(const NamedTensors& inputs) const;
@@ -33,18 +42,21 @@ class Engine {
   const PreparedModel& prepared() const { return prepared_; }
   const Model& model() const { return prepared_.model; }
   const Threads& threads() const { return machinery_.threads; }
+  DeviceRuntime* device() const { return machinery_.device.get(); }  // Null if every back end is the host's.
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& optional_inputs() const { return optional_inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
 
  private:
   std::size_t position_of_output(std::string_view name) const;
-  std::vector<Tensor> run_on(const Executor& executor, const NamedTensors& inputs, Trace* trace) const;
+  std::vector<Tensor> run_on(const Executor& executor, const NamedTensors& inputs, Trace* trace,
+                             const OnDevice& on_device) const;
+  Residence residence_of(const Executor& executor, std::span<const Tensor> inputs, const OnDevice& on_device) const;
 
   // How many samples to run at once, or 0 for all.
   std::int64_t choose_slice(const Executor& executor, std::span<const Tensor> inputs) const;
   std::vector<Tensor> run_in_slices(const Executor& executor, std::span<const Tensor> inputs, std::int64_t slice,
-                                    Trace* trace) const;
+                                    Trace* trace, const Residence* residence) const;
 
   PreparedModel prepared_;
   Machinery machinery_;

@@ -5,6 +5,8 @@
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
 #include "ops/evaluate.hpp"
+#include "runtime/first_result.hpp"
+#include "runtime/plan_report.hpp"
 
 namespace tindra {
 namespace {
@@ -35,18 +37,28 @@ void run_traced(Trace* trace, const Work& work, const Describe& describe) {
 
 }  // namespace
 
-Executor::Executor(const Graph& graph, const Machinery& machinery) : program_(graph), machinery_(machinery) {
-  for_each_subgraph(graph, [&](const Graph& body) { subgraphs_[&body] = std::make_unique<Executor>(body, machinery); });
+Executor::Executor(const Graph& graph, const Machinery& machinery, bool is_subgraph)
+    : program_(graph, is_subgraph), machinery_(machinery) {
+  for_each_subgraph(graph,
+                    [&](const Graph& body) { subgraphs_[&body] = std::make_unique<Executor>(body, machinery, true); });
 }
 
-std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, Trace* trace) const {
-  LiveValues live = compute(inputs, trace);
+std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, Trace* trace, const Residence* residence) const {
+  LiveValues live = compute(inputs, trace, residence);
   std::vector<Tensor> outputs;
   outputs.reserve(program_.graph().outputs().size());
   for (const GraphPort& port : program_.graph().outputs()) {
     const auto held = live.find(port.value);
-    const bool is_fresh = held != live.end() && std::exchange(held->second.is_fresh, false);
-    outputs.push_back(is_fresh ? held->second.tensor : tensor_of(port.value, live).clone());
+    const bool is_on_device = held != live.end() && held->second.is_on_device;
+    const bool goes_on_device = residence != nullptr && residence->outputs[outputs.size()];
+    const Tensor& tensor = tensor_of(port.value, live);
+    if (held != live.end() && is_on_device == goes_on_device && std::exchange(held->second.is_fresh, false)) {
+      outputs.push_back(tensor);
+    } else if (goes_on_device) {
+      outputs.push_back(machinery_.device->to_device(tensor));
+    } else {
+      outputs.push_back(is_on_device ? machinery_.device->to_host(tensor) : tensor.clone());
+    }
   }
   return outputs;
 }
@@ -54,18 +66,19 @@ std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, Trace* trace) 
 std::vector<Tensor> Executor::run(const Graph& subgraph, std::span<const Tensor> inputs) const {
   throw_if_stopped();  // A loop's body may have no step at all.
   const Executor& body = *subgraphs_.at(&subgraph);
-  const LiveValues live = body.compute(inputs, nullptr);
+  const LiveValues live = body.compute(inputs, nullptr, nullptr);
   std::vector<Tensor> outputs;
   for (const GraphPort& port : subgraph.outputs()) outputs.push_back(body.tensor_of(port.value, live));
   return outputs;
 }
 
 void Executor::observe(std::span<const Tensor> inputs, const ValueObserver& observer) const {
-  LiveValues live = name_inputs(inputs);
-  ArenaPool::Loan arena(arenas_);
+  RunState run{.live = name_inputs(inputs), .arena = ArenaPool::Loan(arenas_), .is_observed = true};
+  LiveValues& live = run.live;
   for (std::size_t next = 0;;) {
     const Plan plan = bind_stretch(program_, machinery_, next, live, &observer);
-    run_stretch(plan, arena, live, nullptr);
+    require_within_limit(plan);
+    run_stretch(plan, run);
     if (plan.end == program_.node_count()) return;
     const Node& node = program_.node(plan.end);
     const std::vector<Tensor> outputs = run_alone(plan.end, live, nullptr);
@@ -103,13 +116,17 @@ const Tensor& Executor::tensor_of(ValueId id, const LiveValues& live) const {
   return held != live.end() ? held->second.tensor : program_.graph().constant(id);
 }
 
-LiveValues Executor::compute(std::span<const Tensor> inputs, Trace* trace) const {
-  LiveValues live = name_inputs(inputs);
-  ArenaPool::Loan arena(arenas_);
+LiveValues Executor::compute(std::span<const Tensor> inputs, Trace* trace, const Residence* residence) const {
+  RunState run{name_inputs(inputs), ArenaPool::Loan(arenas_), trace, residence};
+  LiveValues& live = run.live;
+  for (std::size_t i = 0; residence != nullptr && i < inputs.size(); ++i)
+    live[program_.graph().inputs()[i].value].is_on_device = residence->inputs[i];
   std::shared_ptr<const Plan> plan = first_plan(inputs);
   while (true) {
-    run_stretch(*plan, arena, live, trace);
-    if (plan->end == program_.node_count()) return live;
+    require_within_limit(*plan);
+    const bool is_unproven = plan->on_device && machinery_.checks_first_results && !plan->on_device->is_checked;
+    is_unproven ? run_and_check_stretch(*plan, run) : run_stretch(*plan, run);
+    if (plan->end == program_.node_count()) return std::move(live);
     const std::size_t next = plan->end + 1;
     const PlanCache::Key key = key_after(plan->serial, run_alone(plan->end, live, trace));
     std::erase_if(live, [&](const auto& entry) { return !program_.is_needed_from(entry.first, next); });
@@ -117,52 +134,117 @@ LiveValues Executor::compute(std::span<const Tensor> inputs, Trace* trace) const
   }
 }
 
-void Executor::run_stretch(const Plan& plan, ArenaPool::Loan& arena, LiveValues& live, Trace* trace) const {
-  const std::size_t needed = plan.arena_bytes + plan.outgoing_bytes;
+void Executor::require_within_limit(const Plan& plan) const {
+  const std::size_t needed = plan.arena_bytes + plan.device_arena_bytes + plan.outgoing_bytes;
   TINDRA_REQUIRE(machinery_.memory_limit == 0 || needed <= machinery_.memory_limit, kLimitExceeded,
                  "these input shapes need {} of working memory, above the memory limit of {}", format_bytes(needed),
                  format_bytes(machinery_.memory_limit));
-  std::byte* const base = arena.at_least(plan.arena_bytes);
-  const auto address_of = [&](const PlannedBuffer& buffer) -> const void* {
-    switch (buffer.kind) {
-      case PlannedBuffer::Kind::kArena: return base + buffer.arena_offset;
-      case PlannedBuffer::Kind::kConstant: return buffer.constant.raw();
-      case PlannedBuffer::Kind::kIncoming: return live.at(buffer.value).tensor.raw();
-      case PlannedBuffer::Kind::kOutgoing: break;
+}
+
+// What a later stretch needs waits on the device until the host asks for it.
+bool Executor::stays_on_device(ValueId id, const Residence* residence) const {
+  const std::vector<GraphPort>& outputs = program_.graph().outputs();
+  const auto port = std::ranges::find(outputs, id, &GraphPort::value);
+  return port == outputs.end() || (residence != nullptr && residence->outputs[port - outputs.begin()]);
+}
+
+void Executor::bring_to_host(ValueId id, LiveValues& live) const {
+  const auto held = live.find(id);
+  if (held != live.end() && held->second.is_on_device)
+    held->second = {.tensor = machinery_.device->to_host(held->second.tensor), .is_fresh = true};
+}
+
+std::vector<std::byte*> Executor::addresses_for(const Plan& plan, RunState& run) const {
+  using Kind = PlannedBuffer::Kind;
+  using Place = PlannedBuffer::Place;
+  if (machinery_.device) {
+    for (const PlannedBuffer& buffer : plan.buffers) {
+      if (buffer.kind == Kind::kIncoming && buffer.place == Place::kHost) bring_to_host(buffer.value, run.live);
     }
-    return (live[buffer.value] = {.tensor = Tensor(buffer.type, buffer.shape), .is_fresh = true}).tensor.raw();
+  }
+  std::byte* const base = run.arena.at_least(plan.arena_bytes);
+  const auto address_of = [&](const PlannedBuffer& buffer) -> const void* {
+    if (buffer.place == Place::kDevice) return nullptr;
+    switch (buffer.kind) {
+      case Kind::kArena: return base + buffer.arena_offset;
+      case Kind::kConstant: return buffer.constant.raw();
+      case Kind::kIncoming: return run.live.at(buffer.value).tensor.raw();
+      case Kind::kOutgoing: break;
+    }
+    const bool on_device = buffer.place == Place::kEither && stays_on_device(buffer.value, run.residence);
+    Tensor tensor =
+        on_device ? machinery_.device->new_tensor(buffer.type, buffer.shape) : Tensor(buffer.type, buffer.shape);
+    return (run.live[buffer.value] = {.tensor = std::move(tensor), .is_fresh = true, .is_on_device = on_device})
+        .tensor.raw();
   };
   std::vector<std::byte*> addresses;
   addresses.reserve(plan.buffers.size());
   for (const PlannedBuffer& buffer : plan.buffers)
     addresses.push_back(static_cast<std::byte*>(const_cast<void*>(address_of(buffer))));
+  return addresses;
+}
 
-  for (const Step& step : plan.steps) {
+void Executor::run_stretch(const Plan& plan, RunState& run) const {
+  std::vector<std::byte*> addresses = addresses_for(plan, run);
+  Trace* const trace = run.trace;
+  const auto perform = [&](const Step& step) {
     const auto work = [&] {
       with_context([&] { return tindra::describe(program_.graph(), program_.graph().node(step.node)); },
-                   [&] { step.call(addresses, machinery_.threads); });
+                   [&] {
+                     step.call(addresses, machinery_.threads);
+                     if (trace != nullptr && step.kind != Step::Kind::kHost) machinery_.device->device().finish();
+                   });
     };
-    run_traced(trace, work, [&] { return describe(step); });
+    run_traced(trace, work, [&] { return report_of(program_.graph(), step); });
+  };
+  if (!plan.on_device) {
+    for (const Step& step : plan.steps) perform(step);
+  } else if (trace != nullptr || run.is_observed) {
+    machinery_.device->run_step_by_step(plan, addresses, perform);
+  } else {
+    machinery_.device->run(plan, addresses, perform);
   }
-  for (const auto& [id, tensor] : plan.constants) live[id] = {.tensor = tensor, .follows_from_shapes = true};
+  for (const auto& [id, tensor] : plan.constants) run.live[id] = {.tensor = tensor, .follows_from_shapes = true};
   if (trace != nullptr) trace->report.arena_bytes = std::max(trace->report.arena_bytes, plan.arena_bytes);
+}
+
+void Executor::run_and_check_stretch(const Plan& plan, RunState& run) const {
+  ArenaPool passing_arena;
+  RunState on_host{run.live, ArenaPool::Loan(passing_arena)};
+  run_stretch(plan, run);
+
+  const auto start = std::chrono::steady_clock::now();
+  DeviceRuntime& runtime = *machinery_.device;
+  run_stretch(bind_stretch_on_host(program_, machinery_, plan.begin, on_host.live), on_host);
+  for (const PlannedBuffer& buffer : plan.buffers) {
+    if (buffer.kind != PlannedBuffer::Kind::kOutgoing) continue;
+    const LiveValue& result = run.live.at(buffer.value);
+    require_same_result(program_.graph().value(buffer.value).name,
+                        result.is_on_device ? runtime.to_host(result.tensor) : result.tensor,
+                        on_host.live.at(buffer.value).tensor, runtime.device().tolerance());
+  }
+  plan.on_device->is_checked = true;
+  runtime.check_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, Trace* trace) const {
   const Node& node = program_.node(position);
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
-  for (const ValueId id : node.inputs) inputs.push_back(tensor_of(id, live));
+  for (const ValueId id : node.inputs) {
+    if (machinery_.device) bring_to_host(id, live);
+    inputs.push_back(tensor_of(id, live));
+  }
   std::vector<Tensor> outputs;
   const auto work = [&] {
     outputs = with_context([&] { return tindra::describe(program_.graph(), node, inputs); },
                            [&] { return evaluate_node(node, inputs, {machinery_.threads, this}); });
   };
   run_traced(trace, work, [&] {
-    return describe(Step{.node = static_cast<NodeId>(position),
-                         .kernel = node.op->name,
-                         .backend = machinery_.backends.back()->name(),
-                         .output_shape = outputs.empty() ? Shape{} : outputs[0].shape()});
+    return report_of(program_.graph(), Step{.node = static_cast<NodeId>(position),
+                                            .kernel = node.op->name,
+                                            .backend = machinery_.backends.back()->name(),
+                                            .output_shape = outputs.empty() ? Shape{} : outputs[0].shape()});
   });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i]) live[node.outputs[i]] = {outputs[i]};
@@ -170,26 +252,6 @@ std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, 
   return outputs;
 }
 
-StepReport Executor::describe(const Step& step) const {
-  const Node& node = program_.graph().node(step.node);
-  StepReport report{.kernel = step.kernel,
-                    .operation = node.op->name,
-                    .backend = std::string(step.backend),
-                    .nodes = {node.absorbed.begin(), node.absorbed.end()},
-                    .output_shape = step.output_shape,
-                    .flops = step.demand.flops,
-                    .nominal_flops = step.nominal_flops,
-                    .bytes = step.bytes,
-                    .tasks = step.demand.tasks};
-  if (!node.name.empty() || node.absorbed.empty())
-    report.nodes.emplace(report.nodes.begin(), label_of(program_.graph(), node));
-  return report;
-}
-
-PlanReport Executor::describe(const Plan& plan) const {
-  PlanReport report{.arena_bytes = plan.arena_bytes, .complete = plan.end == program_.node_count()};
-  for (const Step& step : plan.steps) report.steps.push_back(describe(step));
-  return report;
-}
+PlanReport Executor::describe(const Plan& plan) const { return report_of(program_, plan); }
 
 }  // namespace tindra

@@ -15,14 +15,21 @@ struct Trace {
   PlanReport report;
 };
 
+// Which of a run's inputs lie on the device, and which of its outputs shall. Both go by position.
+struct Residence {
+  std::vector<bool> inputs;
+  std::vector<bool> outputs;
+};
+
 // Runs one graph: planned stretches, and between them the nodes whose outputs' shapes depend on data.
 class Executor final : private SubgraphRunner {
  public:
   // Both must outlive it.
-  Executor(const Graph& graph, const Machinery& machinery);
+  Executor(const Graph& graph, const Machinery& machinery, bool is_subgraph = false);
 
   // `inputs` are the graph's own followed by its captures. The outputs share memory with nothing.
-  std::vector<Tensor> run(std::span<const Tensor> inputs, Trace* trace = nullptr) const;
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Trace* trace = nullptr,
+                          const Residence* residence = nullptr) const;
 
   // The same kernels on plans of its own, which show the main graph's values as they appear.
   void observe(std::span<const Tensor> inputs, const ValueObserver& observer) const;
@@ -31,6 +38,7 @@ class Executor final : private SubgraphRunner {
   std::shared_ptr<const Plan> first_plan(std::span<const Tensor> inputs) const;
   Plan bind_afresh(std::span<const Tensor> inputs) const;
 
+  const Graph& graph() const { return program_.graph(); }
   PlanReport describe(const Plan& plan) const;
   void release_working_memory() const;
 
@@ -38,11 +46,24 @@ class Executor final : private SubgraphRunner {
   std::vector<Tensor> run(const Graph& subgraph, std::span<const Tensor> inputs) const override;
 
   LiveValues name_inputs(std::span<const Tensor> inputs) const;
-  LiveValues compute(std::span<const Tensor> inputs, Trace* trace) const;
-  void run_stretch(const Plan& plan, ArenaPool::Loan& arena, LiveValues& live, Trace* trace) const;
+  // What one run takes from stretch to stretch.
+  struct RunState {
+    LiveValues live;
+    ArenaPool::Loan arena;
+    Trace* trace = nullptr;
+    const Residence* residence = nullptr;
+    bool is_observed = false;
+  };
+
+  LiveValues compute(std::span<const Tensor> inputs, Trace* trace, const Residence* residence) const;
+  void require_within_limit(const Plan& plan) const;
+  void run_stretch(const Plan& plan, RunState& run) const;
+  void run_and_check_stretch(const Plan& plan, RunState& run) const;
+  std::vector<std::byte*> addresses_for(const Plan& plan, RunState& run) const;
+  bool stays_on_device(ValueId id, const Residence* residence) const;
+  void bring_to_host(ValueId id, LiveValues& live) const;
   std::vector<Tensor> run_alone(std::size_t position, LiveValues& live, Trace* trace) const;
   const Tensor& tensor_of(ValueId id, const LiveValues& live) const;
-  StepReport describe(const Step& step) const;
 
   Program program_;
   const Machinery& machinery_;

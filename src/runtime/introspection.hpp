@@ -10,10 +10,12 @@
 
 namespace tindra {
 
+inline constexpr std::string_view kTransferOperation = "Transfer";  // Of a step between the host and a device.
+
 struct StepReport {
   std::string kernel;              // "conv 3x3 winograd F(4,3) + relu"
   std::string operation;           // The operator that it serves, for totals: "Conv".
-  std::string backend;             // "cpu" or "reference".
+  std::string backend;             // "cuda", "cpu" or "reference".
   std::vector<std::string> nodes;  // The file's own names of the nodes that it stands for.
   Shape output_shape;
   double flops = 0;          // What the kernel really does.
@@ -24,11 +26,33 @@ struct StepReport {
   double seconds = 0;
 };
 
+// Consecutive steps on one back end, with the bytes that cross its borders in each run.
+struct PartReport {
+  std::string backend;
+  std::size_t first_step = 0;
+  std::size_t step_count = 0;
+  std::size_t bytes_in = 0;
+  std::size_t bytes_out = 0;
+};
+
+// A node that the preferred back end does not run.
+struct LeftOutReport {
+  std::vector<std::string> nodes;
+  std::string operation;
+  std::string backend;  // The one that does.
+  std::string reason;
+};
+
 struct PlanReport {
   std::vector<StepReport> steps;  // In running order.
   std::size_t arena_bytes = 0;
   std::int64_t batch_slice = 0;  // Samples run at once if the batch is sliced, otherwise 0.
   bool complete = true;          // False if later steps wait on a shape that only a run can give.
+
+  // Set by describe_plan() only.
+  std::size_t device_arena_bytes = 0;
+  std::vector<PartReport> parts;
+  std::vector<LeftOutReport> left_out;
 };
 
 // Binds the inputs' shapes without running.

@@ -12,6 +12,8 @@
 #include "passes/simplify.hpp"
 #include "runtime/batch_independence.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/first_result.hpp"
+#include "runtime/partition.hpp"
 
 namespace tindra {
 namespace {
@@ -29,6 +31,7 @@ void require_valid_options(const SessionOptions& options) {
   if (options.disabled_rules.empty()) return;
   std::vector<std::string> known = simplify_rule_names(Target::kRuntime);
   for (std::string& name : cpu::rule_names()) known.push_back(std::move(name));
+  known.insert(known.end(), {std::string(kIslandRule), std::string(kFirstResultRule)});
   require_known_rules(options.disabled_rules, std::move(known));
 }
 
@@ -98,8 +101,12 @@ void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext
 
 Machinery make_machinery(const SessionOptions& options) {
   require_valid_options(options);
-  Machinery machinery{
-      .excluded_ops = options.exclude_ops, .threads = Threads(options.threads), .memory_limit = options.memory_limit};
+  const auto allows = [&](std::string_view rule) { return std::ranges::count(options.disabled_rules, rule) == 0; };
+  Machinery machinery{.excluded_ops = options.exclude_ops,
+                      .threads = Threads(options.threads),
+                      .memory_limit = options.memory_limit,
+                      .gives_back_islands = allows(kIslandRule),
+                      .checks_first_results = allows(kFirstResultRule)};
   if (options.backend == "cpu") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
   machinery.backends.push_back(make_reference_backend());
   return machinery;

@@ -4,7 +4,8 @@
 
 namespace tindra {
 
-Program::Program(const Graph& graph) : graph_(graph), read_until_(graph.value_id_limit(), 0) {
+Program::Program(const Graph& graph, bool is_subgraph)
+    : graph_(graph), read_until_(graph.value_id_limit(), 0), is_subgraph_(is_subgraph) {
   TINDRA_ASSERT(graph.node_id_limit() == graph.node_count());
   for (std::size_t position = 0; position < node_count(); ++position) {
     for (const ValueId input : node(position).inputs) {

@@ -67,22 +67,30 @@ std::string operators_text(const InspectReport& report) {
   return text;
 }
 
-// Stretches of consecutive steps on one back end.
-std::vector<std::span<const StepReport>> partitions_of(const PlanReport& plan) {
-  std::vector<std::span<const StepReport>> partitions;
-  for (auto first = plan.steps.begin(); first != plan.steps.end();) {
-    const auto end =
-        std::find_if(first, plan.steps.end(), [&](const StepReport& s) { return s.backend != first->backend; });
-    partitions.emplace_back(first, end);
-    first = end;
-  }
-  return partitions;
-}
-
 std::string node_names_text(const std::vector<std::string>& names) {
   constexpr std::size_t kMostShown = 2;
   if (names.size() <= kMostShown) return join(names);
   return fmt::format("{} and {} more", names[0], names.size() - 1);
+}
+
+std::string parts_text(const PlanReport& report) {
+  Table table("rlrrr");
+  table.add_row({"part", "back end", "steps", "bytes in", "bytes out"});
+  for (std::size_t i = 0; i < report.parts.size(); ++i) {
+    const PartReport& part = report.parts[i];
+    table.add_row({std::to_string(i + 1), part.backend,
+                   fmt::format("{}-{}", part.first_step + 1, part.first_step + part.step_count),
+                   format_bytes(part.bytes_in), format_bytes(part.bytes_out)});
+  }
+  return table.text();
+}
+
+std::string left_out_text(const PlanReport& report) {
+  Table table("llll");
+  table.add_row({"left out", "operator", "runs on", "because"});
+  for (const LeftOutReport& node : report.left_out)
+    table.add_row({node_names_text(node.nodes), node.operation, node.backend, node.reason});
+  return table.text();
 }
 
 std::string plan_text(const InspectedPlan& plan) {
@@ -98,8 +106,13 @@ std::string plan_text(const InspectedPlan& plan) {
                    step.flops == 0 ? "" : with_prefix(step.flops), node_names_text(step.nodes)});
   }
   text += table.text();
-  text += fmt::format("steps: {}, partitions: {}, working memory: {}\n", report.steps.size(),
-                      partitions_of(report).size(), format_bytes(report.arena_bytes));
+  if (report.parts.size() > 1 || report.device_arena_bytes != 0) text += '\n' + parts_text(report) + '\n';
+  if (!report.left_out.empty()) text += left_out_text(report) + '\n';
+  text += fmt::format("steps: {}, partitions: {}, working memory: {}", report.steps.size(), report.parts.size(),
+                      format_bytes(report.arena_bytes));
+  if (report.device_arena_bytes != 0)
+    text += fmt::format(", and {} on the device", format_bytes(report.device_arena_bytes));
+  text += '\n';
   if (report.batch_slice != 0) text += fmt::format("The batch runs in slices of {}.\n", report.batch_slice);
   if (!report.complete) text += "Later steps are planned during the run, as their shapes depend on data.\n";
   return text;
@@ -115,12 +128,13 @@ void add_plan(Json& json, const InspectedPlan& plan) {
   for (const auto& [name, shape] : plan.input_shapes) shapes[name] = shape;
   json["plan"] = {{"input_shapes", shapes},
                   {"arena_bytes", plan.report.arena_bytes},
+                  {"device_arena_bytes", plan.report.device_arena_bytes},
                   {"batch_slice", plan.report.batch_slice},
                   {"complete", plan.report.complete}};
   Json& partitions = json["partitions"] = Json::array();
-  for (const std::span<const StepReport> partition : partitions_of(plan.report)) {
+  for (const PartReport& part : plan.report.parts) {
     Json steps = Json::array();
-    for (const StepReport& step : partition) {
+    for (const StepReport& step : std::span(plan.report.steps).subspan(part.first_step, part.step_count)) {
       steps.push_back({{"kernel", step.kernel},
                        {"operation", step.operation},
                        {"nodes", step.nodes},
@@ -128,7 +142,15 @@ void add_plan(Json& json, const InspectedPlan& plan) {
                        {"flops", step.flops},
                        {"bytes", step.bytes}});
     }
-    partitions.push_back({{"backend", partition[0].backend}, {"steps", std::move(steps)}});
+    partitions.push_back({{"backend", part.backend},
+                          {"bytes_in", part.bytes_in},
+                          {"bytes_out", part.bytes_out},
+                          {"steps", std::move(steps)}});
+  }
+  Json& left_out = json["left_out"] = Json::array();
+  for (const LeftOutReport& node : plan.report.left_out) {
+    left_out.push_back(
+        {{"nodes", node.nodes}, {"operation", node.operation}, {"backend", node.backend}, {"reason", node.reason}});
   }
 }
 

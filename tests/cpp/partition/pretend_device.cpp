@@ -1,0 +1,142 @@
+#include "partition/pretend_device.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "ops/evaluate.hpp"
+#include "runtime/batch_independence.hpp"
+
+namespace tindra::testing {
+namespace {
+
+class PretendBackend final : public Backend {
+ public:
+  explicit PretendBackend(Wants wants) : wants_(std::move(wants)) {}
+
+  std::string_view name() const override { return "pretend"; }
+  PretendDevice* device() const override { return &device_; }
+
+  Claim claim(const NodeBinding& binding) const override {
+    const std::optional<double> flops = wants_(binding.node());
+    return flops ? Claim{.flops = *flops} : Claim{"it is not wanted"};
+  }
+
+  bool bind(NodeBinding& binding) const override {
+    const Node& node = binding.node();
+    if (node.is("Sin")) return false;
+    if (node.is("Transpose")) {
+      const Ints& permutation = node.attributes.get_ints("perm");
+      binding.set_output(
+          0, binding.plan().transposed(binding.input(0), AxisOrder(permutation.begin(), permutation.end())));
+      return true;
+    }
+    std::vector<View> views;
+    views.reserve(node.inputs.size() + node.outputs.size());
+    for (int i = 0; i < node.input_count(); ++i) views.push_back(binding.plan().row_major(binding.input(i)));
+    for (int i = 0; i < std::ssize(node.outputs); ++i)
+      views.push_back(binding.new_output(i, row_major_order(binding.output_info(i).rank())));
+    binding.plan().emit(node.op->name, {}, views, [this, &node, views](const StepCall& call) {
+      std::vector<void*> addresses(views.size());
+      for (std::size_t i = 0; i < views.size(); ++i) addresses[i] = call.at<void>(i);
+      device_.queue([=, this, &node] { compute(node, views, addresses); });
+    });
+    return true;
+  }
+
+ private:
+  void compute(const Node& node, std::span<const View> views, std::span<void* const> addresses) const {
+    std::vector<Tensor> tensors;
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      const std::size_t bytes = views[i].layout.size() * size_of(views[i].type);
+      tensors.push_back(
+          Tensor::borrow(views[i].type, views[i].shape(), bytes != 0 ? device_.reach(addresses[i], bytes) : nullptr));
+    }
+    const std::vector<Tensor> results = evaluate_node(node, std::span(tensors).first(node.inputs.size()));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      Tensor& output = tensors[node.inputs.size() + i];
+      std::ranges::copy(results[i].bytes(), static_cast<std::byte*>(output.mutable_raw()));
+      if (output.type() == DType::kFloat32 && output.size() != 0) *output.mutable_data<float>() += device_.error;
+    }
+  }
+
+  Wants wants_;
+  mutable PretendDevice device_;
+};
+
+}  // namespace
+
+void PretendDevice::emit_copy(PlanBuilder& plan, const View& from, const View& to, const std::string& kernel) {
+  plan.emit(kernel, {}, {from, to}, [=, this](const StepCall& call) {
+    queue([=, this, source = call.at<std::byte>(0), target = call.at<std::byte>(1)] {
+      const auto width = static_cast<Index>(size_of(to.type));
+      for (Index i = 0; i < to.layout.size(); ++i) {
+        std::memcpy(reach(target + kernels::offset_at(to.layout.walk(), i) * width, width),
+                    reach(source + kernels::offset_at(from.layout.walk(), i) * width, width), width);
+      }
+    });
+  });
+}
+
+std::shared_ptr<std::byte> PretendDevice::allocate(std::size_t bytes) {
+  TINDRA_REQUIRE(bytes <= capacity, kLimitExceeded, "the pretend device is full");
+  auto* address = static_cast<std::byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  TINDRA_ASSERT(address != MAP_FAILED);
+  (*blocks_)[address].assign(bytes, std::byte{0xFF});
+  return {address, [blocks = blocks_, bytes](std::byte* block) {
+            blocks->erase(block);
+            munmap(block, bytes);
+          }};
+}
+
+bool PretendDevice::owns(const void* address) const {
+  const auto* byte = static_cast<const std::byte*>(address);
+  const auto after = blocks_->upper_bound(byte);
+  return after != blocks_->begin() && byte < std::prev(after)->first + std::prev(after)->second.size();
+}
+
+std::byte* PretendDevice::reach(const void* address, std::size_t bytes) const {
+  TINDRA_REQUIRE(owns(address), kInvalidArgument, "that is not the pretend device's memory");
+  const auto* byte = static_cast<const std::byte*>(address);
+  auto& [first, content] = *std::prev(blocks_->upper_bound(byte));
+  TINDRA_ASSERT(byte + bytes <= first + content.size());
+  return content.data() + (byte - first);
+}
+
+void PretendDevice::copy(void* to, const void* from, std::size_t bytes) {
+  TINDRA_ASSERT(owns(to) || owns(from));
+  if (!owns(from)) bytes_uploaded += bytes;
+  if (!owns(to)) bytes_downloaded += bytes;
+  queue([=, this] { std::memcpy(owns(to) ? reach(to, bytes) : to, owns(from) ? reach(from, bytes) : from, bytes); });
+}
+
+std::function<void()> PretendDevice::record(FunctionRef<void()> steps) {
+  std::vector<std::function<void()>> waiting = std::exchange(queue_, {});
+  steps();
+  ++recordings;
+  return [this, recorded = std::exchange(queue_, std::move(waiting))] {
+    queue_.insert(queue_.end(), recorded.begin(), recorded.end());
+  };
+}
+
+void PretendDevice::finish() {
+  for (const std::function<void()>& work : std::exchange(queue_, {})) work();
+}
+
+CutSession open_cut(Model model, Wants wants, const SessionOptions& options) {
+  Machinery machinery = make_machinery(options);
+  auto backend = std::make_unique<PretendBackend>(std::move(wants));
+  PretendDevice& device = *backend->device();
+  machinery.backends.insert(machinery.backends.begin(), std::move(backend));
+  machinery.device = std::make_unique<DeviceRuntime>(device, machinery.threads);
+
+  declare_inputs(model.graph);
+  for (const NodeId id : model.graph.sorted_nodes()) infer_in_graph(model.graph, id);
+  const bool independent = samples_are_independent(model.graph);
+  model.graph = compacted(model.graph);
+  return {Session(std::make_shared<const Engine>(PreparedModel{std::move(model), independent}, options,
+                                                 std::move(machinery))),
+          device};
+}
+
+}  // namespace tindra::testing
