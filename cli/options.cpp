@@ -75,13 +75,19 @@ void Options::disabled_rules(std::vector<std::string>& target) {
 }
 
 void Options::preparation(SessionOptions& target) {
-  add("--backend", "NAME", "cpu (default) or reference", [&target](const std::string& text) { target.backend = text; });
+  add("--backend", "NAME", "cpu (default), cuda or reference",
+      [&target](const std::string& text) { target.backend = text; });
   list("--exclude-ops", "A,B", target.exclude_ops, "Leave these operators to the next back end");
   disabled_rules(target.disabled_rules);
 }
 
 void Options::engine(SessionOptions& target) {
   preparation(target);
+  add("--precision", "NAME", "For cuda's convolutions and products: float32 (default), tf32 or float16",
+      [&target](const std::string& text) { target.precision = text; });
+  add("--device", "N", "Which GPU cuda uses (default: 0)", [&target](const std::string& text) {
+    target.device = static_cast<int>(parse_integer(text, 0, std::numeric_limits<int>::max()));
+  });
   integer("--max-batch", target.max_batch, 0, kLargestInteger, "Run a larger batch in slices of at most N samples");
   add("--memory-limit", "SIZE", "Most working memory for one run, such as 512MB or 2GiB",
       [&target](const std::string& text) { target.memory_limit = parse_byte_count(text); });

@@ -39,7 +39,7 @@ class Options {
   void threads(int& target);
   void disabled_rules(std::vector<std::string>& target);
   void preparation(SessionOptions& target);  // --backend, --exclude-ops, --disable
-  void engine(SessionOptions& target);       // Those, --max-batch and --memory-limit.
+  void engine(SessionOptions& target);       // Those, --precision, --device, --max-batch and --memory-limit.
   void session(SessionOptions& target);      // Those and --threads.
   void shapes(ShapeChoices& target);         // --shape, --dim
   void inputs(InputOptions& target);         // Those, -i and --seed.

@@ -1,9 +1,13 @@
 # Adds the .cpp files in and below each folder. The files of one folder compile as one unit, since parsing the standard
-# library again for each would treble the time of a build and of clang-tidy.
+# library again for each would treble the time of a build and of clang-tidy. `EXCEPT REGEX` leaves files out.
 function(tindra_add_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP LINKER_LANGUAGE CXX)
-  foreach(folder IN LISTS ARGN)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" EXCEPT "")
+  foreach(folder IN LISTS given_UNPARSED_ARGUMENTS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+    if(given_EXCEPT)
+      list(FILTER sources EXCLUDE REGEX ${given_EXCEPT})
+    endif()
     foreach(source IN LISTS sources)
       get_filename_component(group ${source} DIRECTORY)
       string(MAKE_C_IDENTIFIER "in_${group}" group)

@@ -25,7 +25,7 @@ LAYERS = (
 # These may include every layer, but not one another.
 FRONT_ENDS = ("cli", "python", "web")
 
-SUFFIXES = {".h", ".hpp", ".c", ".cpp", ".cu", ".inc"}
+SUFFIXES = {".h", ".hpp", ".c", ".cpp", ".cu", ".cuh", ".inc"}
 # Highway includes a kernel's file again for each instruction set, through a macro.
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*["<]([^">]+)[">]')
 

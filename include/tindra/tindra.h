@@ -59,8 +59,9 @@ TINDRA_API const char* tindra_version(void);
 /* The message of this thread's last failure. It is valid until the next one. */
 TINDRA_API const char* tindra_last_error(void);
 
-/* Options. The keys are "threads", "backend", "max_batch" and "memory_limit" (in bytes), and "exclude_op" and
- * "disable_rule", which may be given several times. Each function that frees something takes NULL too. */
+/* Options. The keys are "threads", "backend", "precision", "device", "max_batch" and "memory_limit" (in bytes), and
+ * "exclude_op" and "disable_rule", which may be given several times. Each function that frees something takes NULL
+ * too. */
 TINDRA_API tindra_status tindra_options_create(tindra_options** options);
 TINDRA_API tindra_status tindra_options_set(tindra_options* options, const char* key, const char* value);
 TINDRA_API void tindra_options_free(tindra_options* options);

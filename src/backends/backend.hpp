@@ -69,7 +69,7 @@ class Backend {
   virtual std::string_view name() const = 0;
 
   // At load, with symbolic shapes: replaces nodes by the back end's own fused operators and packs their weights.
-  // The result is still a graph, which is what a compiled file stores.
+  // The result is still a graph, which is what a compiled file stores. Only the first back end is asked.
   virtual void lower(Graph& /*graph*/, const LoweringContext& /*context*/) const {}
 
   // At bind: gives every output a view and emits the steps that fill it, or returns false having done nothing.

@@ -147,6 +147,10 @@ tindra_status tindra_options_set(tindra_options* options, const char* key, const
       chosen.threads = parse_number<int>(name, text);
     } else if (name == "backend") {
       chosen.backend = text;
+    } else if (name == "precision") {
+      chosen.precision = text;
+    } else if (name == "device") {
+      chosen.device = parse_number<int>(name, text);
     } else if (name == "max_batch") {
       chosen.max_batch = parse_number<std::int64_t>(name, text);
     } else if (name == "memory_limit") {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/cpu_backend.hpp"
+#include "backends/cuda/cuda_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -18,10 +19,20 @@
 namespace tindra {
 namespace {
 
+cuda::Precision precision_named(std::string_view name) {
+  if (name == "tf32") return cuda::Precision::kTf32;
+  if (name == "float16") return cuda::Precision::kFloat16;
+  TINDRA_REQUIRE(name == "float32", kInvalidArgument,
+                 "there is no precision named '{}'. Choose float32, tf32 or float16", printable(name));
+  return cuda::Precision::kFloat32;
+}
+
 void require_valid_options(const SessionOptions& options) {
-  TINDRA_REQUIRE(options.backend != "cuda", kUnsupported, "this version of Tindra has no cuda back end");
-  TINDRA_REQUIRE(options.backend == "cpu" || options.backend == "reference", kInvalidArgument,
-                 "there is no back end named '{}'. Choose cpu or reference", printable(options.backend));
+  const bool is_cuda = options.backend == "cuda";
+  TINDRA_REQUIRE(is_cuda || options.backend == "cpu" || options.backend == "reference", kInvalidArgument,
+                 "there is no back end named '{}'. Choose cpu, cuda or reference", printable(options.backend));
+  TINDRA_REQUIRE((precision_named(options.precision) == cuda::Precision::kFloat32 && options.device == 0) || is_cuda,
+                 kInvalidArgument, "only the cuda back end has a choice of precision or device");
   TINDRA_REQUIRE(options.max_batch >= 0, kInvalidArgument, "the maximum batch is {}, and cannot be negative",
                  options.max_batch);
   for (const std::string& op : options.exclude_ops) {
@@ -92,7 +103,7 @@ void complete_output_declarations(Graph& graph) {
 
 void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext& context) {
   for_each_subgraph(graph, [&](Graph& body) { lower_graph(body, machinery, context); });
-  for (const std::unique_ptr<Backend>& backend : machinery.backends) backend->lower(graph, context);
+  machinery.backends.front()->lower(graph, context);
   graph = compacted(graph);
   detach_from_files(graph, machinery.threads);
 }
@@ -107,9 +118,19 @@ Machinery make_machinery(const SessionOptions& options) {
                       .memory_limit = options.memory_limit,
                       .gives_back_islands = allows(kIslandRule),
                       .checks_first_results = allows(kFirstResultRule)};
-  if (options.backend == "cpu") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
+  if (options.backend == "cuda") {
+    machinery.backends.push_back(cuda::make_backend(options.device, precision_named(options.precision)));
+    machinery.device = std::make_unique<DeviceRuntime>(*machinery.backends.front()->device(), machinery.threads);
+  }
+  if (options.backend != "reference") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
   machinery.backends.push_back(make_reference_backend());
   return machinery;
+}
+
+void require_hardware(const SessionOptions& options) {
+  if (options.backend != "cuda") return;
+  require_valid_options(options);
+  cuda::require_gpu(options.device);
 }
 
 PreparedModel prepare(Model model, const SessionOptions& options) {
@@ -126,6 +147,7 @@ PreparedModel prepare(Model model, const SessionOptions& options) {
       .excluded_ops = options.exclude_ops};
   lower_graph(model.graph, machinery, context);
   release_free_memory();
+  if (machinery.device) model.warnings.emplace_back(cuda::kUnprovenWarning);
   return {std::move(model), independent};
 }
 

@@ -5,6 +5,9 @@
 
 namespace tindra {
 
+// Throws, naming what is missing, unless this machine can run the back end. Loading and planning do not need that.
+void require_hardware(const SessionOptions& options);
+
 // Loads a model that is already in memory. The session no longer depends on what its tensors borrowed.
 Session open_session(Model model, const SessionOptions& options = {});
 

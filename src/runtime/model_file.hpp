@@ -12,7 +12,8 @@ Model read_model(const std::filesystem::path& path, const ReadOptions& options =
 // The same for a file's bytes, which large weights borrow while holding on to `owner`.
 Model read_model(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, const ReadOptions& options = {});
 
-// What Session's constructors do. Only a .tindra file given by its path stays in use afterwards.
+// What Session's constructors do, but without asking for the back end's hardware. Only a .tindra file given by its path
+// stays in use afterwards.
 Session open_model(const std::filesystem::path& path, const SessionOptions& options);
 Session open_model(std::span<const std::byte> bytes, const SessionOptions& options);
 

@@ -1,14 +1,18 @@
 #include "tindra/session.hpp"
 
 #include "runtime/engine.hpp"
+#include "runtime/load.hpp"
 #include "runtime/model_file.hpp"
 
 namespace tindra {
 
-Session::Session(const std::filesystem::path& path, const SessionOptions& options)
-    : Session(open_model(path, options)) {}
+Session::Session(const std::filesystem::path& path, const SessionOptions& options) {
+  require_hardware(options);
+  *this = open_model(path, options);
+}
 
 Session Session::from_bytes(std::span<const std::byte> bytes, const SessionOptions& options) {
+  require_hardware(options);
   return open_model(bytes, options);
 }
 

@@ -14,4 +14,8 @@ Session ModelSource::open(const SessionOptions& options) const {
   return is_file_ ? Session(path_, options) : Session::from_bytes(bytes_, options);
 }
 
+Session ModelSource::open_to_plan(const SessionOptions& options) const {
+  return is_file_ ? open_model(path_, options) : open_model(bytes_, options);
+}
+
 }  // namespace tindra

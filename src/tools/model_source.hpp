@@ -29,6 +29,7 @@ class ModelSource {
   Model read() const;  // The graph as the file has it.
   Model read(const ReadOptions& options) const;
   Session open(const SessionOptions& options) const;
+  Session open_to_plan(const SessionOptions& options) const;  // Even if the back end's hardware is missing.
 
  private:
   std::filesystem::path path_;

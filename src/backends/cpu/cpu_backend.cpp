@@ -46,12 +46,7 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return "cpu"; }
 
   void lower(Graph& graph, const LoweringContext& context) const override {
-    give_recurrent_nodes_first_outputs(graph);
-    if (context.rewrite.allows(kWidenRule)) widen_float16(graph, context.excluded_ops, context.rewrite.threads);
-    const Claims claims(graph, context.excluded_ops);
-    RuleCounts counts;
-    for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
-    chain_elementwise(graph, claims, context.rewrite.allows(kChainRule));
+    fuse(graph, context);
     pack_weights(graph, context.rewrite.threads);
   }
 
@@ -69,6 +64,15 @@ class CpuBackend final : public Backend {
 
 std::unique_ptr<Backend> make_backend(std::span<const std::string> disabled_rules) {
   return std::make_unique<CpuBackend>(std::ranges::count(disabled_rules, kWinogradRule) == 0);
+}
+
+void fuse(Graph& graph, const LoweringContext& context) {
+  give_recurrent_nodes_first_outputs(graph);
+  if (context.rewrite.allows(kWidenRule)) widen_float16(graph, context.excluded_ops, context.rewrite.threads);
+  const Claims claims(graph, context.excluded_ops);
+  RuleCounts counts;
+  for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(claims)), context.rewrite, counts);
+  chain_elementwise(graph, claims, context.rewrite.allows(kChainRule));
 }
 
 std::vector<std::string> rule_names() {

@@ -13,6 +13,9 @@ namespace tindra::cpu {
 
 std::unique_ptr<Backend> make_backend(std::span<const std::string> disabled_rules);
 
+// All of lowering but the packing of weights. The cuda back end runs the same fused operators.
+void fuse(Graph& graph, const LoweringContext& context);
+
 // The fusions and algorithms that can be switched off.
 std::vector<std::string> rule_names();
 

@@ -93,7 +93,7 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   Graph& graph = model.graph;
   InspectReport report{.model = source.label(), .metadata = model.metadata, .warnings = model.warnings};
   if (options.plan) {
-    const Session session = source.open(options.session);
+    const Session session = source.open_to_plan(options.session);
     report.plan = plan_of(session, model, options);
     for (const std::string& warning : session.warnings()) {
       if (std::ranges::count(report.warnings, warning) == 0) report.warnings.push_back(warning);

@@ -1,0 +1,156 @@
+// Small heads take one kernel, with a warp for each query. Larger ones are two batched products around a softmax.
+
+#include "backends/cpu/fused_ops.hpp"
+#include "backends/cuda/bind/binders.hpp"
+
+namespace tindra::cuda {
+namespace {
+
+// With an axis for each of the output's, of which the values may have more than the scores.
+Shape scores_shape(const NodeBinding& binding) {
+  Shape shape = binding.output_shape();
+  const Shape values = shape_of(binding.input_info(2));
+  shape.back() = values[values.size() - 2];
+  return shape;
+}
+
+double attention_flops(const NodeBinding& binding) {
+  const Index widths = shape_of(binding.input_info(0)).back() + binding.output_shape().back();
+  return 2 * static_cast<double>(element_count(scores_shape(binding))) * static_cast<double>(widths);
+}
+
+class AttentionBinder {
+ public:
+  AttentionBinder(NodeBinding& binding, CudaDevice& device)
+      : binding_(binding),
+        plan_(binding.plan()),
+        device_(device),
+        scores_(scores_shape(binding)),
+        head_axes_(static_cast<int>(scores_.size()) - 2),
+        queries_(scores_[head_axes_]),
+        keys_(scores_.back()),
+        key_width_(shape_of(binding.input_info(0)).back()),
+        value_width_(binding.output_shape().back()),
+        scale_(binding.attributes().get_float("scale")),
+        nan_is_zero_(binding.attributes().get_flag("nan_to_zero")) {
+    const Shape own_scores = to_constants(cpu::attention_scores_shape(binding.node(), binding.input_infos())).value();
+    for (int slot = cpu::kFirstAttentionBiasSlot; slot < binding.node().input_count(); slot += 2) {
+      View bias = binding.input(slot);
+      if (binding.has_input(slot + 1)) {
+        const Shape frame = to_constants(binding.input_info(slot + 1).elements().value()).value();
+        bias = plan_.broadcast(bias, frame).reshaped(own_scores);
+      }
+      biases_.push_back(plan_.broadcast(bias, scores_));
+    }
+  }
+
+  void bind() {
+    constexpr Index kMostKeys = 256;
+    constexpr Index kWidest = 32;
+    keys_ <= kMostKeys&& std::max(key_width_, value_width_) <= kWidest ? emit_one_kernel() : emit_products();
+  }
+
+ private:
+  View for_every_head(int input, Index rows, Index columns) {
+    Shape shape = scores_;
+    shape[head_axes_] = rows;
+    shape.back() = columns;
+    return plan_.broadcast(binding_.input(input), shape);
+  }
+
+  Position in_head(std::string row, std::string column) const {
+    return {{fmt::format("row / {}u", queries_), head_axes_}, {std::move(row)}, {std::move(column)}};
+  }
+  Position for_query(std::string column) const {
+    return in_head(fmt::format("row % {}u", queries_), std::move(column));
+  }
+
+  // Ends a function that has set `score` for `key`.
+  void write_biases(KernelWriter& kernel) const {
+    const Attributes& attributes = binding_.attributes();
+    for (const View& bias : biases_) {
+      if (bias.type != DType::kBool) {
+        kernel.line("score += {};", kernel.load(bias, for_query("key")));
+        continue;
+      }
+      kernel.line("if ({} {} 0.0f) score = {};", kernel.load(bias, for_query("key")),
+                  attributes.get_flag("mask_keeps") ? "==" : "!=", literal(attributes.get_float("filler")));
+    }
+    kernel.line("return score;\n}};");
+  }
+
+  void emit_one_kernel() {
+    const View q = for_every_head(0, queries_, key_width_);
+    const View k = for_every_head(1, key_width_, keys_);
+    const View v = for_every_head(2, keys_, value_width_);
+    // The heads of a query lie side by side, since that is how the next product reads them.
+    AxisOrder order = row_major_order(head_axes_ + 2);
+    if (head_axes_ > 0) std::swap(order[head_axes_ - 1], order[head_axes_]);
+    const View output = new_output(binding_, product_storage(device_), order);
+
+    KernelWriter kernel(device_);
+    kernel.line("float query[{0}];\n#pragma unroll\nfor (unsigned d = 0; d < {0}; ++d) query[d] = {1};", key_width_,
+                kernel.load(q, for_query("d")));
+    kernel.line("const auto score_of = [&]([[maybe_unused]] unsigned key) {{\nfloat score = 0.0f;");
+    kernel.line("#pragma unroll\nfor (unsigned d = 0; d < {}; ++d) score += query[d] * {};", key_width_,
+                kernel.load(k, in_head("d", "key")));
+    kernel.line("score *= {};", literal(scale_));
+    write_biases(kernel);
+    kernel.line("const auto value_of = [&](unsigned key, unsigned d) {{ return {}; }};",
+                kernel.load(v, in_head("key", "d")));
+    kernel.line("attend<{}, {}, {}>(score_of, value_of, [&](unsigned d, float value) {{ {}; }});", keys_, value_width_,
+                nan_is_zero_, kernel.store(output, for_query("d"), "value"));
+    kernel.for_each_row(element_count(scores_) / keys_)
+        .emit(plan_, "attention", output.shape(), attention_flops(binding_));
+  }
+
+  void emit_products() {
+    const DType storage = product_storage(device_);
+    const View scores = plan_.temporary(storage, scores_);
+    emit_matmul(device_, plan_, {for_every_head(0, queries_, key_width_), binding_.input(1), scores, scale_});
+
+    const View weights = plan_.temporary(storage, scores_);
+    KernelWriter kernel(device_);
+    kernel.line("const auto score_of = [&](unsigned key) {{\nfloat score = {};", kernel.load(scores, for_query("key")));
+    write_biases(kernel);
+    kernel.line("softmax<{}, false>(score_of, [&](unsigned key, float weight) {{ {}; }});", keys_,
+                kernel.store(weights, for_query("key"), nan_is_zero_ ? "weight != weight ? 0.0f : weight" : "weight"));
+    kernel.for_each_row(element_count(scores_) / keys_)
+        .emit(plan_, "attention softmax", scores_, 16 * static_cast<double>(element_count(scores_)));
+
+    emit_matmul(device_, plan_,
+                {weights, binding_.input(2), new_output(binding_, storage, row_major_order(head_axes_ + 2))});
+  }
+
+  NodeBinding& binding_;
+  PlanBuilder& plan_;
+  CudaDevice& device_;
+  Shape scores_;
+  int head_axes_;
+  Index queries_;
+  Index keys_;
+  Index key_width_;
+  Index value_width_;
+  float scale_;
+  bool nan_is_zero_;
+  std::vector<View> biases_;  // The first may be a boolean mask.
+};
+
+Claim claim_attention(const NodeBinding& binding) {
+  // A bias may broadcast a single key to many.
+  if (shape_of(binding.input_info(1)).back() != scores_shape(binding).back()) return {"its biases repeat its keys"};
+  if (element_count(scores_shape(binding)) > kMostElements) return {"its scores have 2^31 elements or more"};
+  return {.flops = attention_flops(binding)};
+}
+
+}  // namespace
+
+void add_attention(OperatorTable& table) {
+  table["tindra.cpu.Attention"] = {[](NodeBinding& binding, CudaDevice& device) {
+                                     AttentionBinder(binding, device).bind();
+                                     return true;
+                                   },
+                                   claim_attention};
+}
+
+}  // namespace tindra::cuda

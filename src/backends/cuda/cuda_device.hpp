@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/cuda_backend.hpp"
+#include "backends/cuda/nvidia/gpu.hpp"
+#include "backends/device.hpp"
+
+namespace tindra::cuda {
+
+struct Kernel {
+  std::string name;
+  std::string source;
+  Owned module;
+  Handle function = nullptr;  // Null until it is compiled.
+};
+
+// A session's stream on a GPU, with the libraries' handles and the kernels that use it.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int ordinal, Precision precision) : ordinal_(ordinal), precision_(precision) {}
+
+  void emit_copy(PlanBuilder& plan, const View& from, const View& to, const std::string& kernel) override;
+  double tolerance() const override;
+  std::string name() override { return gpu().name; }
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) override { return gpu().allocate(bytes); }
+  void require_own(const void* first, std::size_t bytes) override;
+  void copy(void* to, const void* from, std::size_t bytes) override;
+  std::function<void()> record(FunctionRef<void()> steps) override;
+  void finish() override;
+  void wait_for_others(Queues queues) override;
+
+  Precision precision() const { return precision_; }
+
+  // At bind: the kernel with these parameters and this body, shared with every plan that has it. The first launch of
+  // any kernel compiles all the expected ones with it, which is much quicker than one by one.
+  enum class Need : std::uint8_t { kExpected, kInReserve };
+  std::shared_ptr<Kernel> kernel(const std::string& definition, Need need);
+
+  // The rest is for steps, and all but launch() must be called within a Gpu::Scope.
+  void launch(Kernel& kernel, unsigned blocks, unsigned threads, std::span<void*> addresses);
+  Gpu& gpu();
+  Handle stream();
+  Handle cudnn();
+  Handle cublas();
+
+  // Where a kernel puts an index that is out of range, and then its axis's size. finish() throws for it.
+  void* index_fault();
+
+ private:
+  void compile_with_expected(Kernel& needed);
+
+  int ordinal_;
+  Precision precision_;
+  std::atomic<Gpu*> gpu_ = nullptr;
+  Owned stream_;
+  Owned cudnn_;
+  Owned cublas_;
+  std::shared_ptr<std::byte> index_fault_;
+  bool is_busy_ = false;
+
+  std::mutex kernels_mutex_;
+  std::map<std::string, std::weak_ptr<Kernel>> kernels_;
+  std::vector<std::weak_ptr<Kernel>> expected_;
+};
+
+}  // namespace tindra::cuda
