@@ -24,6 +24,9 @@ class BenchCommand final : public Command {
     options.add("--batch", "N,...", "Batch sizes to try", list_of(options_.batches, 1, kMaxInputDimension),
                 Occurs::kRepeated);
     options.number("--time-limit", "SECONDS", options_.time_limit, "For each model at each setting (default: 5)");
+    options.integer("--runs", options_.runs, 1, kMostCountedRuns, "Time exactly N runs, however long they take");
+    options.integer("--warm-up", options_.warm_up_runs, 0, kMostCountedRuns,
+                    "With --runs: untimed runs before them (default: 0)");
     options.flag("--profile", options_.profile, "Time every step, against this machine's measured peaks");
     options.integer("--top", most_steps_, 0, kMaxInputDimension,
                     fmt::format("List only the N slowest steps (default: {}; 0 for all)", kProfileStepsShown));

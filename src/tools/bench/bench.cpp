@@ -21,6 +21,7 @@ class Benchmark {
 
   BenchReport run() {
     report_ = {.machine = describe_machine(), .backend = options_.session.backend};
+    report_.hardware = report_.machine.processor;
     if (!report_.machine.optimized_build) warn("this build of Tindra is not optimised, so its times mean little");
     const Workloads workloads = make_workloads(models_, options_.inputs);
     report_.notes = workloads.notes;
@@ -75,6 +76,11 @@ class Benchmark {
     figures.first_result_seconds = since_start.seconds();
     figures.peak_memory_bytes = memory.bytes();
     for (const std::string& warning : session.warnings()) warn(warning);
+    if (options.backend == "cuda") {
+      figures.gpu = describe_gpu_run(session, options, figures.inputs, figures.first_result_seconds);
+      report_.hardware = figures.gpu->device;
+      if (figures.gpu->host_steps != 0) warn("some steps run on the CPU, and the times include them");
+    }
     return session;
   }
 
@@ -94,14 +100,29 @@ class Benchmark {
       warn(fmt::format("{} threads share {} cores", setting.threads, report_.machine.cores));
     }
 
+    const bool is_on_gpu = setting.models.front().gpu.has_value();
+    for (std::size_t i = 0; is_on_gpu && i < models_.size(); ++i) {
+      const SessionOptions on_cpu{.threads = threads, .disabled_rules = options_.session.disabled_rules};
+      for (Contender& rival : gpu_rivals(sessions[i], models_[i].open(on_cpu), setting.models[i].inputs))
+        contenders.push_back(std::move(rival));
+    }
+
     TurnClock clock;
-    const Turns turns = take_turns(contenders, options_.time_limit, [&](double share) { advance(share); }, clock);
+    const BenchProgress progress = [&](double share) { advance(share); };
+    const Turns turns = options_.runs != 0
+                            ? take_counted_turns(contenders, options_.warm_up_runs, options_.runs, progress, clock)
+                            : take_turns(contenders, options_.time_limit, progress, clock);
     setting.steady = turns.steady;
-    const MachineCeilings ceilings = options_.profile ? measure_ceilings(setting.threads) : MachineCeilings();
+    const MachineCeilings ceilings =
+        options_.profile && !is_on_gpu ? measure_ceilings(setting.threads) : MachineCeilings();
     for (std::size_t i = 0; i < models_.size(); ++i) {
       ModelFigures& figures = setting.models[i];
       figures.timing = summarize_times(turns.samples[i]);
       if (i > 0) figures.speedup = compare_times(turns.samples[0], turns.samples[i]);
+      if (figures.gpu) {
+        const std::span rivals = std::span(turns.samples).subspan(models_.size() + kGpuRivals * i);
+        add_gpu_times(*figures.gpu, turns.samples[i], rivals.first<kGpuRivals>());
+      }
       if (figures.timing.noisy)
         warn("the machine is noisy: the same run took much longer in some turns than in others");
       if (!figures.timing.interval) warn("there were too few runs for a confidence interval. Raise the time limit");
@@ -126,6 +147,8 @@ BenchReport run_bench(std::span<const ModelSource> models, const BenchOptions& o
   TINDRA_REQUIRE(!models.empty(), kInvalidArgument, "there is no model to time");
   TINDRA_REQUIRE(std::isfinite(options.time_limit) && options.time_limit >= 0, kInvalidArgument,
                  "the time limit must be 0 or more seconds, not {}", options.time_limit);
+  TINDRA_REQUIRE(options.runs != 0 || options.warm_up_runs == 0, kInvalidArgument,
+                 "a number of warm-up runs needs a number of timed runs too");
   return Benchmark(models, options).run();
 }
 

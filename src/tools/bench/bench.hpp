@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/bench/gpu.hpp"
 #include "tools/bench/machine.hpp"
 #include "tools/bench/profile.hpp"
 #include "tools/bench/turns.hpp"
@@ -24,6 +25,8 @@ struct BenchOptions {
   double time_limit = 5;              // Seconds of timed runs for each model at each setting.
   bool profile = false;
   BenchProgress progress;
+  std::int64_t runs = 0;  // If not 0, exactly so many are timed, and the time limit does not apply to them.
+  std::int64_t warm_up_runs = 0;
 };
 
 // One model at one setting.
@@ -38,6 +41,7 @@ struct ModelFigures {
   Timing timing;
   std::optional<Speedup> speedup;  // Over the first model, for the others.
   std::optional<Profile> profile;
+  std::optional<GpuFigures> gpu;
 };
 
 // A thread count and a batch size, at which the models took turns.
@@ -50,6 +54,7 @@ struct BenchSetting {
 struct BenchReport {
   Machine machine;
   std::string backend;
+  std::string hardware;  // The processor's name, or the GPU's.
   std::vector<BenchSetting> settings;
   std::vector<std::string> notes;     // How the inputs were chosen.
   std::vector<std::string> warnings;  // The sessions', and whatever makes the figures less trustworthy.

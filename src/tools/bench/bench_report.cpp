@@ -69,6 +69,26 @@ std::vector<std::string> start_cells(const ModelFigures& model) {
           format_seconds(model.bind_seconds), model.peak_memory_bytes ? format_bytes(*model.peak_memory_bytes) : "?"};
 }
 
+std::vector<std::string> gpu_cells(const ModelFigures& model) {
+  const GpuFigures& gpu = *model.gpu;
+  return {gpu.precision,
+          format_seconds(gpu.conversion_seconds),
+          format_seconds(model.timing.median),
+          format_seconds(gpu.without_copies.median),
+          format_seconds(gpu.on_cpu.median),
+          fmt::format("{:.2f}x", gpu.gain.ratio),
+          fmt::format("{:.2f}x", gpu.gain_without_copies.ratio)};
+}
+
+std::string gpu_text(const BenchReport& report) {
+  if (!report.settings.front().models.front().gpu) return "";
+  return '\n' +
+         FiguresTable(report,
+                      {"precision", "conversion", "with copies", "without", "on the CPU", "gain", "without copies"},
+                      gpu_cells)
+             .text();
+}
+
 std::string verdict_text(const ModelFigures& baseline, const ModelFigures& model) {
   const Speedup& speedup = *model.speedup;
   const std::string range =
@@ -107,6 +127,7 @@ Json result_json(const BenchSetting& setting, const ModelFigures& model) {
           {"steady", setting.steady},
           {"noisy", timing.noisy},
           {"speedup", model.speedup ? to_json(*model.speedup) : Json()},
+          {"gpu", model.gpu ? to_json(*model.gpu) : Json()},
           {"profile", model.profile ? to_json(*model.profile) : Json()}};
 }
 
@@ -126,11 +147,11 @@ std::string to_text(const BenchReport& report, std::size_t most_steps) {
   // A profile is long, so the figures come after it, where a terminal leaves them in view.
   const std::vector<ModelFigures>& models = report.settings.front().models;
   return fmt::format(
-      "{}{} on {}, {} back end\n\n{}\n{}{}{}", profiles,
+      "{}{} on {}, {} back end\n\n{}\n{}{}{}{}", profiles,
       models.size() == 1 ? printable(models.front().label) : fmt::format("{} models in turns", models.size()),
-      report.machine.processor, report.backend,
+      report.hardware, report.backend,
       FiguresTable(report, {"median", "+/-", "p90", "p99", "runs/s", "samples/s", "runs"}, timing_cells).text(),
-      FiguresTable(report, {"load", "first result", "new shape", "peak memory"}, start_cells).text(),
+      FiguresTable(report, {"load", "first result", "new shape", "peak memory"}, start_cells).text(), gpu_text(report),
       verdicts.empty() ? "" : "\n", verdicts);
 }
 

@@ -195,9 +195,13 @@ std::string to_text(const Profile& profile, std::size_t most_steps) {
                   profile.runs, format_bytes(profile.typical_run.arena_bytes));
   if (profile.typical_run.batch_slice > 0)
     text += fmt::format(", {} samples at a time", profile.typical_run.batch_slice);
-  text += fmt::format(".\n  Measured peaks: {:.0f} GFLOP/s with {}, {:.1f} GB/s from memory.\n\n",
-                      profile.ceilings.flops_per_second / 1e9, profile.ceilings.instruction_set,
-                      profile.ceilings.memory_bytes_per_second / 1e9);
+  if (profile.ceilings.flops_per_second == 0) {
+    text += ".\n  Each step was waited for, which a run does not do. A GPU's peaks are not measured.\n\n";
+  } else {
+    text += fmt::format(".\n  Measured peaks: {:.0f} GFLOP/s with {}, {:.1f} GB/s from memory.\n\n",
+                        profile.ceilings.flops_per_second / 1e9, profile.ceilings.instruction_set,
+                        profile.ceilings.memory_bytes_per_second / 1e9);
+  }
   text += steps_table(profile, shown);
   if (shown < steps) {
     text += fmt::format("  ... and {} quicker steps.\n\n", steps - shown);

@@ -74,4 +74,27 @@ Turns take_turns(std::span<const Contender> contenders, double time_limit, const
   }
 }
 
+Turns take_counted_turns(std::span<const Contender> contenders, std::int64_t warm_up_runs, std::int64_t runs,
+                         const BenchProgress& progress, TurnClock& clock) {
+  for (const Contender& contender : contenders) {
+    for (std::int64_t i = 0; i < warm_up_runs; ++i) {
+      if (progress) progress(0);
+      contender();
+    }
+  }
+  const std::int64_t rounds = std::min<std::int64_t>(runs, kFewestSteadyRounds);
+  Turns turns{.samples = std::vector<TurnSamples>(contenders.size())};
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    for (std::size_t index = 0; index < contenders.size(); ++index) {
+      if (contenders.size() > 1) clock.wait_until_quiet();
+      std::vector<double>& times = turns.samples[index].emplace_back();
+      for (std::int64_t i = runs * round / rounds; i < runs * (round + 1) / rounds; ++i)
+        times.push_back(run_for(0, contenders[index], clock).front());
+    }
+    if (progress) progress(static_cast<double>(round + 1) / static_cast<double>(rounds));
+  }
+  turns.steady = is_steady(turns.samples);
+  return turns;
+}
+
 }  // namespace tindra

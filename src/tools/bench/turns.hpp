@@ -39,4 +39,9 @@ struct Turns {
 Turns take_turns(std::span<const Contender> contenders, double time_limit, const BenchProgress& progress,
                  TurnClock& clock);
 
+// The same for a method that prescribes its counts: `warm_up_runs` untimed, then exactly `runs`, in up to ten turns.
+inline constexpr std::int64_t kMostCountedRuns = 10'000'000;
+Turns take_counted_turns(std::span<const Contender> contenders, std::int64_t warm_up_runs, std::int64_t runs,
+                         const BenchProgress& progress, TurnClock& clock);
+
 }  // namespace tindra

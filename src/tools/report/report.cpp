@@ -112,8 +112,11 @@ Json page_data(const BenchReport& report) {
   Json data = {{"title", "bench"},
                {"verdict", "timed"},
                {"headline", bench_headline(report)},
-               {"reason", fmt::format("On {} with {} cores, {} back end.", report.machine.processor,
-                                      report.machine.cores, report.backend)},
+               {"reason", fmt::format("On {}{} with {} cores, {} back end.",
+                                      report.hardware != report.machine.processor && !report.hardware.empty()
+                                          ? report.hardware + " and "
+                                          : "",
+                                      report.machine.processor, report.machine.cores, report.backend)},
                {"notes", report.notes},
                {"warnings", report.warnings}};
   for (const BenchSetting& setting : report.settings) {

@@ -1,0 +1,65 @@
+#include "tools/bench/gpu.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/engine.hpp"
+#include "tensor/dtype.hpp"
+#include "tools/bench/bench.hpp"
+
+namespace tindra {
+
+GpuFigures describe_gpu_run(const Session& session, const SessionOptions& options, const NamedTensors& inputs,
+                            double first_result_seconds) {
+  DeviceRuntime& runtime = *session.engine().device();
+  GpuFigures figures{.device = runtime.device().name(),
+                     .precision = options.precision,
+                     .conversion_seconds = first_result_seconds - runtime.check_seconds,
+                     .check_seconds = runtime.check_seconds};
+  for (const StepReport& step : trace_run(session, inputs).steps) {
+    if (step.operation != kTransferOperation) ++(step.backend == "cuda" ? figures.device_steps : figures.host_steps);
+  }
+  TINDRA_REQUIRE(figures.device_steps != 0, kUnsupported,
+                 "no step of this model's main graph runs on the GPU, so its time would be the CPU's. `tindra inspect "
+                 "--plan --backend cuda` says why");
+  return figures;
+}
+
+std::array<Contender, kGpuRivals> gpu_rivals(const Session& session, const Session& on_cpu,
+                                             const NamedTensors& inputs) {
+  NamedTensors resident = inputs;
+  OnDevice on_device;
+  for (auto& [name, tensor] : resident) {
+    if (!is_plain(tensor.type())) continue;
+    tensor = session.engine().device()->to_device(tensor);
+    on_device.inputs.insert(name);
+  }
+  const std::vector<Tensor> outputs = session.run(inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (is_plain(outputs[i].type())) on_device.outputs.insert(session.outputs()[i].name);
+  }
+  return {[session, resident, on_device] { session.engine().run(resident, {}, nullptr, on_device); },
+          [on_cpu, &inputs] { on_cpu.run(inputs); }};
+}
+
+void add_gpu_times(GpuFigures& figures, const TurnSamples& with_copies,
+                   std::span<const TurnSamples, kGpuRivals> rivals) {
+  figures.without_copies = summarize_times(rivals[0]);
+  figures.on_cpu = summarize_times(rivals[1]);
+  figures.gain = compare_times(rivals[1], with_copies);
+  figures.gain_without_copies = compare_times(rivals[1], rivals[0]);
+}
+
+Json to_json(const GpuFigures& figures) {
+  return {{"device", figures.device},
+          {"precision", figures.precision},
+          {"conversion_seconds", figures.conversion_seconds},
+          {"check_seconds", figures.check_seconds},
+          {"device_steps", figures.device_steps},
+          {"host_steps", figures.host_steps},
+          {"median_seconds_without_copies", figures.without_copies.median},
+          {"cpu_median_seconds", figures.on_cpu.median},
+          {"gain", to_json(figures.gain)},
+          {"gain_without_copies", to_json(figures.gain_without_copies)}};
+}
+
+}  // namespace tindra
