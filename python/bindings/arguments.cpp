@@ -33,6 +33,8 @@ void bind_arguments(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("threads", &SessionOptions::threads)
       .def_rw("backend", &SessionOptions::backend)
+      .def_rw("precision", &SessionOptions::precision)
+      .def_rw("device", &SessionOptions::device)
       .def_rw("exclude_ops", &SessionOptions::exclude_ops)
       .def_rw("disabled_rules", &SessionOptions::disabled_rules)
       .def_rw("max_batch", &SessionOptions::max_batch)

@@ -4,8 +4,10 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "bindings/arrays.hpp"
+#include "bindings/device_array.hpp"
 #include "formats/onnx/external_locations.hpp"
 #include "runtime/compiled/prepared.hpp"
+#include "runtime/load.hpp"
 #include "tools/model_source.hpp"
 
 namespace tindra::python {
@@ -19,7 +21,7 @@ std::string_view input_type_of(const Session& session, std::string_view name) {
   return {};  // The run will say that there is no such input.
 }
 
-NamedTensors to_feed(const Session& session, nb::handle feed) {
+NamedTensors to_feed(const Session& session, nb::handle feed, OnDevice& on_device) {
   TINDRA_REQUIRE(PyDict_Check(feed.ptr()) || nb::hasattr(feed, "keys"), kInvalidArgument,
                  "input_feed must map names to arrays, but is {}", nb::inst_name(feed).c_str());
   NamedTensors tensors;
@@ -28,6 +30,10 @@ NamedTensors to_feed(const Session& session, nb::handle feed) {
   if (PyDict_Update(items.ptr(), feed.ptr()) != 0) throw nb::python_error();
   for (const auto& item : items) {
     std::string name = to_utf8(item.first);
+    if (session.engine().device() != nullptr && nb::isinstance<DeviceArray>(item.second)) {
+      tensors.emplace(*on_device.inputs.insert(std::move(name)).first, nb::cast<DeviceArray&>(item.second).tensor);
+      continue;
+    }
     const auto describe = [&] { return fmt::format("input '{}'", printable(name)); };
     Tensor tensor = with_context(describe, [&] { return to_tensor(item.second, input_type_of(session, name)); });
     tensors.emplace(std::move(name), std::move(tensor));
@@ -51,22 +57,32 @@ RunOptions to_run_options(nb::handle output_names, const StopFlag* stop) {
   return options;
 }
 
-// If `steps` is a list, each step of the run is added to it.
-nb::list run_session(const Session& session, nb::handle output_names, nb::handle feed, const StopFlag* stop,
-                     nb::handle steps) {
+// If `steps` is a list, each step of the run is added to it. The outputs in `kept` stay on the session's GPU.
+nb::list run_keeping(const Session& session, nb::handle output_names, nb::handle feed, const StopFlag* stop,
+                     nb::handle steps, const std::vector<std::string>& kept, int gpu) {
+  OnDevice on_device{.outputs = {kept.begin(), kept.end()}};
   const RunOptions options = to_run_options(output_names, stop);
-  const NamedTensors inputs = to_feed(session, feed);
+  const NamedTensors inputs = to_feed(session, feed, on_device);
   std::optional<Trace> trace;
   if (!steps.is_none()) trace.emplace();
   std::vector<Tensor> outputs =
-      without_gil([&] { return session.engine().run(inputs, options, trace ? &*trace : nullptr); });
+      without_gil([&] { return session.engine().run(inputs, options, trace ? &*trace : nullptr, on_device); });
   for (const StepReport& step : trace ? std::span(trace->report.steps) : std::span<StepReport>()) {
     steps.attr("append")(nb::make_tuple(to_str(join(step.nodes)), step.operation, step.kernel, step.backend,
                                         step.start_seconds, step.seconds));
   }
   nb::list arrays;
-  for (Tensor& output : outputs) arrays.append(to_python(std::move(output)));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = options.outputs.empty() ? session.outputs()[i].name : options.outputs[i];
+    arrays.append(on_device.outputs.contains(name) ? nb::cast(DeviceArray{std::move(outputs[i]), gpu})
+                                                   : to_python(std::move(outputs[i])));
+  }
   return arrays;
+}
+
+nb::list run_session(const Session& session, nb::handle output_names, nb::handle feed, const StopFlag* stop,
+                     nb::handle steps) {
+  return run_keeping(session, output_names, feed, stop, steps, {}, 0);
 }
 
 // The graph and the weights as a compiled file's prepared sections hold them.
@@ -82,6 +98,7 @@ nb::tuple prepared_form(const Session& session) {
 }
 
 Session from_prepared_form(const nb::bytes& graph, const nb::bytes& weights, const SessionOptions& options) {
+  require_hardware(options);
   const auto content = [](const nb::bytes& bytes) { return compiled::as_bytes({bytes.c_str(), bytes.size()}); };
   return Session(
       std::make_shared<const Engine>(compiled::decode_prepared_copy(content(graph), content(weights)), options));
@@ -150,6 +167,8 @@ void bind_session(nb::module_& module) {
       .def_static("from_prepared_form", &from_prepared_form)
       .def("prepared_form", &prepared_form)
       .def("run", &run_session, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("run_keeping", &run_keeping, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+           nb::arg(), nb::arg())
       .def("release_working_memory", &Session::release_working_memory)
       .def("inputs", [](const Session& session) { return describe_ports(session.inputs()); })
       .def("optional_inputs", [](const Session& session) { return describe_ports(session.optional_inputs()); })

@@ -62,6 +62,8 @@ def session_options(options: SessionOptions | None) -> _native.SessionOptions:
     # Code written for onnxruntime often gives -1 for the default.
     native.threads = max(whole_number("intra_op_num_threads", options.intra_op_num_threads, -1, 2**31 - 1), 0)
     native.backend = options.backend
+    native.precision = options.precision
+    native.device = whole_number("device", options.device, 0, 2**31 - 1)
     native.exclude_ops = name_list(options.exclude_ops)
     native.disabled_rules = name_list(options.disabled_rules)
     native.max_batch = whole_number("max_batch", options.max_batch)

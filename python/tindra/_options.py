@@ -69,7 +69,11 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
 
     backend: str = "cpu"
-    """Also "reference": plain loops that define what each operator does."""
+    """Also "cuda", and "reference": plain loops that define what each operator does."""
+    precision: str = "float32"
+    """Of the cuda back end's convolutions and matrix products: also "tf32" or "float16"."""
+    device: int = 0
+    """Which GPU the cuda back end uses."""
     exclude_ops: Sequence[str] = ()
     """Operators left to the next back end."""
     disabled_rules: Sequence[str] = ()
@@ -93,6 +97,12 @@ class SessionOptions:
     logid: str = ""
 
     _config_entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def __setstate__(self, state: tuple[None, dict[str, object]]) -> None:
+        """An older pickle lacks the newer fields."""
+        SessionOptions.__init__(self)
+        for name, value in state[1].items():
+            setattr(self, name, value)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         """Keeps one of onnxruntime's settings. None changes what Tindra does."""

@@ -30,11 +30,11 @@ class Origin:
             else Origin(os.path.abspath(content), _stamp(os.fspath(content)))
         )
 
-    def open(self, options: _native.SessionOptions) -> _native.Session:
+    def open(self, options: _native.SessionOptions, why: str) -> _native.Session:
         if isinstance(self.model, str) and _stamp(self.model) != self.stamp:
             raise FileAccessError(
-                f"the session was pickled on another kind of processor or by another release, and {self.model!r} is no "
-                "longer the file that it was opened from. Open it from bytes to pickle the model itself"
+                f"{why}, and {self.model!r} is no longer the file that it was opened from. "
+                "Open it from bytes to keep the model itself"
             )
         return _native.Session.open(model_source(self.model), options)
 
@@ -51,5 +51,5 @@ class Snapshot:
 
     def restore(self, origin: Origin, options: _native.SessionOptions) -> _native.Session:
         if self.key != _native.prepared_key(options):
-            return origin.open(options)
+            return origin.open(options, "the session was pickled on another kind of processor or by another release")
         return _native.Session.from_prepared_form(self.graph, self.weights, options)

@@ -1,44 +1,94 @@
 """onnxruntime's execution providers, as far as Tindra has their counterparts."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tindra._arguments import whole_number
+from tindra._gpu import why_unusable
+from tindra._options import SessionOptions
 from tindra.errors import InvalidArgumentError
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
 _CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
+
+
+def get_all_providers() -> list[str]:
+    return [_TENSORRT, _CUDA, _CPU]
 
 
 def get_available_providers() -> list[str]:
-    return [_CPU]
-
-
-get_all_providers = get_available_providers
+    """The GPU's are listed only where the driver, a GPU and NVIDIA's libraries are all there."""
+    return [_CPU] if why_unusable() else get_all_providers()
 
 
 def get_device() -> str:
-    return "CPU"
+    return "CPU" if why_unusable() else "GPU"
 
 
-def _name_of(provider: object) -> str:
-    if isinstance(provider, str):
-        return provider
+def _as_pair(provider: object) -> tuple[str, Mapping[str, Any]]:
     match provider:
-        case (str(name), Mapping()):
-            return name
+        case str(name):
+            return name, {}
+        case (str(name), Mapping() as settings):
+            return name, settings
     raise InvalidArgumentError(f"a provider must be a name or a (name, options) pair, not {provider!r}")
 
 
-def choose_providers(providers: Sequence[Provider] | None, options: Sequence[Mapping[str, Any]] | None) -> list[str]:
-    """Those of `providers` that Tindra has, and last the CPU. Each that it lacks gets a warning."""
-    names = [_name_of(provider) for provider in ([providers] if isinstance(providers, str) else providers or ())]
-    if options and len(options) != len(names):
-        raise InvalidArgumentError(f"there are {len(names)} providers but {len(options)} provider_options")
-    available = get_available_providers()
-    chosen = list(dict.fromkeys([*(name for name in names if name in available), _CPU]))
-    for name in names:
-        if name not in available:
-            warnings.warn(f"provider {name!r} is not available, so the model runs on {chosen[0]}", stacklevel=3)
-    return chosen
+def _number(settings: Mapping[str, Any], key: str, default: int, highest: int) -> int:
+    """onnxruntime takes a provider's options as text too."""
+    value = settings.get(key, default)
+    if isinstance(value, str):
+        value = int(value) if value.isdecimal() else {"true": 1, "false": 0}.get(value.lower(), value)
+    return whole_number(key, value, 0, highest)
+
+
+def _on_gpu(options: SessionOptions, settings: Mapping[str, Any]) -> SessionOptions:
+    options = copy.deepcopy(options)
+    options.backend = "cuda"
+    options.device = _number(settings, "device_id", options.device, 2**31 - 1)
+    if _number(settings, "trt_fp16_enable", 0, 1):
+        options.precision = "float16"
+    elif _number(settings, "use_tf32", 0, 1):
+        options.precision = "tf32"
+    # onnxruntime's own default, which scripts copy, is the largest size_t.
+    options.memory_limit = min(_number(settings, "gpu_mem_limit", 0, 2**64), 2**63 - 1) or options.memory_limit
+    return options
+
+
+def choose_providers(
+    providers: Sequence[Provider] | None,
+    provider_options: Sequence[Mapping[str, Any]] | None,
+    options: SessionOptions,
+) -> tuple[list[str], SessionOptions]:
+    """The providers in use, of which the last is the CPU, and `options` as the first of them changes it. Each that is
+    passed over for being unavailable gets a warning."""
+    pairs = [_as_pair(provider) for provider in ([providers] if isinstance(providers, str) else providers or ())]
+    if provider_options and len(provider_options) != len(pairs):
+        raise InvalidArgumentError(f"there are {len(pairs)} providers but {len(provider_options)} provider_options")
+    if provider_options:
+        pairs = [(name, {**own, **more}) for (name, own), more in zip(pairs, provider_options, strict=True)]
+
+    usable: dict[str, SessionOptions] = {}
+    missing: dict[str, str] = {}
+    for name, settings in pairs:
+        if name == _CPU:
+            usable.setdefault(name, options)
+        elif name not in (_CUDA, _TENSORRT):
+            missing[name] = ""
+        elif reason := why_unusable((on_gpu := _on_gpu(options, settings)).device):
+            missing[name] = f": {reason}"
+        else:
+            usable.setdefault(name, on_gpu)
+    first, chosen = next(iter(usable.items()), (_CPU, options))
+    on_gpus = [name for name in usable if name != _CPU] or [_CUDA]
+    names = [*on_gpus, _CPU] if chosen.backend == "cuda" else [_CPU]
+    for name, reason in missing.items():
+        warnings.warn(f"provider {name!r} is not available, so the model runs on {names[0]}{reason}", stacklevel=3)
+    if first == _TENSORRT:
+        warnings.warn(f"{_TENSORRT} selects Tindra's own cuda back end: TensorRT itself is not used", stacklevel=3)
+    return names, chosen

@@ -11,6 +11,7 @@ from typing import Any
 
 from tindra import _native
 from tindra._arguments import ModelLike, model_content, model_source, session_options
+from tindra._gpu import is_on_gpu, share
 from tindra._optimize import optimize
 from tindra._options import RunOptions, SessionOptions, shows_warnings
 from tindra._pickling import Origin, Snapshot
@@ -56,10 +57,11 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         """Other keyword arguments are onnxruntime's, such as disabled_optimizers, and are ignored."""
-        self._providers = choose_providers(providers, provider_options)
-        native_options = session_options(sess_options)
+        session_options(sess_options)  # Checks them.
         # A copy, since a pickle must have the options that the session was opened with.
-        self._options = options = SessionOptions() if sess_options is None else copy.deepcopy(sess_options)
+        self._given_options = SessionOptions() if sess_options is None else copy.deepcopy(sess_options)
+        self._providers, self._options = choose_providers(providers, provider_options, self._given_options)
+        options, native_options = self._options, session_options(self._options)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         start = time.perf_counter()
         model = model_content(path_or_bytes)
@@ -70,16 +72,19 @@ class InferenceSession:
             weakref.finalize(self, self._profiler.save)
         if options.optimized_model_filepath:
             optimize(model, options.optimized_model_filepath, compare=False, threads=native_options.threads)
-        if shows_warnings(options.log_severity_level):
+        self._show_warnings()
+
+    def _show_warnings(self) -> None:
+        if shows_warnings(self._options.log_severity_level):
             for warning in self._session.warnings():
-                warnings.warn(warning, stacklevel=2)
+                warnings.warn(warning, stacklevel=3)
 
     def __getstate__(self) -> dict[str, Any]:
         snapshot = Snapshot.of(self._session, session_options(self._options))
         return {**vars(self), "_session": snapshot, "_profiler": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_given_options": state["_options"]} | state)
         self._session = state["_session"].restore(self._origin, session_options(self._options))
 
     def run(
@@ -90,14 +95,40 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs, or all for None: an array for a tensor, a list for a sequence, None for an empty
         optional. They are the caller's to keep and to change."""
-        if run_options is None and self._profiler is None:
+        if run_options is None and self._profiler is None and self._options.backend != "cuda":
             return self._session.run(output_names, input_feed, None, None)
+        return self._run(output_names, input_feed, run_options)
+
+    def _as_input(self, value: Any) -> Any:
+        """A tensor on a GPU stays there if that is the session's. Tindra's own are otherwise copied to the host."""
+        value = value._value if isinstance(value, OrtValue) else value
+        own_gpu = self._options.device if self._options.backend == "cuda" else None
+        if own_gpu is not None and is_on_gpu(value):
+            value = share(value)
+        return value.download() if isinstance(value, _native.DeviceArray) and value.gpu != own_gpu else value
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        kept_on_gpu: Sequence[str] = (),
+    ) -> list[Any]:
+        if isinstance(input_feed, Mapping):
+            input_feed = {name: self._as_input(value) for name, value in input_feed.items()}
         options = RunOptions() if run_options is None else run_options
         if not isinstance(options, RunOptions):
             raise InvalidArgumentError(f"expected tindra.RunOptions, got {type(options)}")
         profiler, start = self._profiler, time.perf_counter()
         steps: list[_native.Step] = []
-        outputs = self._session.run(output_names, input_feed, options._stop, steps if profiler else None)
+        outputs = self._session.run_keeping(
+            output_names,
+            input_feed,
+            options._stop,
+            steps if profiler else None,
+            list(kept_on_gpu),
+            self._options.device,
+        )
         if profiler:
             profiler.record("model_run", start, steps)
         if options._config_entries.get(_SHRINK):
@@ -130,8 +161,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        feed = {name: value._value for name, value in input_dict_ort_values.items()}
-        return [OrtValue(output) for output in self.run(output_names, feed, run_options)]
+        return [OrtValue(output) for output in self._run(output_names, input_dict_ort_values, run_options)]
 
     def io_binding(self) -> IOBinding:
         inputs = self.get_inputs() + self.get_overridable_initializers()
@@ -140,7 +170,8 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if not iobinding._places:
             raise InvalidArgumentError("no output is bound. Call bind_output first")
-        iobinding._deliver(self.run(list(iobinding._places), iobinding._inputs, run_options))
+        kept = iobinding._outputs_on(self._options.device) if self._options.backend == "cuda" else []
+        iobinding._deliver(self._run(list(iobinding._places), iobinding._inputs, run_options, kept))
 
     def release_working_memory(self) -> None:
         """Gives back the memory that is kept from run to run, except what runs in progress are using."""
@@ -157,7 +188,14 @@ class InferenceSession:
     def set_providers(
         self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
-        self._providers = choose_providers(providers, provider_options)
+        """Opens the model again if that changes how it runs."""
+        names, options = choose_providers(providers, provider_options, self._given_options)
+        reopens = options != self._options
+        if reopens:
+            self._session = self._origin.open(session_options(options), "a change of provider opens the model again")
+        self._providers, self._options = names, options
+        if reopens:
+            self._show_warnings()
 
     def disable_fallback(self) -> None:
         """Changes nothing: a failed run is never tried again on another provider."""
@@ -181,7 +219,9 @@ class InferenceSession:
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: {} for name in self._providers}
+        options = self._options
+        on_gpu = {"device_id": str(options.device), "use_tf32": str(int(options.precision == "tf32"))}
+        return {name: {} if name == self._providers[-1] else dict(on_gpu) for name in self._providers}
 
     def get_session_options(self) -> SessionOptions:
         return copy.deepcopy(self._options)

@@ -8,36 +8,47 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tindra._arguments import whole_number
 from tindra._arrays import code_of, dtype_of, onnx_name_of
+from tindra._gpu import DLPACK_CUDA, is_on_gpu, share
+from tindra._native import DeviceArray, wait_for_gpu
 from tindra.errors import InvalidArgumentError, UnsupportedError
 
 ElementType = DTypeLike | int
 """A numpy type, or ONNX's number for one."""
 
 
-def _require_host(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise UnsupportedError(f"Tindra has no memory on the device {device_type!r}. Use 'cpu'")
+def _gpu_of(device_type: str, device_id: int) -> int | None:
+    """None for the host."""
+    if device_type.lower() not in ("cpu", "cuda"):
+        raise UnsupportedError(f"Tindra has no memory on the device {device_type!r}. Use 'cpu' or 'cuda'")
+    return whole_number("device_id", device_id, 0, 2**31 - 1) if device_type.lower() == "cuda" else None
 
 
 def _dtype(element_type: ElementType) -> np.dtype[Any]:
     return dtype_of(element_type) if isinstance(element_type, int) else np.dtype(element_type)
 
 
-def _array_at(address: int, element_type: ElementType, shape: Sequence[int]) -> NDArray[Any]:
+def _array_at(
+    address: int, element_type: ElementType, shape: Sequence[int], gpu: int | None
+) -> NDArray[Any] | DeviceArray:
     dtype = _dtype(element_type)
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise InvalidArgumentError("buffer_ptr is a null pointer")
+    if gpu is not None:
+        return DeviceArray.at(address, code_of(dtype), list(shape), gpu)
     return np.ndarray(tuple(shape), dtype, memoryview((ctypes.c_byte * size).from_address(address)) if size else None)
 
 
-def _copy_into(target: NDArray[Any], source: NDArray[Any], what: str) -> None:
-    if (target.dtype, target.shape) != (source.dtype, source.shape):
-        raise InvalidArgumentError(
-            f"{what} is {source.dtype} {list(source.shape)}, but its place is {target.dtype} {list(target.shape)}"
-        )
-    target[...] = source
+def _copy_into(target: "OrtValue", source: "OrtValue", what: str) -> None:
+    given, wanted = (f"{value._dtype()} {value.shape()}" for value in (source, target))
+    if given != wanted:
+        raise InvalidArgumentError(f"{what} is {given}, but its place is {wanted}")
+    if isinstance(target._value, DeviceArray):
+        target._value.assign(source._value)
+    else:
+        target.numpy()[...] = source.numpy()
 
 
 class _Capsule:
@@ -51,60 +62,77 @@ class _Capsule:
 
 
 class OrtValue:
-    """An array, a list of arrays for a sequence, or None for an empty optional. Row-major memory is shared."""
+    """An array, a list of arrays for a sequence, or None for an empty optional. Row-major memory is shared.
+    An array lies on the host or on a GPU."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
 
     @staticmethod
     def ortvalue_from_numpy(numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
-        _require_host(device_type)
-        return OrtValue(np.asarray(numpy_obj, order="C"))
+        gpu, array = _gpu_of(device_type, device_id), np.asarray(numpy_obj, order="C")
+        return OrtValue(array if gpu is None else DeviceArray.upload(array, gpu))
 
     @staticmethod
     def ortvalue_from_shape_and_type(
         shape: Sequence[int], element_type: ElementType, device_type: str = "cpu", device_id: int = 0
     ) -> "OrtValue":
-        _require_host(device_type)
-        return OrtValue(np.zeros(tuple(shape), _dtype(element_type)))
+        return OrtValue.ortvalue_from_numpy(np.zeros(tuple(shape), _dtype(element_type)), device_type, device_id)
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
+        if is_on_gpu(data):
+            return OrtValue(share(data))
+        if not hasattr(data, "__dlpack__") and DeviceArray.is_in(data):
+            return OrtValue(DeviceArray.from_dlpack(data))
         return OrtValue.ortvalue_from_numpy(np.from_dlpack(data if hasattr(data, "__dlpack__") else _Capsule(data)))
 
-    def numpy(self) -> NDArray[Any]:
-        if not isinstance(self._value, np.ndarray):
+    def _tensor(self) -> NDArray[Any] | DeviceArray:
+        if not isinstance(self._value, np.ndarray | DeviceArray):
             raise InvalidArgumentError("this OrtValue is not a tensor")
         return self._value
 
+    def _dtype(self) -> np.dtype[Any]:
+        tensor = self._tensor()
+        return dtype_of(tensor.code) if isinstance(tensor, DeviceArray) else tensor.dtype
+
+    def _gpu(self) -> int | None:
+        return self._value.gpu if isinstance(self._value, DeviceArray) else None
+
+    def numpy(self) -> NDArray[Any]:
+        """The array itself, or a copy of one that lies on a GPU."""
+        tensor = self._tensor()
+        return tensor.download() if isinstance(tensor, DeviceArray) else tensor
+
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
-        _copy_into(self.numpy(), np.asarray(data), "the new value")
+        _copy_into(self, data if isinstance(data, OrtValue) else OrtValue(np.asarray(data)), "the new value")
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def data_type(self) -> str:
         if self.is_tensor_sequence() and self._value:
             return f"seq({OrtValue(self._value[0]).data_type()})"
-        return f"tensor({onnx_name_of(self.numpy().dtype)})"
+        return f"tensor({onnx_name_of(self._dtype())})"
 
     def element_type(self) -> int:
-        return code_of(self.numpy().dtype)
+        return code_of(self._dtype())
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        tensor = self._tensor()
+        return tensor.address if isinstance(tensor, DeviceArray) else tensor.ctypes.data
 
     def device_name(self) -> str:
-        return "cpu"
+        return "cpu" if self._gpu() is None else "cuda"
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
+        return isinstance(self._value, np.ndarray | DeviceArray)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._value, list)
@@ -116,10 +144,17 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        tensor = self._tensor()
+        if not isinstance(tensor, DeviceArray):
+            return tensor.__dlpack__(**options)
+        # No stream need wait: Tindra's work on a tensor is done by the time that a call returns.
+        if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):
+            raise BufferError("a tensor on a GPU is only shared where it lies. numpy() copies it to the host")
+        return tensor.to_dlpack()
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        tensor = self._tensor()
+        return (DLPACK_CUDA, tensor.gpu) if isinstance(tensor, DeviceArray) else tensor.__dlpack_device__()
 
 
 class IOBinding:
@@ -129,7 +164,7 @@ class IOBinding:
     def __init__(self, input_names: Sequence[str], output_names: Sequence[str]) -> None:
         self._names = {"input": input_names, "output": output_names}
         self._inputs: dict[str, Any] = {}
-        self._places: dict[str, OrtValue | None] = {}
+        self._places: dict[str, OrtValue | int | None] = {}  # The caller's memory, a GPU's number, or the host.
         self._results: dict[str, OrtValue] = {}
 
     def _known(self, role: str, name: str) -> str:
@@ -152,8 +187,7 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        _require_host(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape, _gpu_of(device_type, device_id)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._places[self._known("output", name)] = self._results[name] = ortvalue
@@ -167,13 +201,13 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        _require_host(device_type)
+        gpu = _gpu_of(device_type, device_id)
         if buffer_ptr is None:
-            self._places[self._known("output", name)] = None
+            self._places[self._known("output", name)] = gpu
         elif element_type is None or shape is None:
             raise InvalidArgumentError("an output with a buffer_ptr needs its element_type and shape too")
         else:
-            self.bind_ortvalue_output(name, OrtValue(_array_at(buffer_ptr, element_type, shape)))
+            self.bind_ortvalue_output(name, OrtValue(_array_at(buffer_ptr, element_type, shape, gpu)))
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order of binding."""
@@ -192,13 +226,22 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """The CPU has nothing to wait for."""
+        """Waits for all the work on the GPUs that hold inputs. A run by itself waits only for the default stream."""
+        for gpu in {value.gpu for value in self._inputs.values() if isinstance(value, DeviceArray)}:
+            wait_for_gpu(gpu)
 
-    synchronize_outputs = synchronize_inputs
+    def synchronize_outputs(self) -> None:
+        """There is nothing to wait for: outputs are complete when a run returns."""
+
+    def _outputs_on(self, gpu: int) -> list[str]:
+        places = self._places.items()
+        return [name for name, place in places if (place._gpu() if isinstance(place, OrtValue) else place) == gpu]
 
     def _deliver(self, outputs: Sequence[Any]) -> None:
         for (name, place), output in zip(self._places.items(), outputs, strict=True):
-            if place is None:
+            if isinstance(place, OrtValue):
+                _copy_into(place, OrtValue(output), f"output {name!r}")
+            elif place is None or isinstance(output, DeviceArray):
                 self._results[name] = OrtValue(output)
             else:
-                _copy_into(place.numpy(), output, f"output {name!r}")
+                self._results[name] = OrtValue(DeviceArray.upload(output, place))
