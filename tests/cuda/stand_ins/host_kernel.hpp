@@ -1,0 +1,43 @@
+#pragma once
+
+// What CUDA's language gives a kernel, for the host's compiler. The driver's stand-in plays the threads.
+
+#include "stand_ins/thread_state.hpp"
+#include "tensor/half.hpp"
+
+// Parsing <cmath> would take longer than compiling most kernels.
+extern "C" {
+float ceilf(float), cosf(float), erff(float), expf(float), expm1f(float), fabsf(float), floorf(float), logf(float);
+float log1pf(float), rintf(float), sinf(float), sqrtf(float), tanhf(float), fminf(float, float), powf(float, float);
+
+stand_in::ThreadState stand_in_thread;  // Each module has its own.
+}
+
+#define __global__
+#define __device__
+#define threadIdx stand_in_thread.thread
+#define blockIdx stand_in_thread.block
+
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
+  return stand_in_thread.shuffle(mask, value, distance);
+}
+inline float host_half_to_float(unsigned short bits) { return tindra::half_to_float(bits); }
+inline unsigned short host_float_to_half(float value) { return tindra::float_to_half(value); }
+
+template <class... Pointers>
+void call_with(void (*kernel)(Pointers...), void* const* addresses) {
+  struct InOrder {
+    InOrder(void (*function)(Pointers...), Pointers... arguments) { function(arguments...); }
+  };
+  InOrder{kernel, static_cast<Pointers>(*addresses++)...};
+}
+
+template <class... Pointers>
+constexpr int parameter_count(void (*)(Pointers...)) {
+  return sizeof...(Pointers);
+}
+
+#define STAND_IN_ENTRY(kernel)                                                \
+  extern "C" const stand_in::Entry kernel##_entry = {parameter_count(kernel), \
+                                                     [](void* const* addresses) { call_with(kernel, addresses); }};

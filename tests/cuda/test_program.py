@@ -1,0 +1,94 @@
+"""The program on the cuda back end, and how NVIDIA's libraries are declared and found."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def test_declarations_match_nvidias_headers(compiler):
+    source = Path(__file__).with_name("conformance.cpp")
+    subprocess.run([*compiler, "-fsyntax-only", "-Wno-deprecated-declarations", source], check=True)
+
+
+def test_the_real_libraries_have_every_function(cli, gpu, network):
+    """Loading looks them all up, before the first call fails for want of a real driver."""
+    path = gpu.search_path("driver", real=True)
+    result = cli(
+        "run", network, "--backend", "cuda", TINDRA_CUDA_PATH=path, STAND_IN_FAIL="cuDevicePrimaryCtxRetain=700"
+    )
+    assert result.returncode == 2
+    assert "the NVIDIA driver failed in cuDevicePrimaryCtxRetain: CUDA_ERROR_ILLEGAL_ADDRESS (700)" in result.stderr
+
+
+@pytest.mark.parametrize(("absent", "title"), [("nvrtc", "NVRTC"), ("cublas", "cuBLASLt"), ("cudnn", "cuDNN")])
+def test_a_missing_library_is_named(cli, gpu, network, absent, title):
+    path = gpu.search_path(*(name for name in ("driver", "nvrtc", "cublas", "cudnn") if name != absent))
+    result = cli("bench", network, "--backend", "cuda", TINDRA_CUDA_PATH=path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert f"needs {title} (" in result.stderr and "was not found" in result.stderr and ".[cuda]" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        ([], {"STAND_IN_GPUS": 0}, "needs a GPU, and the NVIDIA driver finds none"),
+        (["--device", 2], {}, "there is no GPU 2: the NVIDIA driver finds 2"),
+        ([], {"STAND_IN_DRIVER": 11080}, "this one is for 11.8"),
+        ([], {"STAND_IN_DRIVER": 12040}, "needs NVRTC (libnvrtc.so.12)"),
+        ([], {"STAND_IN_MEMORY": 100_000}, "the GPU is out of memory"),
+        (["--exclude-ops", "Conv,Gemm"], {}, "so its time would be the CPU's"),
+    ],
+)
+def test_bench_never_times_the_cpu_instead(cli, network, arguments, variables, message):
+    result = cli("bench", network, "--backend", "cuda", *arguments, **variables)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_a_damaged_library_is_named(cli, gpu, network, tmp_path):
+    (tmp_path / "libcudnn.so.9").write_text("not a library")
+    result = cli(
+        "run",
+        network,
+        "--backend",
+        "cuda",
+        TINDRA_CUDA_PATH=f"{gpu.search_path('driver', 'nvrtc', 'cublas')}:{tmp_path}",
+    )
+    assert result.returncode == 2 and "cuDNN (libcudnn.so.9), which could not be loaded" in result.stderr
+
+
+def test_an_installed_program_finds_the_wheels_beside_it(cli, gpu, network, tmp_path):
+    packages = tmp_path / "lib" / "python3.12" / "site-packages" / "nvidia"
+    for name, wheel in ("nvrtc", "cu13"), ("cublas", "cu13"), ("cudnn", "cudnn"):
+        shutil.copytree(gpu.folder / name, packages / wheel / "lib", dirs_exist_ok=True)
+    (tmp_path / "bin").mkdir()
+    program = shutil.copy(cli("--version").args[0], tmp_path / "bin")
+    command = ["env", f"TINDRA_CUDA_PATH={gpu.search_path('driver')}", program, "run", network, "--backend", "cuda"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0 and "never been run on a real GPU" in result.stderr
+
+
+def test_bench_reports_conversion_copies_and_gain(cli, network):
+    arguments = ["bench", network, "--backend", "cuda", "--dim", "n=2", "--warm-up", 2, "--runs", 12]
+    (result,) = json.loads(cli(*arguments, "--json").stdout)["results"]
+    figures = result["gpu"]
+    assert (result["runs"], figures["device"], figures["precision"]) == (12, "a stand-in that is no GPU", "float32")
+    assert (figures["device_steps"], figures["host_steps"]) == (4, 0)
+    assert figures["conversion_seconds"] + figures["check_seconds"] == pytest.approx(result["first_result_seconds"])
+    assert min(figures["check_seconds"], figures["median_seconds_without_copies"], figures["cpu_median_seconds"]) > 0
+    assert min(figures["gain"]["ratio"], figures["gain_without_copies"]["ratio"]) > 0
+
+    mixed = cli(*arguments, "--profile", "--exclude-ops", "MaxPool", "--disable", "give-back-islands")
+    assert "some steps run on the CPU" in mixed.stderr
+    for text in "on a stand-in that is no GPU, cuda back end", "conversion", "without copies", "conv 3x3 cudnn":
+        assert text in mixed.stdout
+
+
+def test_verify_follows_the_steps_on_the_device(cli, network):
+    arguments = ["verify", network, "--backend", "cuda", "--dim", "n=2", "--json"]
+    assert json.loads(cli(*arguments).stdout)["passed"]
+    spoilt = json.loads(cli(*arguments, "--disable", "check-first-result", STAND_IN_FAIL="cublasLtMatmul=0").stdout)
+    assert not spoilt["passed"] and "g" in spoilt["first_divergence"]["nodes"]
