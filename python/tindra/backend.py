@@ -8,6 +8,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tindra import _native
+from tindra._gpu import why_unusable
 from tindra._options import SessionOptions
 from tindra._session import InferenceSession
 from tindra.errors import InvalidArgumentError
@@ -50,7 +51,8 @@ class PreparedModel(BackendRep):
 class TindraBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        kind, _, number = device.partition(":")
+        return kind == "CPU" or (kind == "CUDA" and (number or "0").isdecimal() and not why_unusable(int(number or 0)))
 
     @classmethod
     def prepare(
@@ -58,8 +60,10 @@ class TindraBackend(Backend):
     ) -> PreparedModel:
         """Other keyword arguments, which ONNX's test runner may pass, are ignored."""
         if not cls.supports_device(device):
-            raise InvalidArgumentError(f"the device {device!r} is not supported. Use 'CPU'")
-        return PreparedModel(InferenceSession(model.SerializeToString(), options))
+            raise InvalidArgumentError(f"the device {device!r} is not supported here. Use 'CPU'")
+        kind, _, number = device.partition(":")
+        providers = [("CUDAExecutionProvider", {"device_id": number or 0})] if kind == "CUDA" else None
+        return PreparedModel(InferenceSession(model.SerializeToString(), options, providers))
 
     @classmethod
     def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:

@@ -48,11 +48,6 @@ Tensor nested_in(const Tensor& tensor, const AxisOrder& order, const Threads& th
   return nested;
 }
 
-void PlanBuilder::attribute_to(NodeId node, std::string_view backend) {
-  node_ = node;
-  backend_ = backend;
-}
-
 BufferId PlanBuilder::add_buffer(PlannedBuffer buffer) {
   if (is_on_device()) buffer.place = PlannedBuffer::Place::kDevice;
   buffers.push_back(std::move(buffer));
@@ -102,9 +97,9 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
   Step& step = steps.emplace_back(Step{.run = std::move(run),
                                        .kind = is_on_device() ? Step::Kind::kDevice : Step::Kind::kHost,
                                        .demand = demand,
-                                       .node = node_,
+                                       .node = author_.node,
                                        .kernel = std::move(kernel),
-                                       .backend = backend_,
+                                       .backend = author_.backend,
                                        .output_shape = operands.back().shape(),
                                        .nominal_flops = demand.flops});
   step.operands.reserve(operands.size());
@@ -129,7 +124,7 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
 void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Shape& result) {
   if (is_on_device()) {
     for (const auto& [from, to] : moves) {
-      if (to.layout.size() != 0) device_->emit_copy(*this, from, to, kernel);
+      if (to.layout.size() != 0) author_.device->emit_copy(*this, from, to, kernel);
     }
     return;
   }
@@ -211,7 +206,7 @@ void PlanBuilder::transfer(const View& from, const View& to, std::string kernel)
   TINDRA_ASSERT(is_on_device() && from.type == to.type && from.layout.is_row_major() && to.layout.is_row_major());
   const std::size_t bytes = bytes_of(to.type, to.layout.size());
   if (bytes == 0) return;
-  Step& step = emit(std::move(kernel), {}, {from, to}, [device = device_, bytes](const StepCall& call) {
+  Step& step = emit(std::move(kernel), {}, {from, to}, [device = author_.device, bytes](const StepCall& call) {
     device->copy(call.at<void>(1), call.at<void>(0), bytes);
   });
   step.kind = Step::Kind::kTransfer;

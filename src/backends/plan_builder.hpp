@@ -39,12 +39,15 @@ class PlanBuilder {
 
   const Threads& threads() const { return threads_; }
 
-  // Steps from now on are this node's and this back end's.
-  void attribute_to(NodeId node, std::string_view backend);
-
-  // Buffers and steps from now on are this device's, or the host's if it is null.
-  void work_on(Device* device) { device_ = device; }
-  bool is_on_device() const { return device_ != nullptr; }
+  // Whose the steps and buffers are from now on. Without a device they are on the host.
+  struct Author {
+    NodeId node = NodeId::kNone;
+    std::string_view backend;
+    Device* device = nullptr;
+  };
+  void attribute_to(const Author& author) { author_ = author; }
+  const Author& author() const { return author_; }
+  bool is_on_device() const { return author_.device != nullptr; }
 
   View constant(Tensor tensor);
   View device_constant(Tensor tensor, DType type, const AxisOrder& order);
@@ -95,9 +98,7 @@ class PlanBuilder {
   void mark_used(BufferId id);
 
   Threads threads_;
-  NodeId node_ = NodeId::kNone;
-  std::string_view backend_;
-  Device* device_ = nullptr;
+  Author author_;
 };
 
 // A copy whose axes are permuted so that `order` becomes the row-major one.

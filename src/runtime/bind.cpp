@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <unordered_set>
 
 #include "base/text.hpp"
 #include "ops/evaluate.hpp"
+#include "runtime/borders.hpp"
 #include "runtime/partition.hpp"
 #include "runtime/plan.hpp"
 #include "tensor/dtype.hpp"
@@ -24,7 +24,8 @@ class Binder final : public NodeBinding {
         device_(may_use_device ? machinery.backends.front()->device() : nullptr),
         host_backends_(std::span(machinery.backends).subspan(machinery.device ? 1 : 0)),
         builder_(machinery.threads),
-        values_(graph_.value_id_limit()) {
+        values_(graph_.value_id_limit()),
+        borders_(program, machinery, builder_, values_) {
     for (const auto& [id, held] : live) {
       TensorInfo& info = state(id).info = TensorInfo::of(held.tensor);
       if (!held.follows_from_shapes) info.constant = {};
@@ -37,21 +38,20 @@ class Binder final : public NodeBinding {
       select(plan.end);
       if (!with_context([&] { return describe(graph_, node(), infos_); }, [&] { return infer(); })) break;
     }
-    end_ = plan.end;
-    if (device_ != nullptr || (!machinery_.device && !machinery_.excluded_ops.empty())) cut(begin);
+    if (device_ != nullptr || (!machinery_.device && !machinery_.excluded_ops.empty())) cut(begin, plan.end);
     find_homes();
     for (auto first = to_run_.begin(); first != to_run_.end();) {
       const bool on_device = is_for_device(*first);
       const std::span part(first, std::find_if(first, to_run_.end(), [&](std::size_t position) {
                              return is_for_device(position) != on_device;
                            }));
-      if (on_device) upload_inputs_of(part);
+      if (on_device) borders_.enter(part);
       for (const std::size_t position : part) {
         select(position);
         with_context([&] { return describe(graph_, node(), infos_); }, [&] { emit_steps(plan); });
         if (observer != nullptr) show_outputs(*observer);
       }
-      if (on_device) download_outputs_of(part);
+      if (on_device) borders_.leave(part, [&](NodeId id) { return !claims_[index_of(id)].refusal.empty(); }, plan.end);
       first += std::ssize(part);
     }
     for (std::size_t position = begin; position < plan.end; ++position) hand_on_outputs(position, plan);
@@ -99,26 +99,13 @@ class Binder final : public NodeBinding {
   void set_output(int i, View view) override {
     const ValueId id = node().output(i);
     state(id).is_made_on_device = builder_.is_on_device();
-    (builder_.is_on_device() ? device_views_[id] : state(id).views) = {std::move(view)};
+    (builder_.is_on_device() ? borders_.device_views(id) : state(id).views) = {std::move(view)};
   }
 
  private:
-  // Where in a Concat's output a value belongs.
-  struct Home {
-    ValueId whole = ValueId::kNone;
-    int axis = 0;
-    Index start = 0;
-  };
+  using Home = BoundValue::Home;
 
-  struct ValueState {
-    TensorInfo info;
-    std::vector<View> views;  // Where it lies on the host, followed by copies in other layouts.
-    Home home;
-    bool is_read_by_step = false;
-    bool is_made_on_device = false;
-  };
-
-  ValueState& state(ValueId id) { return values_[index_of(id)]; }
+  BoundValue& state(ValueId id) { return values_[index_of(id)]; }
   const TensorInfo& info_of(ValueId id) { return graph_.constant(id) ? graph_.info(id) : state(id).info; }
 
   void select(std::size_t position) {
@@ -183,7 +170,7 @@ class Binder final : public NodeBinding {
   }
 
   // Decides which nodes the first back end gets, and puts them in as few parts as can be.
-  void cut(std::size_t begin) {
+  void cut(std::size_t begin, std::size_t end) {
     std::vector<Assignment> nodes;
     nodes.reserve(to_run_.size());
     for (const std::size_t position : to_run_) {
@@ -192,7 +179,7 @@ class Binder final : public NodeBinding {
                                                                    [&] { return claim_of_first_backend(); })});
     }
     // A model that the device takes whole is no island: its inputs and outputs may well stay there.
-    const bool is_whole_model = !program_.is_subgraph() && begin == 0 && end_ == program_.node_count() &&
+    const bool is_whole_model = !program_.is_subgraph() && begin == 0 && end == program_.node_count() &&
                                 std::ranges::all_of(nodes, &Assignment::is_claimed);
     if (device_ != nullptr && machinery_.gives_back_islands && !is_whole_model) {
       give_back_islands(graph_, nodes, [&](ValueId id) {
@@ -217,7 +204,7 @@ class Binder final : public NodeBinding {
     for (auto position = to_run_.rbegin(); position != to_run_.rend(); ++position) {
       const Node& concat = program_.node(*position);
       if (!concat.is("Concat") || is_excluded(concat) || is_for_device(*position)) continue;
-      ValueState& output = state(concat.output());
+      BoundValue& output = state(concat.output());
       const int axis = normalize_axis(concat.attributes.get_int("axis", 1), output.info.rank());
       if (output.home.axis != axis) output.home = {};
       Home next = output.home.whole != ValueId::kNone ? output.home : Home{concat.output(), axis, 0};
@@ -244,112 +231,26 @@ class Binder final : public NodeBinding {
 
   std::vector<View>& views_of(ValueId id) {
     const bool on_device = builder_.is_on_device();
-    std::vector<View>& views = on_device ? device_views_[id] : state(id).views;
+    std::vector<View>& views = on_device ? borders_.device_views(id) : state(id).views;
     if (!views.empty()) return views;
     const TensorInfo& info = info_of(id);
     if (info.constant) {
       views.push_back(builder_.constant(info.constant));
       if (state(id).info.constant) computed_bytes_ += info.constant.byte_size();
-    } else if (on_device || state(id).is_made_on_device) {
-      // Within a part, for an observer or because the device declined a node after all.
-      const std::string_view backend = backend_;
-      on_device ? upload({id}) : download({id}, {});
-      turn_to(backend, on_device);
+    } else if (on_device) {
+      borders_.upload(id, position_);
+    } else if (state(id).is_made_on_device) {
+      borders_.download(id, position_);
     } else {
       views.push_back(builder_.incoming(id, info.type, fixed_shape_of(id)));
     }
     return views;
   }
 
-  void turn_to(std::string_view backend, bool on_device) {
-    backend_ = backend;
-    builder_.attribute_to(static_cast<NodeId>(position_), backend);
-    builder_.work_on(on_device ? device_ : nullptr);
+  void turn_to(std::string_view backend, Device* device = nullptr) {
+    builder_.attribute_to({static_cast<NodeId>(position_), backend, device});
   }
-  void turn_to_host() { turn_to(host_backends_.front()->name(), false); }
-  void turn_to_device() { turn_to(machinery_.backends.front()->name(), true); }
-
-  std::string transfer_name(std::string_view verb, ValueId id) const {
-    return fmt::format("{} '{}'", verb, printable(graph_.value(id).name));
-  }
-
-  // Here and in download(), all the rearranging comes before the first transfer, so that it adds no border.
-  void upload(const std::vector<ValueId>& values) {
-    turn_to_host();
-    std::vector<View> sources;
-    for (const ValueId id : values) {
-      if (state(id).views.empty()) {
-        sources.push_back(builder_.incoming(id, state(id).info.type, fixed_shape_of(id)));
-        builder_.buffer_of(sources.back()).place = PlannedBuffer::Place::kEither;
-      } else {
-        sources.push_back(builder_.row_major(state(id).views.front()));
-      }
-    }
-    turn_to_device();
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      const View& copy = device_views_[values[i]].emplace_back(builder_.temporary(sources[i].type, sources[i].shape()));
-      builder_.transfer(sources[i], copy, transfer_name("upload", values[i]));
-    }
-  }
-
-  // The host's steps read the first kind. The second only leave the stretch, perhaps never to touch the host.
-  void download(std::vector<ValueId> values, const std::vector<ValueId>& leaving) {
-    const std::size_t read_on_host = values.size();
-    values.insert(values.end(), leaving.begin(), leaving.end());
-    turn_to_device();
-    std::vector<View> sources;
-    for (const ValueId id : values) {
-      const View view = device_views_.at(id).front();
-      const DType type = state(id).info.type;
-      const bool is_ready = view.type == type && view.layout.is_row_major();
-      sources.push_back(is_ready ? view : builder_.temporary(type, view.shape()));
-      if (!is_ready) builder_.copy(view, sources.back());
-    }
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      turn_to_host();
-      const View copy = builder_.temporary(sources[i].type, sources[i].shape());
-      if (i < read_on_host) {
-        state(values[i]).views = {copy};
-      } else {
-        builder_.hand_on(values[i], copy);
-        builder_.buffer_of(copy).place = PlannedBuffer::Place::kEither;
-        handed_on_.insert(values[i]);
-      }
-      turn_to_device();
-      builder_.transfer(sources[i], copy, transfer_name("download", values[i]));
-    }
-  }
-
-  void upload_inputs_of(std::span<const std::size_t> part) {
-    std::vector<ValueId> values;
-    std::unordered_set<ValueId> met;
-    for (const std::size_t position : part) {
-      for (const ValueId id : program_.node(position).inputs) {
-        if (id != ValueId::kNone && !info_of(id).constant && !device_views_.contains(id) && met.insert(id).second)
-          values.push_back(id);
-      }
-      met.insert(program_.node(position).outputs.begin(), program_.node(position).outputs.end());
-    }
-    position_ = part.front();
-    upload(values);
-  }
-
-  void download_outputs_of(std::span<const std::size_t> part) {
-    const auto is_host_step = [&](Use use) { return !claims_[index_of(use.node)].refusal.empty(); };
-    std::vector<ValueId> read_on_host;
-    std::vector<ValueId> leaving;
-    for (const std::size_t position : part) {
-      for (const ValueId id : program_.node(position).outputs) {
-        if (id == ValueId::kNone || !state(id).views.empty()) continue;
-        if (std::ranges::any_of(graph_.value(id).uses, is_host_step)) {
-          read_on_host.push_back(id);
-        } else if (program_.is_needed_from(id, end_)) {
-          leaving.push_back(id);
-        }
-      }
-    }
-    download(std::move(read_on_host), leaving);
-  }
+  void turn_to_host() { turn_to(host_backends_.front()->name()); }
 
   bool makes_nothing() {
     const auto is_empty = [&](ValueId id) { return id == ValueId::kNone || element_count(fixed_shape_of(id)) == 0; };
@@ -358,7 +259,7 @@ class Binder final : public NodeBinding {
 
   void emit_steps(Plan& plan) {
     const Backend& preferred = *machinery_.backends.front();
-    is_for_device(position_) ? turn_to_device() : turn_to_host();
+    is_for_device(position_) ? turn_to(preferred.name(), device_) : turn_to_host();
     if (makes_nothing()) {
       for (int i = 0; i < std::ssize(node().outputs); ++i) {
         if (node().output(i) != ValueId::kNone) new_output(i, row_major_order(output_info(i).rank()));
@@ -369,7 +270,7 @@ class Binder final : public NodeBinding {
     const std::size_t steps_before = builder_.steps.size();
     for (const std::unique_ptr<Backend>& backend : host_backends_) {
       if (backend.get() == &preferred && backend != host_backends_.back() && is_excluded(node())) continue;
-      turn_to(backend->name(), false);
+      turn_to(backend->name());
       if (!backend->bind(*this)) continue;
       if (backend.get() == &preferred || builder_.steps.size() == steps_before) return;
       const bool was_refused = !claims_.empty() && !claims_[position_].refusal.empty();
@@ -398,13 +299,13 @@ class Binder final : public NodeBinding {
   void hand_on_outputs(std::size_t position, Plan& plan) {
     const bool follows_host_step = !builder_.steps.empty() && builder_.steps.back().kind == Step::Kind::kHost;
     position_ = position;
-    turn_to(follows_host_step ? builder_.steps.back().backend : host_backends_.front()->name(), false);
+    turn_to(follows_host_step ? builder_.steps.back().backend : host_backends_.front()->name());
     for (const ValueId id : program_.node(position).outputs) {
       if (id == ValueId::kNone || !program_.is_needed_from(id, plan.end)) continue;
       if (const Tensor& constant = state(id).info.constant) {
         plan.constants.emplace_back(id, constant);
         computed_bytes_ += constant.byte_size();
-      } else if (!handed_on_.contains(id)) {
+      } else if (!borders_.has_handed_on(id)) {
         builder_.hand_on(id, state(id).views.front());
       }
     }
@@ -416,7 +317,7 @@ class Binder final : public NodeBinding {
     plan.steps = std::move(builder_.steps);
     plan.buffers = std::move(builder_.buffers);
     plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost);
-    if (!device_views_.empty()) {
+    if (borders_.is_device_used()) {
       plan.device_arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kDevice);
       plan.on_device = std::make_unique<DevicePlan>();
     }
@@ -426,6 +327,8 @@ class Binder final : public NodeBinding {
     constexpr std::size_t kKernelObjectBytes = 512;
     plan.held_bytes = sizeof(Plan) + computed_bytes_ + plan.buffers.capacity() * sizeof(PlannedBuffer) +
                       plan.steps.capacity() * (sizeof(Step) + kKernelObjectBytes);
+    constexpr std::size_t kRecordingBytes = std::size_t{1} << 20U;  // And compiled kernels, in the device's memory.
+    if (plan.on_device) plan.held_bytes += kRecordingBytes;
   }
 
   const Program& program_;
@@ -434,18 +337,15 @@ class Binder final : public NodeBinding {
   Device* device_;
   std::span<const std::unique_ptr<Backend>> host_backends_;
   PlanBuilder builder_;
-  std::vector<ValueState> values_;
+  std::vector<BoundValue> values_;
+  Borders borders_;
   std::vector<std::size_t> to_run_;
-  std::size_t end_ = 0;
   std::size_t computed_bytes_ = 0;
 
   std::vector<Claim> claims_;  // By position, if the stretch was cut. Only a node that runs on the host has a refusal.
-  std::unordered_map<ValueId, std::vector<View>> device_views_;
-  std::unordered_set<ValueId> handed_on_;  // Straight from the device.
 
   // The node in hand.
   std::size_t position_ = 0;
-  std::string_view backend_;
   std::vector<const TensorInfo*> infos_;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/device_runtime.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/cancellation.hpp"
 #include "runtime/plan.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -53,7 +54,8 @@ class DeviceRuntime {
   void release_working_memory();
 
   // All that has gone on checking first results, which bench tells apart from conversion.
-  std::atomic<double> check_seconds = 0;
+  void add_check_time(std::chrono::nanoseconds time) { check_nanoseconds_ += time.count(); }
+  double check_seconds() const { return static_cast<double>(check_nanoseconds_) / 1e9; }
 
  private:
   // Allocating on a device takes longer than a small run, so results hand their memory on to later ones.
@@ -71,6 +73,7 @@ class DeviceRuntime {
 
   Device& device_;
   Threads threads_;
+  std::atomic<std::int64_t> check_nanoseconds_ = 0;
   std::shared_ptr<SpareBlocks> spares_ = std::make_shared<SpareBlocks>();
 
   std::mutex queue_mutex_;  // Also guards the rest, and every DevicePlan.

@@ -224,7 +224,7 @@ void Executor::run_and_check_stretch(const Plan& plan, RunState& run) const {
                         on_host.live.at(buffer.value).tensor, runtime.device().tolerance());
   }
   plan.on_device->is_checked = true;
-  runtime.check_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  runtime.add_check_time(std::chrono::steady_clock::now() - start);
 }
 
 std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, Trace* trace) const {

@@ -1,6 +1,7 @@
 #include "runtime/plan_report.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tindra {
 namespace {

@@ -9,6 +9,7 @@ import pytest
 
 import tindra
 
+COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 TOLERANCES = {"float32": 2e-5, "tf32": 4e-3, "float16": 6e-3}
 
 
@@ -104,7 +105,7 @@ def test_functions():
 def test_broadcasts_chains_and_selections():
     m = Model()
     x, nan = m.channels_last(2, 5, 4, 3), m.input(value=np.float32([np.nan, 1, -1]))
-    for name in "Add Sub Mul Div Max Min PRelu Equal Greater GreaterOrEqual Less LessOrEqual".split():
+    for name in "Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu", *COMPARISONS:
         m.op(name, x, m.input(5, 1, 1))
         m.op(name, x, nan)
     m.op("Pow", m.op("Abs", x), m.input(4, 1))
@@ -233,7 +234,7 @@ def test_rows():
         m.op("GroupNormalization", x, m.weights(channels), m.weights(channels), num_groups=2)
         m.op("GlobalAveragePool", x)
         m.op("GlobalMaxPool", x)
-        for name in "L1 L2 Max Mean Min Sum SumSquare".split():
+        for name in "L1", "L2", "Max", "Mean", "Min", "Sum", "SumSquare":
             m.op(f"Reduce{name}", x, [1, 3], keepdims=0)
         m.op("ReduceLogSum", m.op("Abs", x))
     spoilt = np.ones((3, 1500), np.float32)

@@ -9,7 +9,7 @@ import pytest
 
 
 def test_declarations_match_nvidias_headers(compiler):
-    source = Path(__file__).with_name("conformance.cpp")
+    source = Path(__file__).with_name("declarations.cpp")
     subprocess.run([*compiler, "-fsyntax-only", "-Wno-deprecated-declarations", source], check=True)
 
 

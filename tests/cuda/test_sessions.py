@@ -121,14 +121,16 @@ def test_a_closed_session_leaves_nothing_behind(gpu, network, images):
 
 FAILURES = {
     700: """cuCtxPushCurrent_v2 cuMemAlloc_v2 cuMemcpyAsync cuStreamCreate cuStreamSynchronize cuStreamBeginCapture_v2
-        cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch cuModuleLoadData cuModuleGetFunction cuLaunchKernel""",
+        cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphLaunch cuModuleLoadData cuModuleGetFunction
+        cuLaunchKernel""",
     6: "nvrtcVersion nvrtcCreateProgram nvrtcCompileProgram",
     13: """cublasLtCreate cublasLtMatmulDescCreate cublasLtMatmulDescSetAttribute cublasLtMatrixLayoutCreate
-        cublasLtMatmulPreferenceCreate cublasLtMatmulPreferenceSetAttribute cublasLtMatmulAlgoGetHeuristic cublasLtMatmul""",
-    5000: """cudnnCreate cudnnSetStream cudnnCreateTensorDescriptor cudnnSetTensor4dDescriptor cudnnSetFilter4dDescriptor
-        cudnnSetConvolution2dDescriptor cudnnSetConvolutionGroupCount cudnnSetConvolutionMathType
-        cudnnSetActivationDescriptor cudnnGetConvolutionForwardAlgorithm_v7 cudnnGetConvolutionForwardWorkspaceSize
-        cudnnConvolutionBiasActivationForward""",
+        cublasLtMatmulPreferenceCreate cublasLtMatmulPreferenceSetAttribute cublasLtMatmulAlgoGetHeuristic
+        cublasLtMatmul""",
+    5000: """cudnnCreate cudnnSetStream cudnnCreateTensorDescriptor cudnnSetTensor4dDescriptor
+        cudnnSetFilter4dDescriptor cudnnSetConvolution2dDescriptor cudnnSetConvolutionGroupCount
+        cudnnSetConvolutionMathType cudnnSetActivationDescriptor cudnnGetConvolutionForwardAlgorithm_v7
+        cudnnGetConvolutionForwardWorkspaceSize cudnnConvolutionBiasActivationForward""",
 }
 
 

@@ -1,6 +1,5 @@
 #include "backends/cuda/cuda_device.hpp"
 
-#include <array>
 #include <bit>
 
 #include "backends/cuda/bind/binders.hpp"
@@ -11,7 +10,6 @@
 namespace tindra::cuda {
 namespace {
 
-using IndexFault = std::array<std::int64_t, 2>;
 constexpr IndexFault kNoFault{};
 
 }  // namespace
@@ -105,13 +103,12 @@ std::function<void()> CudaDevice::record(FunctionRef<void()> steps) {
 void CudaDevice::finish() {
   if (!is_busy_) return;
   const Gpu::Scope scope(gpu());
-  IndexFault fault{};
-  if (index_fault_) copy(fault.data(), index_fault_.get(), sizeof fault);
+  if (index_fault_) copy(last_fault_.data(), index_fault_.get(), sizeof(IndexFault));
   gpu().driver.cuStreamSynchronize(stream());
   is_busy_ = false;
-  if (fault == kNoFault) return;
-  copy(index_fault_.get(), kNoFault.data(), sizeof fault);
-  with_context([] { return "a Gather on the GPU"; }, [&] { checked_index(fault[0], fault[1]); });
+  if (last_fault_ == kNoFault) return;
+  copy(index_fault_.get(), kNoFault.data(), sizeof(IndexFault));
+  with_context([] { return "a Gather on the GPU"; }, [&] { checked_index(last_fault_[0], last_fault_[1]); });
 }
 
 void CudaDevice::wait_for_others(Queues queues) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -16,6 +17,8 @@ struct Kernel {
   Owned module;
   Handle function = nullptr;  // Null until it is compiled.
 };
+
+using IndexFault = std::array<std::int64_t, 2>;  // An index that is out of range, and its axis's size.
 
 // A session's stream on a GPU, with the libraries' handles and the kernels that use it.
 class CudaDevice final : public Device {
@@ -46,7 +49,7 @@ class CudaDevice final : public Device {
   Handle cudnn();
   Handle cublas();
 
-  // Where a kernel puts an index that is out of range, and then its axis's size. finish() throws for it.
+  // Where a kernel puts an IndexFault, for which finish() then throws.
   void* index_fault();
 
  private:
@@ -59,6 +62,7 @@ class CudaDevice final : public Device {
   Owned cudnn_;
   Owned cublas_;
   std::shared_ptr<std::byte> index_fault_;
+  IndexFault last_fault_{};
   bool is_busy_ = false;
 
   std::mutex kernels_mutex_;

@@ -174,23 +174,29 @@ __device__ inline void normalize(float epsilon, Read read, Write write) {
   row.for_each([&](unsigned column, float x) { write(column, (x - mean) * factor); });
 }
 
-// One query's attention, with `score(key)` and `value(key, feature)`. The weights never leave the registers.
+// One query's attention on one thread, with `score(key)` and `value(key, feature)`. The threads of a warp then read
+// the same key at once, which costs one load. The sums are scaled down whenever a larger score turns up.
 template <unsigned kKeys, unsigned kFeatures, bool kNanIsZero, class Score, class Value, class Write>
 __device__ inline void attend(Score score, Value value, Write write) {
+  float largest = -infinity();
+  float total = 0.0f;
   float sums[kFeatures] = {};
-  softmax<kKeys, false>(score, [&](unsigned key, float weight) {
-    if (kNanIsZero && weight != weight) weight = 0.0f;
+  for (unsigned key = 0; key < kKeys; ++key) {
+    const float own = score(key);
+    if (own == -infinity()) continue;
+    const float next = larger(largest, own);
+    const float shrink = expf(largest - next);
+    const float weight = expf(own - next);
+    largest = next;
+    total = total * shrink + weight;
 #pragma unroll
-    for (unsigned feature = 0; feature < kFeatures; ++feature) sums[feature] += weight * value(key, feature);
-  });
-  float own = 0.0f;
-#pragma unroll
-  for (unsigned feature = 0; feature < kFeatures; ++feature) {
-    const float total = warp_sum(sums[feature]);
-    if (feature == lane()) own = total;
+    for (unsigned feature = 0; feature < kFeatures; ++feature) {
+      sums[feature] = sums[feature] * shrink + weight * value(key, feature);
+    }
   }
-  static_assert(kFeatures <= kWarp, "each thread writes one feature");
-  if (lane() < kFeatures) write(lane(), own);
+  const bool is_zero = kNanIsZero && !(total > 0.0f);
+#pragma unroll
+  for (unsigned feature = 0; feature < kFeatures; ++feature) write(feature, is_zero ? 0.0f : sums[feature] / total);
 }
 
 // An index counted from the front. One that is out of range is reported, and stands for 0.

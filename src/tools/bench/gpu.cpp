@@ -13,8 +13,8 @@ GpuFigures describe_gpu_run(const Session& session, const SessionOptions& option
   DeviceRuntime& runtime = *session.engine().device();
   GpuFigures figures{.device = runtime.device().name(),
                      .precision = options.precision,
-                     .conversion_seconds = first_result_seconds - runtime.check_seconds,
-                     .check_seconds = runtime.check_seconds};
+                     .conversion_seconds = first_result_seconds - runtime.check_seconds(),
+                     .check_seconds = runtime.check_seconds()};
   for (const StepReport& step : trace_run(session, inputs).steps) {
     if (step.operation != kTransferOperation) ++(step.backend == "cuda" ? figures.device_steps : figures.host_steps);
   }

@@ -85,6 +85,11 @@ const Block* block_of(std::uintptr_t address, std::size_t bytes) {
   return address + bytes <= first + block.bytes ? &block : nullptr;
 }
 
+bool is_to_fail(const std::string& function) {
+  const char* order = std::getenv("STAND_IN_FAIL");
+  return order != nullptr && std::string_view(order).starts_with(function + '=');
+}
+
 void drain(CUstream stream) {
   for (const std::function<void()>& work : std::exchange(stream->queue, {})) work();
 }
@@ -103,13 +108,13 @@ long long setting(const char* name, long long fallback) {
 int serve(const char* function, int invalid, const std::function<int()>& body) {
   const std::scoped_lock lock(state().mutex);
   ++state().counts[function];
-  const char* order = std::getenv("STAND_IN_FAIL");
   const std::string prefix = std::string(function) + '=';
-  const bool fails = order != nullptr && std::string_view(order).starts_with(prefix);
-  // A capture ends even if that fails.
-  if (fails && prefix != "cuStreamEndCapture=") return std::atoi(order + prefix.size());
+  const bool fails = is_to_fail(function);
+  // A stream's work is over, and a capture ended, even if these fail.
+  const bool takes_effect = prefix == "cuStreamSynchronize=" || prefix == "cuStreamEndCapture=";
   try {
-    return body();
+    const int status = !fails || takes_effect ? body() : 0;
+    return fails ? std::atoi(std::getenv("STAND_IN_FAIL") + prefix.size()) : status;
   } catch (const Violation& violation) {
     const std::string line = "violation in " + std::string(function) + ": " + violation.what + '\n';
     std::fputs(line.c_str(), stderr);
@@ -334,11 +339,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     expect(std::exchange(stream->is_capturing, false), "the stream is not capturing");
     --captures;
     Work work = std::exchange(stream->captured, {});
-    const char* order = std::getenv("STAND_IN_FAIL");
-    if (order != nullptr && std::string_view(order).starts_with("cuStreamEndCapture="))
-      return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    create(graph, {std::move(work)});
-    return CUDA_SUCCESS;
+    if (!is_to_fail("cuStreamEndCapture")) create(graph, {std::move(work)});
   };
 }
 

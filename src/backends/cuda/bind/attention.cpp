@@ -1,4 +1,4 @@
-// Small heads take one kernel, with a warp for each query. Larger ones are two batched products around a softmax.
+// Small heads take one kernel, with a thread for each query. Larger ones are two batched products around a softmax.
 
 #include "backends/cpu/fused_ops.hpp"
 #include "backends/cuda/bind/binders.hpp"
@@ -89,6 +89,7 @@ class AttentionBinder {
     const View output = new_output(binding_, product_storage(device_), order);
 
     KernelWriter kernel(device_);
+    kernel.line("[[maybe_unused]] const unsigned row = i;");
     kernel.line("float query[{0}];\n#pragma unroll\nfor (unsigned d = 0; d < {0}; ++d) query[d] = {1};", key_width_,
                 kernel.load(q, for_query("d")));
     kernel.line("const auto score_of = [&]([[maybe_unused]] unsigned key) {{\nfloat score = 0.0f;");
@@ -100,7 +101,7 @@ class AttentionBinder {
                 kernel.load(v, in_head("key", "d")));
     kernel.line("attend<{}, {}, {}>(score_of, value_of, [&](unsigned d, float value) {{ {}; }});", keys_, value_width_,
                 nan_is_zero_, kernel.store(output, for_query("d"), "value"));
-    kernel.for_each_row(element_count(scores_) / keys_)
+    kernel.for_each_element(element_count(scores_) / keys_, KernelWriter::Work::kHeavy)
         .emit(plan_, "attention", output.shape(), attention_flops(binding_));
   }
 

@@ -8,8 +8,9 @@
 namespace tindra::cuda {
 namespace {
 
-constexpr unsigned kBlockThreads = 256;
-constexpr unsigned kWarpThreads = 32;
+constexpr Index kBlockThreads = 256;
+constexpr Index kSmallBlockThreads = 64;
+constexpr Index kWarpThreads = 32;
 
 std::string_view element_type_name(DType type) {
   switch (type) {
@@ -70,7 +71,7 @@ void Launch::run(const StepCall& call, std::size_t first_operand) const {
   std::vector<void*> addresses(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) addresses[i] = call.at<void>(first_operand + i);
   if (reports_index_faults) addresses.push_back(device->index_fault());
-  device->launch(*kernel, blocks, kBlockThreads, addresses);
+  device->launch(*kernel, blocks, threads, addresses);
 }
 
 void Launch::emit(PlanBuilder& plan, std::string name, const Shape& result, double flops) const {
@@ -127,20 +128,22 @@ Position KernelWriter::declare_position(const Shape& shape, const AxisOrder& ord
 }
 
 // Light work is bound by memory, which wants several loads in flight from each thread once there are threads enough.
+// While there are not, small blocks spread them over more multiprocessors.
 Launch KernelWriter::for_each_element(Index count, Work work, CudaDevice::Need need) {
   constexpr Index kFillsAGpu = Index{1} << 18U;
   const Index per_thread = work == Work::kLight && count > kFillsAGpu ? 4 : 1;
+  const Index threads = count > kFillsAGpu / 4 ? kBlockThreads : kSmallBlockThreads;
   return finish(
-      fmt::format("for_each_element<{}, {}, {}>([&]([[maybe_unused]] unsigned i)", count, kBlockThreads, per_thread),
-      ceil_div(count, kBlockThreads * per_thread), need);
+      fmt::format("for_each_element<{}, {}, {}>([&]([[maybe_unused]] unsigned i)", count, threads, per_thread),
+      ceil_div(count, threads * per_thread), threads, need);
 }
 
 Launch KernelWriter::for_each_row(Index count) {
   return finish(fmt::format("for_each_row<{}, {}>([&]([[maybe_unused]] unsigned row)", count, kBlockThreads),
-                ceil_div(count, kBlockThreads / kWarpThreads), CudaDevice::Need::kExpected);
+                ceil_div(count, kBlockThreads / kWarpThreads), kBlockThreads, CudaDevice::Need::kExpected);
 }
 
-Launch KernelWriter::finish(const std::string& loop, Index blocks, CudaDevice::Need need) {
+Launch KernelWriter::finish(const std::string& loop, Index blocks, Index threads, CudaDevice::Need need) {
   std::vector<std::string> parameters;
   parameters.reserve(operands_.size() + 1);
   for (std::size_t i = 0; i < operands_.size(); ++i) {
@@ -149,7 +152,12 @@ Launch KernelWriter::finish(const std::string& loop, Index blocks, CudaDevice::N
   }
   if (reports_index_faults_) parameters.emplace_back("long long* fault");
   const std::string definition = fmt::format("({}) {{\n{} {{\n{}}});\n}}\n", join(parameters), loop, body_);
-  return {&device_, device_.kernel(definition, need), static_cast<unsigned>(blocks), operands_, reports_index_faults_};
+  return {&device_,
+          device_.kernel(definition, need),
+          static_cast<unsigned>(blocks),
+          static_cast<unsigned>(threads),
+          operands_,
+          reports_index_faults_};
 }
 
 std::string literal(float value) {

@@ -27,6 +27,7 @@ struct Launch {
   CudaDevice* device = nullptr;
   std::shared_ptr<Kernel> kernel;
   unsigned blocks = 0;
+  unsigned threads = 0;
   std::vector<View> operands;
   bool reports_index_faults = false;
 
@@ -62,7 +63,7 @@ class KernelWriter {
 
  private:
   std::string address(const View& view, const Position& position, bool is_written);
-  Launch finish(const std::string& loop, Index blocks, CudaDevice::Need need);
+  Launch finish(const std::string& loop, Index blocks, Index threads, CudaDevice::Need need);
 
   CudaDevice& device_;
   std::vector<View> operands_;

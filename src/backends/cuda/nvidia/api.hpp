@@ -4,7 +4,7 @@
 #include <cstdint>
 
 // The part of NVIDIA's C interfaces that Tindra calls, declared here so that a build needs no CUDA toolkit.
-// tests/cuda/conformance.cpp holds every function, number and structure against the real headers.
+// tests/cuda/declarations.cpp holds every function, number and structure against the real headers.
 
 namespace tindra::cuda {
 

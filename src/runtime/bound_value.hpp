@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/step.hpp"
+
+namespace tindra {
+
+// What bind knows of a value.
+struct BoundValue {
+  // Where in a Concat's output it belongs.
+  struct Home {
+    ValueId whole = ValueId::kNone;
+    int axis = 0;
+    Index start = 0;
+  };
+
+  TensorInfo info;
+  std::vector<View> views;  // Where it lies on the host, followed by copies in other layouts.
+  Home home;
+  bool is_read_by_step = false;
+  bool is_made_on_device = false;
+};
+
+}  // namespace tindra
