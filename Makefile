@@ -59,7 +59,7 @@ test: all ## Run the C++ and Python tests
 	ctest --preset release
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/python
 
-test-full: test test-tsan test-arm $(FULL_ENV)/full.installed ## Add the slow suites: TSan, Arm, the workloads, real models, Ray
+test-full: test test-tsan test-arm test-cuda $(FULL_ENV)/full.installed ## Add the slow suites: TSan, Arm, CUDA, the workloads, real models, Ray
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
 
 test-browser: all $(VENV)/browser.installed ## Test the HTML report in Chromium
@@ -90,6 +90,19 @@ bench: all $(FULL_ENV)/full.installed ## Time the workloads beside onnxruntime a
 bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and text networks outside the workloads
 	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)"
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --others --json build/bench/others.json $(BENCH)
+
+.PHONY: test-cuda gpu-kit
+
+build/nvidia/cuda.installed: requirements/cuda.txt | $(VENV)/test.installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) -r $<
+	@touch $@
+
+test-cuda: all build/nvidia/cuda.installed $(FULL_ENV)/full.installed ## Test the cuda back end without a GPU; PYTEST="--every-workload" passes flags
+	$(FULL_ENV)/bin/python bench/make.py --missing "$(TINDRA_WORKLOADS)"
+	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/cuda $(PYTEST)
+
+gpu-kit: program $(VENV)/test.installed ## Put in build/gpu-kit what bench/gpu.py needs on a GPU's machine
+	$(VENV)/bin/python bench/gpu.py --pack
 
 lint: setup-lint $(VENV)/lint.installed configure-all ## Check layers, formatting, types and clang-tidy's findings
 	$(VENV)/bin/python scripts/check_layers.py
