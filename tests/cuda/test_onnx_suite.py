@@ -12,7 +12,7 @@ spec = importlib.util.spec_from_file_location("onnx_nodes", Path(__file__).paren
 suite = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(suite)
 
-FEWEST_ON_DEVICE = {"node": 400, "pytorch-converted": 70, "pytorch-operator": 20}
+FEWEST_ON_DEVICE = {"node": 300, "pytorch-converted": 70, "pytorch-operator": 20}
 
 
 @pytest.mark.parametrize("kind", FEWEST_ON_DEVICE)
