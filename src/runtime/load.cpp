@@ -14,6 +14,7 @@
 #include "runtime/batch_independence.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/first_result.hpp"
+#include "runtime/fixed_batch.hpp"
 #include "runtime/partition.hpp"
 
 namespace tindra {
@@ -138,7 +139,7 @@ PreparedModel prepare(Model model, const SessionOptions& options) {
   require_runnable(model.graph);
   simplify(model, {.disabled_rules = options.disabled_rules, .threads = machinery.threads, .target = Target::kRuntime});
   complete_output_declarations(model.graph);
-  const bool independent = samples_are_independent(model.graph);
+  const bool independent = samples_are_independent(model.graph) || loosen_fixed_batch(model.graph);
   const auto opset = model.metadata.opsets.find("");
   const LoweringContext context{
       .rewrite = {.opset = opset != model.metadata.opsets.end() ? opset->second : kNewestOpset,
