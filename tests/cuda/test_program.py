@@ -23,6 +23,14 @@ def test_the_real_libraries_have_every_function(cli, gpu, network):
     assert "the NVIDIA driver failed in cuDevicePrimaryCtxRetain: CUDA_ERROR_ILLEGAL_ADDRESS (700)" in result.stderr
 
 
+@pytest.mark.parametrize("precision", ["float32", "tf32", "float16"])
+@pytest.mark.parametrize(("other", "first_to_need_a_gpu"), [("cublas", "cudnnCreate"), ("cudnn", "cublasLtCreate")])
+def test_the_real_libraries_accept_the_descriptors(cli, gpu, network, other, first_to_need_a_gpu, precision):
+    path = gpu.search_path("driver", other, real=True)
+    result = cli("run", network, "--backend", "cuda", "--precision", precision, TINDRA_CUDA_PATH=path, STAND_IN_DRY=1)
+    assert result.returncode == 2 and f"failed in {first_to_need_a_gpu}: " in result.stderr, result.stderr
+
+
 @pytest.mark.parametrize(("absent", "title"), [("nvrtc", "NVRTC"), ("cublas", "cuBLASLt"), ("cudnn", "cuDNN")])
 def test_a_missing_library_is_named(cli, gpu, network, absent, title):
     path = gpu.search_path(*(name for name in ("driver", "nvrtc", "cublas", "cudnn") if name != absent))
