@@ -203,6 +203,9 @@ Pool& process_pool() {
   return *pool;
 }
 
+#ifdef __EMSCRIPTEN__
+int cores_by_quota() { return kMaxThreads; }
+#else
 // The cores' worth of time that cgroups allow, or kMaxThreads without a quota.
 int cores_by_quota() {
   double cores = kMaxThreads;
@@ -230,6 +233,7 @@ int cores_by_quota() {
   limit(quota, period);
   return static_cast<int>(std::ceil(cores));
 }
+#endif
 
 }  // namespace
 
