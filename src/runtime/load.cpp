@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/cpu_backend.hpp"
+#include "backends/cuda/cuda_backend.hpp"
 #include "backends/reference/reference_backend.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -12,15 +13,27 @@
 #include "passes/simplify.hpp"
 #include "runtime/batch_independence.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/first_result.hpp"
 #include "runtime/fixed_batch.hpp"
+#include "runtime/partition.hpp"
 
 namespace tindra {
 namespace {
 
+cuda::Precision precision_named(std::string_view name) {
+  if (name == "tf32") return cuda::Precision::kTf32;
+  if (name == "float16") return cuda::Precision::kFloat16;
+  TINDRA_REQUIRE(name == "float32", kInvalidArgument,
+                 "there is no precision named '{}'. Choose float32, tf32 or float16", printable(name));
+  return cuda::Precision::kFloat32;
+}
+
 void require_valid_options(const SessionOptions& options) {
-  TINDRA_REQUIRE(options.backend != "cuda", kUnsupported, "this version of Tindra has no cuda back end");
-  TINDRA_REQUIRE(options.backend == "cpu" || options.backend == "reference", kInvalidArgument,
-                 "there is no back end named '{}'. Choose cpu or reference", printable(options.backend));
+  const bool is_cuda = options.backend == "cuda";
+  TINDRA_REQUIRE(is_cuda || options.backend == "cpu" || options.backend == "reference", kInvalidArgument,
+                 "there is no back end named '{}'. Choose cpu, cuda or reference", printable(options.backend));
+  TINDRA_REQUIRE((precision_named(options.precision) == cuda::Precision::kFloat32 && options.device == 0) || is_cuda,
+                 kInvalidArgument, "only the cuda back end has a choice of precision or device");
   TINDRA_REQUIRE(options.max_batch >= 0, kInvalidArgument, "the maximum batch is {}, and cannot be negative",
                  options.max_batch);
   for (const std::string& op : options.exclude_ops) {
@@ -30,6 +43,7 @@ void require_valid_options(const SessionOptions& options) {
   if (options.disabled_rules.empty()) return;
   std::vector<std::string> known = simplify_rule_names(Target::kRuntime);
   for (std::string& name : cpu::rule_names()) known.push_back(std::move(name));
+  known.insert(known.end(), {std::string(kIslandRule), std::string(kFirstResultRule)});
   require_known_rules(options.disabled_rules, std::move(known));
 }
 
@@ -90,7 +104,7 @@ void complete_output_declarations(Graph& graph) {
 
 void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext& context) {
   for_each_subgraph(graph, [&](Graph& body) { lower_graph(body, machinery, context); });
-  for (const std::unique_ptr<Backend>& backend : machinery.backends) backend->lower(graph, context);
+  machinery.backends.front()->lower(graph, context);
   graph = compacted(graph);
   detach_from_files(graph, machinery.threads);
 }
@@ -99,11 +113,25 @@ void lower_graph(Graph& graph, const Machinery& machinery, const LoweringContext
 
 Machinery make_machinery(const SessionOptions& options) {
   require_valid_options(options);
-  Machinery machinery{
-      .excluded_ops = options.exclude_ops, .threads = Threads(options.threads), .memory_limit = options.memory_limit};
-  if (options.backend == "cpu") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
+  const auto allows = [&](std::string_view rule) { return std::ranges::count(options.disabled_rules, rule) == 0; };
+  Machinery machinery{.excluded_ops = options.exclude_ops,
+                      .threads = Threads(options.threads),
+                      .memory_limit = options.memory_limit,
+                      .gives_back_islands = allows(kIslandRule),
+                      .checks_first_results = allows(kFirstResultRule)};
+  if (options.backend == "cuda") {
+    machinery.backends.push_back(cuda::make_backend(options.device, precision_named(options.precision)));
+    machinery.device = std::make_unique<DeviceRuntime>(*machinery.backends.front()->device(), machinery.threads);
+  }
+  if (options.backend != "reference") machinery.backends.push_back(cpu::make_backend(options.disabled_rules));
   machinery.backends.push_back(make_reference_backend());
   return machinery;
+}
+
+void require_hardware(const SessionOptions& options) {
+  if (options.backend != "cuda") return;
+  require_valid_options(options);
+  cuda::require_gpu(options.device);
 }
 
 PreparedModel prepare(Model model, const SessionOptions& options) {
@@ -120,6 +148,7 @@ PreparedModel prepare(Model model, const SessionOptions& options) {
       .excluded_ops = options.exclude_ops};
   lower_graph(model.graph, machinery, context);
   release_free_memory();
+  if (machinery.device) model.warnings.emplace_back(cuda::kUnprovenWarning);
   return {std::move(model), independent};
 }
 
