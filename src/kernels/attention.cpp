@@ -31,7 +31,8 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
     panels = shape.alike(panel, shape.panels());
     const Index floats = shape.depth() * shape.width(panel);
     const Upcoming share = share_of(upcoming, panel, shape.panels());
-    const Upcoming next = upcoming.bytes > 0 ? share : Upcoming{packed + shape.offset(panel) + floats, floats * Index{sizeof(float)}};
+    const Upcoming next =
+        upcoming.bytes > 0 ? share : Upcoming{packed + shape.offset(panel) + floats, floats * Index{sizeof(float)}};
     multiply_panel({.rows = rows,
                     .columns = whole_vectors ? shape.width(panel) : shape.columns(panel),
                     .a = a,
