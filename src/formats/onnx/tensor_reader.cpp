@@ -215,7 +215,8 @@ Tensor TensorReader::read_external(Header header, Message message) {
   if (!can_borrow(header.type, needed)) {
     // Tensors may overlap, and so ask for any number of copies of one file.
     external_bytes_unpacked_ += needed;
-    const std::size_t stored = in_memory ? content.size() : external_.total_bytes();
+    if (in_memory && blocks_in_memory_.insert(content.data()).second) bytes_in_memory_ += content.size();
+    const std::size_t stored = in_memory ? bytes_in_memory_ : external_.total_bytes();
     if (external_bytes_unpacked_ > stored) charge(needed * 4, "tensors that share external data");
   }
   return from_raw(std::move(header), content.substr(offset, needed), file);

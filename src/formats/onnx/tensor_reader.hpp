@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "formats/onnx/external_data.hpp"
 #include "formats/onnx/findings.hpp"
@@ -42,6 +43,8 @@ class TensorReader {
   TensorSource source_;
   ExternalFiles external_;
   Findings& findings_;
+  std::set<const char*> blocks_in_memory_;  // Of external data, with their size in all.
+  std::size_t bytes_in_memory_ = 0;
   std::size_t expansion_bytes_ = 0;
   std::size_t external_bytes_unpacked_ = 0;
 };
