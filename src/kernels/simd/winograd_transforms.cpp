@@ -203,7 +203,7 @@ HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& plac
       }
     };
     transform_square<kTile, kOutputs>(
-        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(from + (row * kTile + column) * 2 * kLanes); },
+        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(from + 2 * kLanes * (row * kTile + column)); },
         [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { output_line(in, result); }, write);
   }
   return hn::AllFalse(Tag(), hn::IsNaN(probe));
