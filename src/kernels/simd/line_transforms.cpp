@@ -22,12 +22,12 @@ HWY_INLINE Vec plus(Vec sum, float factor, Vec x) { return hn::MulAdd(splat(fact
 HWY_INLINE void input_line(const Vec (&d)[kLineTile], float* out, Index pitch) {
   store(plus(hn::Sub(d[6], d[0]), 5.25F, hn::Sub(d[2], d[4])), out);
   TINDRA_UNROLL
-  for (std::size_t i = 0; i < kPoints.size(); ++i) {
-    const float square = kPoints[i] * kPoints[i];
+  for (const float point : kPoints) {
+    const float square = point * point;
     const Vec even = plus(plus(d[6], square - 5.25F, d[4]), 1 / square, d[2]);
     const Vec odd = plus(plus(d[5], square - 5.25F, d[3]), 1 / square, d[1]);
-    store(plus(even, kPoints[i], odd), out += pitch);
-    store(hn::NegMulAdd(splat(kPoints[i]), odd, even), out += pitch);
+    store(plus(even, point, odd), out += pitch);
+    store(hn::NegMulAdd(splat(point), odd, even), out += pitch);
   }
   store(plus(hn::Sub(d[7], d[1]), 5.25F, hn::Sub(d[3], d[5])), out + pitch);
 }
