@@ -92,6 +92,13 @@ void PlanBuilder::mark_used(BufferId id) {
   if (buffer.first_step < 0) buffer.first_step = buffer.last_step;
 }
 
+BufferId PlanBuilder::add_scratch(Index floats) {
+  if (floats == 0) return BufferId::kNone;
+  const BufferId id = add_buffer({.bytes = bytes_of(DType::kFloat32, floats)});
+  mark_used(id);
+  return id;
+}
+
 Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::span<const View> operands,
                         StepFunction run) {
   Step& step = steps.emplace_back(Step{.run = std::move(run),
@@ -110,14 +117,9 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
     step.bytes += distinct_bytes(view);
   }
   // Whole cache lines, so that threads never share one.
-  step.demand.shared_floats = round_up(demand.shared_floats, kernels::kMaxLanes);
   step.demand.thread_floats = round_up(demand.thread_floats, kernels::kMaxLanes);
-  const Index scratch =
-      checked_add(step.demand.shared_floats, checked_mul(step.demand.thread_floats, threads_.count()));
-  if (scratch != 0) {
-    step.scratch = add_buffer({.bytes = bytes_of(DType::kFloat32, scratch)});
-    mark_used(step.scratch);
-  }
+  step.shared_scratch = add_scratch(demand.shared_floats);
+  step.thread_scratch = add_scratch(checked_mul(step.demand.thread_floats, threads_.count()));
   return step;
 }
 

@@ -95,6 +95,7 @@ class PlanBuilder {
 
  private:
   BufferId add_buffer(PlannedBuffer buffer);
+  BufferId add_scratch(Index floats);  // For the last step.
   void mark_used(BufferId id);
 
   Threads threads_;

@@ -69,7 +69,8 @@ struct Step {
   Kind kind = Kind::kHost;
   std::vector<Address> operands;
   kernels::Demand demand;
-  BufferId scratch = BufferId::kNone;
+  BufferId shared_scratch = BufferId::kNone;
+  BufferId thread_scratch = BufferId::kNone;
 
   // For messages and profiles.
   NodeId node = NodeId::kNone;
@@ -81,12 +82,10 @@ struct Step {
 
   // `buffers` has the address of each of the plan's buffers.
   void call(std::span<std::byte* const> buffers, const Threads& threads) const {
-    kernels::Workspace workspace{threads};
-    if (scratch != BufferId::kNone) {
-      workspace.shared = reinterpret_cast<float*>(buffers[static_cast<std::size_t>(scratch)]);
-      workspace.per_thread = workspace.shared + demand.shared_floats;
-      workspace.thread_pitch = demand.thread_floats;
-    }
+    const auto floats = [&](BufferId id) {
+      return id != BufferId::kNone ? reinterpret_cast<float*>(buffers[static_cast<std::size_t>(id)]) : nullptr;
+    };
+    const kernels::Workspace workspace{threads, floats(shared_scratch), floats(thread_scratch), demand.thread_floats};
     run(StepCall(operands, buffers, workspace));
   }
 };

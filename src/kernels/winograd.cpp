@@ -151,6 +151,9 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
       transform_inputs(operands, block, pieces.start(part), pieces.size(part), inputs.row(task / parts));
   });
 
+  // Taking a block's panels in turn leaves its inputs with the thread that transformed them.
+  const auto block_and_panel = [&](Index pair) { return std::pair(pair / packed_.panels(), pair % packed_.panels()); };
+
   // With work enough for every thread, products are better kept where they were made.
   const bool is_plenty = blocks * packed_.panels() >= Index{3} * workspace.threads.count();
   const Pieces row_groups = is_plenty ? Pieces(form_.tile(), 1) : row_groups_;
@@ -158,9 +161,13 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
   workspace.threads.run(blocks * packed_.panels() * groups, [&](Index task, int thread) {
     const Index pair = task / groups;
     float* const scratch = workspace.scratch(thread);
-    const Share share{first_block + pair % blocks,     pair / blocks,
-                      row_groups.start(task % groups), row_groups.start(task % groups + 1),
-                      inputs.row(pair % blocks),       groups > 1 ? shared_products.row(pair) : scratch};
+    const auto [block, panel] = block_and_panel(pair);
+    const Share share{first_block + block,
+                      panel,
+                      row_groups.start(task % groups),
+                      row_groups.start(task % groups + 1),
+                      inputs.row(block),
+                      groups > 1 ? shared_products.row(pair) : scratch};
     if (stores_weights_) {
       multiply_stored(operands, share, nullptr);
     } else {
@@ -170,7 +177,8 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
   });
   if (groups == 1) return;
   workspace.threads.run(blocks * packed_.panels(), [&](Index pair, int) {
-    transform_outputs(operands, first_block + pair % blocks, pair / blocks, shared_products.row(pair));
+    const auto [block, panel] = block_and_panel(pair);
+    transform_outputs(operands, first_block + block, panel, shared_products.row(pair));
   });
 }
 
