@@ -101,15 +101,26 @@ struct Reducer {
   }
 
   static void columns(ConstRows in, float scale, float* out, Index rows, Index columns) {
-    constexpr Index kPiece = 64;  // Few enough rows that the next vector of each is still in the cache.
+    constexpr Index kPiece = 16;  // Few enough rows that the next vector of each is still in the cache.
     for (Index first = 0; first < rows; first += kPiece) {
       const Index end = std::min(first + kPiece, rows);
-      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        Vec result = splat(kStart);
-        for (Index row = first; row < end; ++row) result = combine(result, term(load(in.row(row) + at, lanes)));
-        if (first != 0) result = combine(result, load(out + at, lanes));
-        store(end == rows ? hn::Mul(result, splat(scale)) : result, out + at, lanes);
-      });
+      for_each_bundle(
+          columns, [&]<int kCount>(Index start, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
+            Vec results[kCount];
+            TINDRA_UNROLL
+            for (Vec& result : results) result = splat(kStart);
+            for (Index row = first; row < end; ++row) {
+              TINDRA_UNROLL
+              for (int i = 0; i < kCount; ++i)
+                results[i] = combine(results[i], term(load(in.row(row) + start + i * kLanes, lanes)));
+            }
+            TINDRA_UNROLL
+            for (int i = 0; i < kCount; ++i) {
+              float* const to = out + start + i * kLanes;
+              const Vec result = first != 0 ? combine(results[i], load(to, lanes)) : results[i];
+              store(end == rows ? hn::Mul(result, splat(scale)) : result, to, lanes);
+            }
+          });
     }
   }
 };

@@ -61,5 +61,14 @@ TEST_F(Statistics, Reductions) {
   EXPECT_TRUE(ran("arg max"));
 }
 
+TEST_F(Statistics, LargeImagesReduceInBands) {
+  for (const char* op : {"ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare"}) {
+    GraphBuilder g;
+    const ValueId x = channels_last_input(g, {2, between(70, 77), 29, between(25, 31)});
+    check(g, g.op(op, {g.op("Add", {x, g.scalar(0.5F)}), g.ints({2, 3})}));
+  }
+  EXPECT_TRUE(ran("reduce bands"));
+}
+
 }  // namespace
 }  // namespace tindra::testing

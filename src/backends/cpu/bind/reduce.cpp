@@ -60,6 +60,34 @@ std::optional<ReductionLoops> find_loops(const Layout& layout, const AxisOrder& 
   return ReductionLoops{runs[0], runs[1], runs[2].size};
 }
 
+// Threads that split a large image by its channels would each fetch half of it from the other's cache. So the rows are
+// first reduced in bands, whose number follows from the shape alone.
+View reduce_bands(PlanBuilder& plan, const View& input, ReductionLoops& loops, ReductionKind& kind) {
+  constexpr Index kFewestRows = 16;
+  constexpr Index kMostBands = 16;
+  const Index tasks = kernels::worthwhile_tasks(static_cast<double>(loops.reduced.size * loops.inner) / 4);
+  const Index wanted = std::min({round_up(tasks, 2), loops.reduced.size / kFewestRows / 2 * 2, kMostBands});
+  if (loops.inner == 1 || tasks < 2 || wanted < 2) return input;
+  const kernels::Pieces bands(loops.reduced.size, wanted);
+  View partial = plan.temporary(DType::kFloat32, {loops.outer.size, bands.count(), loops.inner});
+  emit_by_rows(plan, "reduce bands", loops.outer.size * bands.count(),
+               static_cast<double>(bands.largest() * loops.inner), {.flops = static_cast<double>(input.layout.size())},
+               {input, partial},
+               [loops, bands, reduction = kind.reduction](const StepCall& call, Index first, Index count, int) {
+                 for (Index i = first; i < first + count; ++i) {
+                   const kernels::Rows in{call.at(0) + i / bands.count() * loops.outer.stride, loops.reduced.stride};
+                   const Index band = i % bands.count();
+                   kernels::reduce_columns(reduction, in.from(bands.start(band)), 1, call.at(1) + i * loops.inner,
+                                           bands.size(band), loops.inner);
+                 }
+               });
+  loops.outer.stride = bands.count() * loops.inner;
+  loops.reduced = {bands.count(), loops.inner};
+  if (kind.reduction != kernels::Reduction::kMax && kind.reduction != kernels::Reduction::kMin)
+    kind.reduction = kernels::Reduction::kSum;
+  return partial;
+}
+
 bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
   if (!is_simple_float_node(binding)) return false;
   const bool is_pool = binding.node().op->name.starts_with("Global");
@@ -75,14 +103,15 @@ bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
     input = plan.copy(input, order);
     found = find_loops(input.layout, order, reduction->axes);
   }
-  const ReductionLoops loops = found.value_or(ReductionLoops{});
+  ReductionLoops loops = found.value_or(ReductionLoops{});
   Shape kept = input.shape();
   for (int axis = 0; axis < input.rank(); ++axis) kept[axis] = reduction->axes[axis] ? 1 : kept[axis];
   const View output = plan.temporary(DType::kFloat32, kept, order);
   binding.set_output(0, output.reshaped(binding.output_shape()));
 
-  const ReductionKind kind = reduction_kinds().at(binding.node().op->name);
+  ReductionKind kind = reduction_kinds().at(binding.node().op->name);
   const float scale = kind.averages ? 1 / static_cast<float>(loops.reduced.size) : 1;
+  input = reduce_bands(plan, input, loops, kind);
   const double cycles = static_cast<double>(loops.reduced.size * loops.inner) / 4 + 20;
   const kernels::Pieces columns(
       loops.inner, kernels::worthwhile_tasks(cycles * static_cast<double>(loops.outer.size)) / loops.outer.size,
