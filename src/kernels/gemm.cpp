@@ -1,7 +1,9 @@
 #include "kernels/gemm.hpp"
 
 #include <array>
+#include <cstring>
 
+#include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/microkernel.hpp"
 
 namespace tindra::kernels {
@@ -9,6 +11,17 @@ namespace {
 
 constexpr Index kMostBlockRows = 384;
 constexpr auto kFloatBytes = static_cast<Index>(sizeof(float));
+
+// For a prologue, a thread's scratch memory starts with the number of the first row that it holds.
+constexpr Index kHeaderFloats = kMaxLanes;
+
+Index first_row_held(const float* scratch) {
+  Index row = 0;
+  std::memcpy(&row, scratch, sizeof row);
+  return row;
+}
+
+void set_first_row_held(float* scratch, Index row) { std::memcpy(scratch, &row, sizeof row); }
 
 }  // namespace
 
@@ -58,7 +71,11 @@ void Gemm::split_into_tasks() {
   const Index block_rows = std::clamp(block_bytes / row_bytes, fewest_rows, kMostBlockRows - tile.rows);
   Index blocks = std::max<Index>(ceil_div(rows, block_rows), 1);
 
-  panels_outermost_ = rows * row_bytes <= weight_bytes && rows * row_bytes <= cache_bytes() * 3 / 4;
+  // Threads that split the columns must each fetch all rows from the others' caches. That pays if the rows are few, or
+  // if the weights are so many that fetching them twice would be worse.
+  panels_outermost_ = rows * row_bytes <= std::min(weight_bytes, cache_bytes() * 3 / 4) &&
+                      (rows < 7 * tile.rows || weight_bytes > 4 * cache_bytes());
+  if (!panels_outermost_) blocks = round_up(blocks, 2);
   if (!panels_outermost_ && weights_stay_cached_) blocks = std::max(blocks, std::min(wanted, rows / (2 * tile.rows)));
   panel_groups_ = Pieces(packed_.panels(), panels_outermost_ ? wanted : ceil_div(wanted, blocks));
   // Splitting the rows further costs nothing when consecutive tasks share a panel.
@@ -74,15 +91,37 @@ void Gemm::split_into_tasks() {
 Demand Gemm::demand() const {
   const auto instances = std::ssize(problem_.instances);
   const Index unread = std::ranges::count(problem_.segments, kZeroSegment) * problem_.segment_depth;
+  const Index prepared = (panels_outermost_ ? problem_.rows : row_blocks_.largest()) * problem_.segment_depth;
   return {.tasks = tasks(),
+          .thread_floats = problem_.rows_per_scale != 0 ? kHeaderFloats + prepared : 0,
           .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
                    static_cast<double>((packed_.depth() - unread) * problem_.columns)};
 }
 
-void Gemm::run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
-               const IntegerSums& integers) const {
+void Gemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
-  threads.run(tasks(), [&](Index task, int) { run_task(task, a, packed_b, c, epilogue, integers); });
+  for (int thread = 0; problem_.rows_per_scale != 0 && thread < workspace.threads.count(); ++thread)
+    set_first_row_held(workspace.scratch(thread), -1);
+  workspace.threads.run(tasks(), [&](Index task, int thread) { run_task(task, operands, workspace.scratch(thread)); });
+}
+
+// A block's rows after the prologue. A thread keeps them for its next task: all blocks', if those come round again.
+ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scratch) const {
+  const Prologue& prologue = operands.prologue;
+  const Index depth = problem_.segment_depth;
+  const Index first = panels_outermost_ ? 0 : row_blocks_.start(block);
+  const Index end = panels_outermost_ ? problem_.rows : row_blocks_.start(block + 1);
+  const ConstRows given{operands.a, problem_.row_walk.empty() ? 0 : problem_.row_walk[0].stride};
+  const Rows prepared{scratch + kHeaderFloats, depth};
+  for (Index row = first; row < end && first_row_held(scratch) != first;) {
+    const Index sample = row / problem_.rows_per_scale;
+    const Index count = std::min(end, (sample + 1) * problem_.rows_per_scale) - row;
+    scale_and_shift(given.from(row), prologue.scale.row(sample), prologue.shift, prologue.activation,
+                    prepared.from(row - first), count, depth);
+    row += count;
+  }
+  set_first_row_held(scratch, first);
+  return prepared.from(row_blocks_.start(block) - first);
 }
 
 // These panels' share of the next block's rows. Of a window, only its last segment is new.
@@ -97,8 +136,8 @@ Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel, Index panels
           count * stride * kFloatBytes};
 }
 
-void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
-                    const IntegerSums& integers) const {
+void Gemm::run_task(Index task, const Operands& operands, float* scratch) const {
+  const auto& [a, packed_b, c, epilogue, integers, prologue] = operands;
   const Index blocks = row_blocks_.count();
   const Index groups = panel_groups_.count();
   const auto instances = std::ssize(problem_.instances);
@@ -115,7 +154,9 @@ void Gemm::run_task(Index task, const float* a, const float* packed_b, Rows c, c
   product.writes_cold_memory = true;
   std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
   ConstRows rows{a + instance.a, 0};
-  if (problem_.row_walk.size() == 1) {
+  if (problem_.rows_per_scale != 0) {
+    rows = prepared_rows(operands, block, scratch);
+  } else if (problem_.row_walk.size() == 1) {
     rows = ConstRows{rows.data, problem_.row_walk[0].stride}.from(first_row);
   } else {
     offsets_from(problem_.row_walk, first_row, std::span(row_offsets).first(product.rows));

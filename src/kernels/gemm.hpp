@@ -27,15 +27,34 @@ struct GemmProblem {
   };
   std::vector<Instance> instances = {{}};
   bool instances_share_rows = true;  // They are columns of the same rows, not matrices of their own.
+
+  // Not 0 if there is a prologue, which takes one instance whose rows are single segments, evenly spaced.
+  Index rows_per_scale = 0;
+};
+
+// What becomes of A on the way in: activation(a * scale + shift), with a value for each step of the depth. It is worked
+// out for a block of rows at a time, which stays in the cache.
+struct Prologue {
+  ConstRows scale;  // A row for every `rows_per_scale` of A's.
+  const float* shift = nullptr;
+  Unary activation;
 };
 
 class Gemm {
  public:
   explicit Gemm(GemmProblem problem);
 
+  struct Operands {
+    const float* a;
+    const float* packed_b;
+    Rows c;
+    Epilogue epilogue;
+    IntegerSums integers;
+    Prologue prologue;
+  };
+
   Demand demand() const;
-  void run(const Threads& threads, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
-           const IntegerSums& integers = {}) const;
+  void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
   // A stretch of the depth short enough that its part of a panel stays in the cache.
@@ -50,8 +69,8 @@ class Gemm {
   void split_depth();
   void split_into_tasks();
   Upcoming rows_ahead(const float* a, Index block, Index panel, Index panels) const;
-  void run_task(Index task, const float* a, const float* packed_b, Rows c, const Epilogue& epilogue,
-                const IntegerSums& integers) const;
+  ConstRows prepared_rows(const Operands& operands, Index block, float* scratch) const;
+  void run_task(Index task, const Operands& operands, float* scratch) const;
 
   GemmProblem problem_;
   PackedShape packed_;

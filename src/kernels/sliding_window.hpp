@@ -16,18 +16,17 @@ class SlidingWindow {
   void convolve(const Workspace& workspace, ConstRows in, const float* weights, Rows out,
                 const Epilogue& epilogue) const;
 
-  // Whether convolve() takes groups with this many channels in and out. One that fills a vector suits a product better.
-  static bool takes_groups_of(Index size) {
-    return size > 0 && (tile_shape().lanes / 2) % size == 0 && size < tile_shape().lanes;
-  }
+  // Whether convolve() should take groups with this many channels in and out, and this many taps along the width.
+  static bool takes_groups_of(Index size, Index taps);
 
-  // From ONNX's [channel][group member][tap] to [tap][group member][channel], each row padded to whole vectors.
+  // From ONNX's [channel][group member][tap] to what depthwise_conv_row or grouped_conv_row reads.
   static Index packed_floats(Index channels, Index group_size, Index taps);
-  static void pack(const float* weights, Index channels, Index group_size, Index taps, float* packed);
+  static void pack(const float* weights, Index channels, Index group_size, Index taps, Index line_taps, float* packed);
 
  private:
-  // `padded_lines` counts the window's lines in the padding too, and `first_pixel` is the output row's.
-  using RowKernel = FunctionRef<void(const WindowRow& row, Index padded_lines, Index first_pixel)>;
+  // `padded_lines` counts the window's lines in the padding too. The rest says where the output row starts.
+  using RowKernel = FunctionRef<void(const WindowRow& row, Index padded_lines, Index pixel, Index channel)>;
+  Index tasks() const { return rows_.count() * columns_.count() * bands_.count(); }
   void for_each_row(const Workspace& workspace, ConstRows in, const float* weights, Rows out, RowKernel kernel) const;
 
   ImageSweep sweep_;
@@ -35,7 +34,8 @@ class SlidingWindow {
   Index group_size_;
   Index weight_pitch_;
   Pieces rows_;
-  Pieces columns_;  // More than one only if there are too few rows.
+  Pieces columns_;  // These two have more than one piece only if there are too few rows.
+  Pieces bands_;    // Of the channels.
 };
 
 }  // namespace tindra::kernels

@@ -48,6 +48,8 @@ class CpuBackend final : public Backend {
 
   void lower(Graph& graph, const LoweringContext& context) const override {
     fuse(graph, context);
+    RuleCounts counts;
+    apply_rules(graph, RuleSet(prologue_rules()), context.rewrite, counts);
     pack_weights(graph, context.rewrite.threads);
   }
 
@@ -83,6 +85,7 @@ std::vector<std::string> rule_names() {
   for (const auto rules : kStages) {
     for (std::string& name : RuleSet(rules(claims)).names()) names.push_back(std::move(name));
   }
+  names.emplace_back(prologue_rules().front().name);
   return names;
 }
 

@@ -63,17 +63,29 @@ DType integer_product_type(const InferContext& context, Sym channels) {
 void finish_product(InferContext& context, SymShape shape, Sym channels) {
   require_floats(context, 0, kColumnSumsSlot);
   const bool on_floats = arithmetic_of(context.attributes()) == kernels::Arithmetic::kFloat;
-  require_well_formed(!on_floats || context.input_count() <= kColumnSumsSlot);
+  for (int slot = kColumnSumsSlot; on_floats && slot <= kZeroWordSlot; ++slot)
+    require_well_formed(!context.has_input(slot));
   TINDRA_REQUIRE(!context.has_input(kBiasSlot) || !differ(product(context.shape(kBiasSlot)), channels), kRunFailed,
                  "the bias must have {} elements", to_string(channels));
   if (context.has_input(kResidualSlot)) require_broadcasts_to(context.shape(kResidualSlot), shape);
   context.set_output(0, on_floats ? DType::kFloat32 : integer_product_type(context, channels), std::move(shape));
 }
 
+void check_prologue(const InferContext& context, const SymShape& weights) {
+  require_floats(context, kInputScaleSlot, context.input_count());
+  const SymShape& x = context.shape(0);
+  require_well_formed(
+      takes_prologue(context.node(), weights) &&
+      (has_elements(context, kInputScaleSlot, DType::kFloat32, x[1]) ||
+       has_elements(context, kInputScaleSlot, DType::kFloat32, x[0] * x[1])) &&
+      (!context.has_input(kInputShiftSlot) || has_elements(context, kInputShiftSlot, DType::kFloat32, x[1])));
+}
+
 template <WindowKind kKind>
 void infer_fused_conv(InferContext& context) {
-  const SymShape shape = conv_output_shape(kKind, context.attributes(), context.shape(0),
-                                           weight_shape_of(context.node(), context.input(kWeightsSlot)));
+  const SymShape weights = weight_shape_of(context.node(), context.input(kWeightsSlot));
+  const SymShape shape = conv_output_shape(kKind, context.attributes(), context.shape(0), weights);
+  if (context.has_input(kInputScaleSlot)) check_prologue(context, weights);
   finish_product(context, shape, shape[1]);
 }
 
@@ -236,15 +248,26 @@ SymShape weight_shape_of(const Node& node, const TensorInfo& weights) {
                                   : weights.shape.value_or(SymShape{});
 }
 
-kernels::Unary activation_of(const Attributes& attributes) {
-  return {static_cast<UnaryOp>(stored_index(attributes.get_int("activation", 0), kUnaryNames.size())),
-          attributes.get_float("activation_alpha", 0), attributes.get_float("activation_beta", 0)};
+kernels::Unary activation_of(const Attributes& attributes, const std::string& name) {
+  if (!attributes.has(name)) return {};
+  return {static_cast<UnaryOp>(stored_index(attributes.get_int(name), kUnaryNames.size())),
+          attributes.get_float(name + "_alpha", 0), attributes.get_float(name + "_beta", 0)};
 }
 
-void set_activation(Attributes& attributes, const kernels::Unary& activation) {
-  attributes.set("activation", static_cast<std::int64_t>(activation.op));
-  attributes.set("activation_alpha", activation.alpha);
-  attributes.set("activation_beta", activation.beta);
+void set_activation(Attributes& attributes, const kernels::Unary& activation, const std::string& name) {
+  attributes.set(name, static_cast<std::int64_t>(activation.op));
+  attributes.set(name + "_alpha", activation.alpha);
+  attributes.set(name + "_beta", activation.beta);
+}
+
+bool takes_prologue(const Node& conv, const SymShape& weights) {
+  const auto is_all = [&](std::string_view name, std::int64_t value) {
+    return !conv.attributes.has(name) ||
+           std::ranges::all_of(conv.attributes.get_ints(name), [&](std::int64_t each) { return each == value; });
+  };
+  return conv.op->name == "Conv" && weights.size() > 2 && provably_less(0, weights[1]) &&
+         std::all_of(weights.begin() + 2, weights.end(), [](Sym taps) { return taps == 1; }) && is_all("strides", 1) &&
+         is_all("pads", 0) && conv.attributes.get_int("group", 1) == 1 && !conv.attributes.has("arithmetic");
 }
 
 kernels::Arithmetic arithmetic_of(const Attributes& attributes) {
@@ -317,11 +340,13 @@ std::string_view name_of(const kernels::Unary& function) {
 
 std::string_view name_of(kernels::BinaryOp op) { return kBinaryNames.at(static_cast<std::size_t>(op)); }
 
+std::string activation_text(const kernels::Unary& activation) {
+  return activation.op != UnaryOp::kIdentity ? fmt::format(" + {}", name_of(activation)) : "";
+}
+
 std::string epilogue_text(const Node& node) {
-  std::string text = node.input(kResidualSlot) != ValueId::kNone ? " + residual" : "";
-  const kernels::Unary activation = activation_of(node.attributes);
-  if (activation.op != UnaryOp::kIdentity) (text += " + ") += name_of(activation);
-  return text;
+  return (node.input(kResidualSlot) != ValueId::kNone ? " + residual" : "") +
+         activation_text(activation_of(node.attributes));
 }
 
 }  // namespace tindra::cpu

@@ -26,6 +26,9 @@
 // With `arithmetic`, a Conv or MatMul multiplies words, and has three more inputs: the weights' column sums?, a scale?
 // without which it gives int32, and the word for zero.
 //
+// A pointwise float Conv may instead end with an input scale and an input shift?, and then convolves
+// input_activation(x * scale + shift). Both have a value for each channel, and the scale may for each sample too.
+//
 // Once weights are packed, their input is a flat array and the attribute `weight_shape` says what it was. An attention
 // bias with a frame, a list of sizes, is broadcast to that shape and then reshaped to the scores'. The first may
 // be a boolean mask instead: where it differs from `mask_keeps`, the score is `filler`.
@@ -40,6 +43,8 @@ inline constexpr int kResidualSlot = 3;
 inline constexpr int kColumnSumsSlot = 4;
 inline constexpr int kScaleSlot = 5;
 inline constexpr int kZeroWordSlot = 6;
+inline constexpr int kInputScaleSlot = 7;
+inline constexpr int kInputShiftSlot = 8;
 inline constexpr int kFirstAttentionBiasSlot = 3;
 
 std::shared_ptr<const OpType> fused_op(std::string_view name);
@@ -47,8 +52,12 @@ std::shared_ptr<const OpType> fused_op(std::string_view name);
 inline bool has_packed_weights(const Node& node) { return node.attributes.has("weight_shape"); }
 SymShape weight_shape_of(const Node& node, const TensorInfo& weights);
 
-kernels::Unary activation_of(const Attributes& attributes);
-void set_activation(Attributes& attributes, const kernels::Unary& activation);
+inline constexpr const char* kInputActivation = "input_activation";
+kernels::Unary activation_of(const Attributes& attributes, const std::string& name = "activation");
+void set_activation(Attributes& attributes, const kernels::Unary& activation, const std::string& name = "activation");
+
+// Whether a Conv with weights of this shape can have an input scale.
+bool takes_prologue(const Node& conv, const SymShape& weights);
 
 kernels::Arithmetic arithmetic_of(const Attributes& attributes);
 kernels::Cell cell_of(const Attributes& attributes);
@@ -62,6 +71,7 @@ SymShape attention_scores_shape(const Node& node, std::span<const TensorInfo* co
 // For the names of steps.
 std::string_view name_of(const kernels::Unary& function);
 std::string_view name_of(kernels::BinaryOp op);
-std::string epilogue_text(const Node& node);  // " + residual + relu"
+std::string activation_text(const kernels::Unary& activation);  // " + relu", or nothing
+std::string epilogue_text(const Node& node);                    // " + residual + relu"
 
 }  // namespace tindra::cpu

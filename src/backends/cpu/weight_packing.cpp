@@ -17,11 +17,14 @@ WeightPacking WeightPacking::of_conv(const Node& node, const Shape& weights) {
   const Index per_group = weights[0] / groups;
   if (node.op->name == "ConvTranspose") return {Source::kSpreadingRows, groups, per_group, weights[1] * taps, taps};
   constexpr std::size_t kMostWindowRank = 5;
-  const bool tiny_groups =
-      weights[1] == 1 || (weights[1] == per_group && kernels::SlidingWindow::takes_groups_of(per_group));
+  const bool tiny_groups = weights[1] == 1 || (weights[1] == per_group &&
+                                               kernels::SlidingWindow::takes_groups_of(per_group, weights.back()));
   const bool channelwise =
       groups > 1 && tiny_groups && weights.size() <= kMostWindowRank && !node.attributes.has("arithmetic");
-  return {channelwise ? Source::kChannelwise : Source::kColumns, groups, weights[1] * taps, per_group, taps};
+  WeightPacking packing(channelwise ? Source::kChannelwise : Source::kColumns, groups, weights[1] * taps, per_group,
+                        taps);
+  packing.line_taps_ = weights.back();
+  return packing;
 }
 
 WeightPacking WeightPacking::of_matrices(Index count, Index depth, Index columns, bool transposed) {
@@ -46,7 +49,7 @@ std::span<const std::byte> WeightPacking::pack(Index task, const void* weights, 
                      static_cast<std::size_t>(count) * sizeof(float));
   };
   if (source_ == Source::kChannelwise) {
-    kernels::SlidingWindow::pack(matrix, groups_ * columns, depth / taps_, taps_, packed);
+    kernels::SlidingWindow::pack(matrix, groups_ * columns, depth / taps_, taps_, line_taps_, packed);
     return read(0, groups_ * columns * depth);
   }
   matrix += task / tasks_per_group() * depth * columns;

@@ -40,6 +40,7 @@ class WeightPacking {
   Source source_;
   Index groups_;
   Index taps_;
+  Index line_taps_ = 1;          // Along the last axis.
   kernels::PackedShape matrix_;  // Of one group.
 };
 

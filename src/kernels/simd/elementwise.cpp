@@ -190,16 +190,18 @@ void scale_and_shift(ConstRows in, const float* scale, const float* shift, const
   for (Index row = 0; row < rows; ++row) {
     const float* const from = in.row(row);
     float* const to = out.row(row);
-    for_each_bundle(
-        columns, [&]<int kCount>(Index start, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
-          Vec results[kCount];
-          TINDRA_UNROLL
-          for (Index i = 0, at = start; i < kCount; ++i, at += kLanes)
-            results[i] = hn::MulAdd(load(from + at, lanes), load(scale + at, lanes), load(shift + at, lanes));
-          activate_in_registers(local, results);
-          TINDRA_UNROLL
-          for (Index i = 0; i < kCount; ++i) store(results[i], to + start + i * kLanes, lanes);
-        });
+    for_each_bundle(columns,
+                    [&]<int kCount>(Index start, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
+                      Vec results[kCount];
+                      TINDRA_UNROLL
+                      for (Index i = 0, at = start; i < kCount; ++i, at += kLanes) {
+                        results[i] = hn::MulAdd(load(from + at, lanes), load(scale + at, lanes),
+                                                shift != nullptr ? load(shift + at, lanes) : splat(-0.0F));
+                      }
+                      activate_in_registers(local, results);
+                      TINDRA_UNROLL
+                      for (Index i = 0; i < kCount; ++i) store(results[i], to + start + i * kLanes, lanes);
+                    });
   }
   if (!activation.is_cheap()) HWY_NAMESPACE::apply_unary(activation, out, out, rows, columns);
 }

@@ -14,7 +14,7 @@ enum class BinaryOp : std::uint8_t { kAdd, kSub, kMul, kDiv, kMax, kMin, kPow, k
 void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Index columns);
 void apply_binary(BinaryOp op, ConstRows a, ConstRows b, Rows out, Index rows, Index columns);
 
-// activation(in * scale + shift), with a scale and a shift for each column.
+// activation(in * scale + shift), with a scale and a shift for each column. The shift may be null.
 void scale_and_shift(ConstRows in, const float* scale, const float* shift, const Unary& activation, Rows out,
                      Index rows, Index columns);
 

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd/vector-inl.hpp"
+#include "kernels/simd/window_run-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
@@ -42,109 +42,61 @@ HWY_INLINE void pool_row(const WindowRow& row, float start, const Combine& combi
   }
 }
 
-struct ChannelwiseRow {
-  const WindowRow& row;
-  Index group_size;
-  Index weight_pitch;
-  Epilogue epilogue;
-  Index shift = 0;  // Floats from the start of each line to the row's input 0.
-};
-
 // A depthwise kernel of known width: each input is loaded once for all the taps that read it.
 template <int kTaps, int kStride>
 struct UnrolledTaps {
+  static constexpr int kRun = kTaps < 7 ? 8 : 7;  // With the weights and one input they fit in 15 registers.
+  static constexpr int kColumns = (kRun - 1) * kStride + kTaps;
+
   template <class Lanes>
-  static HWY_INLINE void add(const ChannelwiseRow& conv, const float* pixels, const float* weights, Index x,
-                             Lanes lanes, Vec (&sums)[kWindowRun]) {
+  HWY_INLINE void add(const WindowLine& line, Index at, Lanes lanes, Vec (&sums)[kRun]) const {
     Vec factors[kTaps];
+    const float* weights = line.weights + at;
     TINDRA_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) factors[tap] = load(weights + tap * conv.weight_pitch);
-    const Index first = x * kStride - conv.row.width.pad_before;
-    const Index size = conv.row.width.input;
-    const Index pitch = conv.row.pitch;
-    Index offset = first * pitch;
+    for (int tap = 0; tap < kTaps; ++tap, weights = opaque(weights) + weight_pitch) factors[tap] = load(weights);
+    const float* pixel = line.pixels + start + at;
 #pragma GCC unroll 32
-    for (int column = 0; column < (kWindowRun - 1) * kStride + kTaps; ++column, offset += pitch) {
-      if (HWY_UNLIKELY(!is_inside(first + column, size))) continue;
-      const Vec input = load(pixels + offset, lanes);
+    for (int column = 0; column < kColumns; ++column, pixel = opaque(pixel) + pitch) {
+      if (HWY_UNLIKELY((inside & 1U << static_cast<unsigned>(column)) == 0)) continue;
+      const Vec input = load(pixel, lanes);
       TINDRA_UNROLL
-      for (int i = 0; i < kWindowRun; ++i) {
+      for (int i = 0; i < kRun; ++i) {
         const int tap = column - i * kStride;
         if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(input, factors[tap], sums[i]);
       }
     }
   }
+
+  const ChannelwiseRow& conv;
+  Index x;
+  Index pitch = conv.row.pitch;
+  Index weight_pitch = conv.weight_pitch;
+  Index start = conv.shift + conv.row.width.source(x, 0) * pitch;
+  std::uint32_t inside = columns_inside(conv.row.width, conv.row.width.source(x, 0), kColumns);
 };
 
-// Any width, stride and dilation. Small groups lie within a vector, so each lane gets its group's inputs by a shuffle.
-template <int kWidestGroup>
+// Any width, stride and dilation.
 struct AnyTaps {
-  static constexpr bool kGrouped = kWidestGroup > 1;
-
-  static HWY_INLINE Vec member_of_group(Vec values, IntVec lanes) {
-#if HWY_TARGET != HWY_SCALAR
-    // A shuffle within 16 bytes is up to four times as fast as one across a vector.
-    if constexpr (kWidestGroup == 4) {
-      const auto bytes = hn::Mul(hn::And(lanes, hn::Set(IntTag(), 3)), hn::Set(IntTag(), 0x04040404));
-      return as_floats(hn::TableLookupBytes(as_ints(values), hn::Add(bytes, hn::Set(IntTag(), 0x03020100))));
-    }
-#endif
-    return kGrouped ? hn::TableLookupLanes(values, hn::IndicesFromVec(Tag(), lanes)) : values;
-  }
+  static constexpr int kRun = 8;
 
   template <class Lanes>
-  static HWY_INLINE void add(const ChannelwiseRow& conv, const float* pixels, const float* weights, Index x,
-                             Lanes lanes, Vec (&sums)[kWindowRun]) {
+  HWY_INLINE void add(const WindowLine& line, Index at, Lanes lanes, Vec (&sums)[kRun]) const {
     const Sweep& width = conv.row.width;
+    const float* const pixels = line.pixels + conv.shift + at;
     for (Index tap = 0; tap < width.kernel; ++tap) {
-      Vec inputs[kWindowRun];
+      const Vec factor = load(line.weights + at + tap * conv.weight_pitch);
       TINDRA_UNROLL
-      for (int i = 0; i < kWindowRun; ++i) {
+      for (int i = 0; i < kRun; ++i) {
         const Index column = width.source(x + i, tap);
-        inputs[i] = HWY_LIKELY(is_inside(column, width.input)) ? load(pixels + column * conv.row.pitch, lanes) : zero();
-      }
-      for (Index member = 0; member < (kGrouped ? conv.group_size : 1); ++member, weights += conv.weight_pitch) {
-        const Vec factor = load(weights);
-        const IntVec group_start =
-            hn::And(hn::Iota(IntTag(), 0), hn::Set(IntTag(), static_cast<int>(-conv.group_size)));
-        const IntVec pick = hn::Add(group_start, hn::Set(IntTag(), static_cast<int>(member)));
-        TINDRA_UNROLL
-        for (int i = 0; i < kWindowRun; ++i) sums[i] = hn::MulAdd(member_of_group(inputs[i], pick), factor, sums[i]);
+        if (HWY_LIKELY(is_inside(column, width.input)))
+          sums[i] = hn::MulAdd(load(pixels + column * conv.row.pitch, lanes), factor, sums[i]);
       }
     }
   }
-};
 
-template <class Taps>
-HWY_NOINLINE void convolve_row(const ChannelwiseRow& conv) {
-  const WindowRow& row = conv.row;
-  const Epilogue epilogue = conv.epilogue;
-  for (Index x = row.first; x < row.end; x += kWindowRun) {
-    const Index count = row.end - x;
-    const Rows out = row.out.from(x);
-    for_each_vector(row.channels, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      Vec sums[kWindowRun];
-      const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at, lanes) : zero();
-      TINDRA_UNROLL
-      for (Vec& sum : sums) sum = bias;
-      for (const WindowLine& line : row.lines)
-        Taps::add(conv, line.pixels + conv.shift + at, line.weights + at, x, lanes, sums);
-      if (epilogue.residual.data != nullptr) {
-        TINDRA_UNROLL
-        for (int i = 0; i < kWindowRun; ++i) {
-          if (i < count) sums[i] = hn::Add(sums[i], load(epilogue.residual.row(x + i) + at, lanes));
-        }
-      }
-      activate_in_registers(epilogue.activation, sums);
-      TINDRA_UNROLL
-      for (int i = 0; i < kWindowRun; ++i) {
-        if (HWY_LIKELY(i < count)) store(sums[i], out.row(i) + at, lanes);
-      }
-    });
-    if (!epilogue.activation.is_cheap())
-      kernels::apply_unary(epilogue.activation, out, out, std::min<Index>(count, kWindowRun), row.channels);
-  }
-}
+  const ChannelwiseRow& conv;
+  Index x;
+};
 
 // Three taps on a few lines leave room in the registers for all of a vector's weights. The window then slides along the
 // row, and each input is loaded once for the sums that it starts, continues and ends.
@@ -219,8 +171,7 @@ HWY_NOINLINE void slide_windows(const ChannelwiseRow& conv) {
 }
 
 void convolve_depthwise(const ChannelwiseRow& conv) {
-  // Narrow vectors are for machines on which nobody counts the last cycle; sparing them keeps the build short.
-  if constexpr (kLanes >= 8 || !HWY_ARCH_X86) {
+  if constexpr (kUnrollsTaps) {
     const Sweep& width = conv.row.width;
     const auto is = [&](Index taps, Index stride) {
       return width.kernel == taps && width.stride == stride && width.dilation == 1;
@@ -237,7 +188,7 @@ void convolve_depthwise(const ChannelwiseRow& conv) {
     if (is(5, 2)) return convolve_row<UnrolledTaps<5, 2>>(conv);
     if (is(7, 1)) return convolve_row<UnrolledTaps<7, 1>>(conv);
   }
-  convolve_row<AnyTaps<1>>(conv);
+  convolve_row<AnyTaps>(conv);
 }
 
 // With stride 1, the pixels that lie a dilation apart make an undilated row of their own.
@@ -257,7 +208,7 @@ void convolve_by_phases(const ChannelwiseRow& conv) {
     row.out = {whole.out.row(x), whole.out.pitch * step};
     Epilogue epilogue = conv.epilogue.from(x, 0);
     epilogue.residual.pitch *= step;
-    convolve_depthwise({row, 1, conv.weight_pitch, epilogue, first_input * whole.pitch});
+    convolve_depthwise({row, conv.weight_pitch, epilogue, first_input * whole.pitch});
   }
 }
 
@@ -277,12 +228,8 @@ void average_pool_row(const WindowRow& row, Index line_count, bool count_padding
   pool_row(row, 0, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return hn::Add(a, b); }, scale_of);
 }
 
-void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
-  const ChannelwiseRow conv{row, group_size, weight_pitch, epilogue};
-  if constexpr (kLanes > 8) {
-    if (group_size > 4) return convolve_row<AnyTaps<8>>(conv);
-  }
-  if (group_size > 1) return convolve_row<AnyTaps<4>>(conv);
+void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue) {
+  const ChannelwiseRow conv{row, weight_pitch, epilogue};
   const bool has_long_phases =
       row.width.stride == 1 && std::min(row.end - row.first, row.width.input) >= 4 * row.width.dilation;
   row.width.dilation > 1 && has_long_phases ? convolve_by_phases(conv) : convolve_depthwise(conv);
@@ -300,8 +247,8 @@ void average_pool_row(const WindowRow& row, Index line_count, bool count_padding
   TINDRA_DISPATCH(average_pool_row)(row, line_count, count_padding);
 }
 
-void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
-  TINDRA_DISPATCH(channelwise_conv_row)(row, group_size, weight_pitch, epilogue);
+void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue) {
+  TINDRA_DISPATCH(depthwise_conv_row)(row, weight_pitch, epilogue);
 }
 
 }  // namespace tindra::kernels

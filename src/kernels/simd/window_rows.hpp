@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/checked.hpp"
 #include "kernels/epilogue.hpp"
 #include "kernels/window.hpp"
 
@@ -9,10 +10,10 @@
 
 namespace tindra::kernels {
 
-// Output pixels at a time. With the seven weights of the widest unrolled kernel and one input they fill 15 registers.
-inline constexpr int kWindowRun = 7;
+// Output pixels at a time. Images are mostly a multiple of seven or of eight wide.
+inline Index window_run_for(Index width) { return round_up(width, 7) < round_up(width, 8) ? 7 : 8; }
 
-// An input row under the window, and for a convolution the weights of its taps, one row of channels for each.
+// An input row under the window, and for a convolution the weights of its taps.
 struct WindowLine {
   const float* pixels;
   const float* weights;
@@ -33,8 +34,7 @@ void max_pool_row(const WindowRow& row);
 // Divides by `line_count` times the taps along the width, of which the padding counts only if `count_padding`.
 void average_pool_row(const WindowRow& row, Index line_count, bool count_padding);
 
-// Each output channel reads the `group_size` input channels of its group: 1 for a depthwise convolution, or another
-// divisor of the lanes. A tap has `group_size` rows of weights, `weight_pitch` apart and padded to whole vectors.
-void channelwise_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue);
+// Each tap has a row of weights, `weight_pitch` apart and padded to whole vectors.
+void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue);
 
 }  // namespace tindra::kernels

@@ -31,6 +31,8 @@ void add_products(GraphBuilder& g) {
   const ValueId block = g.op("Relu", {g.op("Add", {conv, image})});
   g.output(g.op("Conv", {block, exact_weights(g, {4, 1, 2, 2})}, {{"group", std::int64_t{4}}}));
   g.output(g.op("Conv", {block, exact_weights(g, {4, 2, 2, 2})}, {{"group", std::int64_t{2}}}));
+  g.output(g.op("Conv",
+                {g.op("Relu", {g.op("Mul", {block, exact_weights(g, {4, 1, 1})})}), exact_weights(g, {4, 4, 1, 1})}));
   g.output(g.op("ConvTranspose", {block, exact_weights(g, {4, 3, 2, 2})}, {{"strides", Ints{2, 2}}}));
   g.output(g.op("ConvTranspose", {block, exact_weights(g, {4, 2, 2, 2})}, {{"group", std::int64_t{2}}}));
   g.output(g.op("MatMul", {block, exact_weights(g, {3, 35})}));
@@ -82,9 +84,9 @@ struct Stored {
 
 TEST(PreparedForm, ChangesOnlyWithItsRevision) {
   // By the floats in a vector, which is all that packing takes from an instruction set.
-  constexpr int kRecordedRevision = 3;
+  constexpr int kRecordedRevision = 4;
   const std::map<kernels::Index, std::uint64_t> recorded = {
-      {1, 0x84687F022B221646U}, {4, 0xDD36F8EDFE1A2C4DU}, {8, 0x8A7489CA6F375CDAU}, {16, 0x6EAF5F6F0DCAB5ACU}};
+      {1, 0x03F973EADB421664U}, {4, 0xDBD88CD5204C87A8U}, {8, 0x80BD8D8B49730839U}, {16, 0xC4C0787C75ABBF87U}};
   EXPECT_EQ(kPreparedRevision, kRecordedRevision) << "record the checksums of the new revision here";
 
   GraphBuilder g;

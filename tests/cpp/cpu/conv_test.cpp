@@ -62,6 +62,64 @@ TEST_F(Convolution, DepthwiseAndSmallGroups) {
   EXPECT_TRUE(ran("small groups"));
 }
 
+// Runs of seven and of eight pixels, each cut short by the row's end, and channels enough to split between tasks.
+TEST_F(Convolution, GroupsOfThreeTaps) {
+  for (int i = 0; i < 48; ++i) {
+    GraphBuilder g;
+    const std::int64_t size = std::int64_t{2} << (i / 2 % 4);
+    const std::int64_t stride = 1 + i % 2;
+    const std::int64_t channels = size * one_of({2, 3, 9});
+    const Ints pads = {between(0, 1), between(0, 2), between(0, 1), between(0, 2)};
+    const Shape input = {between(1, 2), channels, 3, stride * one_of({3, 7, 8, 13, 16})};
+    check(g, with_epilogue(
+                 g, g.op("Conv", {g.fixed_input(input), g.weights({channels, size, 3, 3}), g.weights({channels})},
+                         {{"group", channels / size}, {"pads", pads}, {"strides", Ints{1, stride}}})));
+  }
+  EXPECT_TRUE(ran("small groups"));
+}
+
+TEST_F(Convolution, WindowsSplitFewRowsByChannel) {
+  GraphBuilder g;
+  const Shape shape = {1, 712, 4, 7};
+  g.output(g.op("MaxPool", {g.fixed_input(shape)}, {{"kernel_shape", Ints{3, 3}}, {"pads", Ints(4, 1)}}));
+  for (const std::int64_t size : {1, 4, 8}) g.output(same_size(g, shape, shape[1], 3, shape[1] / size));
+  check(g, same_size(g, shape, shape[1], 5, shape[1]));
+}
+
+// From blocks of rows that span samples to few rows whose columns are split.
+TEST_F(Convolution, ScalesItsInputOnTheWay) {
+  for (int i = 0; i < 40; ++i) {
+    GraphBuilder g;
+    const std::int64_t channels = i % 8 == 0 ? 530 : awkward_size() + 1;
+    const Shape shape = {between(1, 3), channels, between(1, 9), between(2, 9)};
+    const ValueId x = maybe() ? g.fixed_input(shape) : channels_last_input(g, shape);
+    const ValueId scale = maybe() ? g.weights({channels, 1, 1}) : g.fixed_input({shape[0], channels, 1, 1});
+    ValueId value = maybe() ? g.op("Mul", {x, scale}) : g.op("Mul", {scale, x});
+    if (maybe()) value = g.op("Add", {value, g.fixed_input({1, channels, 1, 1})});
+    if (maybe()) value = g.op(maybe() ? "Relu" : "Sigmoid", {value});
+    check(g, with_epilogue(g, g.op("Conv", {value, g.weights({i % 4 == 0 ? 140 : awkward_size(), channels, 1, 1})})));
+  }
+  for (const char* kernel : {"mul + conv", "mul + add + conv", "mul + add + relu + conv", "mul + sigmoid + conv"})
+    EXPECT_TRUE(ran(kernel));
+}
+
+// Padding would be scaled too, and the others are no value for each channel.
+TEST_F(Convolution, LeavesOtherScalingsApart) {
+  const Shape shape = {2, 5, 5, 5};
+  const auto check_with = [&](const Shape& scale, const Shape& shift, const Attributes& attributes) {
+    GraphBuilder g;
+    const ValueId scaled = g.op("Mul", {g.fixed_input(shape), g.fixed_input(scale)});
+    const ValueId value = g.op("Relu", {g.op("Add", {scaled, g.fixed_input(shift)})});
+    check(g, g.op("Conv", {value, g.weights({7, 5, 1, 1})}, attributes));
+  };
+  check_with({5, 1, 1}, {5, 1, 1}, {{"pads", Ints(4, 1)}});
+  check_with({5, 1, 1}, {5, 1, 1}, {{"strides", Ints(2, 2)}});
+  check_with({5}, {5, 1, 1}, {});
+  check_with({5, 1, 1}, {5, 1}, {});
+  check_with({5, 1, 1}, {2, 5, 1, 1}, {});
+  EXPECT_FALSE(ran("relu + conv"));
+}
+
 // Rows from shorter than the window to longer than a stretch, and channels that end within a vector.
 TEST_F(Convolution, DepthwiseThreeByThree) {
   for (int i = 0; i < 40; ++i) {

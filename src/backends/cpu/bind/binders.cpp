@@ -50,19 +50,26 @@ IntegerViews::IntegerViews(NodeBinding& binding, Index columns)
 }
 
 void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
-                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail) {
+                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail,
+                  const PrologueViews& head) {
   kernels::Gemm gemm(std::move(problem));
   const kernels::Arithmetic arithmetic = integers.arithmetic;
   kernels::Demand demand = gemm.demand();
   demand.flops *= static_cast<double>(kernels::elements_per_word(arithmetic));
-  plan.emit(
-      arithmetic == kernels::Arithmetic::kFloat ? name : "integer " + name, demand,
-      {a, weights, integers.column_sums, integers.scale, integers.zero_word, tail.bias, tail.residual, tail.output},
-      [gemm = std::move(gemm), arithmetic, tail = tail.bound](const StepCall& call) {
-        const std::uint8_t* zero = call.at<std::uint8_t>(4);
-        gemm.run(call.threads(), call.at(0), call.at(1), tail.output(call, 5), tail.epilogue(call, 5),
-                 {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)});
-      });
+  plan.emit(arithmetic == kernels::Arithmetic::kFloat ? name : "integer " + name, demand,
+            {a, weights, integers.column_sums, integers.scale, integers.zero_word, head.scale, head.shift, tail.bias,
+             tail.residual, tail.output},
+            [gemm = std::move(gemm), arithmetic, tail = tail.bound, scale_pitch = head.scale.pitch,
+             activation = head.activation](const StepCall& call) {
+              const std::uint8_t* zero = call.at<std::uint8_t>(4);
+              gemm.run(call.workspace(),
+                       {call.at(0),
+                        call.at(1),
+                        tail.output(call, 7),
+                        tail.epilogue(call, 7),
+                        {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)},
+                        {call.rows(5, scale_pitch), call.at(6), activation}});
+            });
 }
 
 kernels::ImageSweep sweep_of(Index batch, const Window& window) {

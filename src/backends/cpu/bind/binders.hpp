@@ -83,9 +83,17 @@ struct IntegerViews {
   View zero_word;
 };
 
+// The operands of a Conv's prologue, if it has one.
+struct PrologueViews {
+  RowsView scale;  // A row for each sample.
+  View shift;
+  kernels::Unary activation;
+};
+
 // The step of a fused MatMul, or of a Conv as a matrix product.
 void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
-                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail);
+                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail,
+                  const PrologueViews& head = {});
 
 // Operands of attention, all but whose last two axes broadcast to the output's.
 struct AttentionViews {

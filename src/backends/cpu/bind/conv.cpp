@@ -29,6 +29,7 @@ class ConvBinder {
         weights_(packed_weights(binding, packing_)) {}
 
   void bind(SharedByPlans& shared) {
+    if (binding_.has_input(kInputScaleSlot)) return bind_with_prologue();
     if (packing_.source() == WeightPacking::Source::kChannelwise) return bind_channelwise();
     if (shared.uses_winograd && suits_winograd()) {
       const kernels::DenseConv problem{sweep_of(input_shape_[0], window_), in_channels_, out_channels_};
@@ -57,7 +58,7 @@ class ConvBinder {
                               .instances = group_instances(columns)});
     plan_.emit(name("transposed"), gemm.demand(), {input, weights_, shares},
                [gemm, pitch = groups_ * columns](const StepCall& call) {
-                 gemm.run(call.threads(), call.at(0), call.at(1), call.rows(2, pitch), {});
+                 gemm.run(call.workspace(), {call.at(0), call.at(1), call.rows(2, pitch)});
                });
 
     std::vector<kernels::Sweep> axes;
@@ -100,6 +101,24 @@ class ConvBinder {
                  kernel.convolve(call.workspace(), call.rows(0, pitch), call.at(1), tail.output(call, 2),
                                  tail.epilogue(call, 2));
                });
+  }
+
+  void bind_with_prologue() {
+    const RowsView input = binding_.input_rows(0, order_);
+    const View scale = binding_.input(kInputScaleSlot);
+    const Index samples = scale.layout.size() / in_channels_;
+    const PrologueViews head{{plan_.row_major(scale), in_channels_},
+                             plan_.row_major(binding_.input(kInputShiftSlot)),
+                             activation_of(binding_.attributes(), kInputActivation)};
+    const Index pixels = input.layout.size() / in_channels_;
+    const std::string operations = fmt::format("mul{}{}", head.shift ? " + add" : "", activation_text(head.activation));
+    emit_product(plan_, operations + " + " + name("direct"),
+                 {.rows = pixels,
+                  .columns = out_channels_,
+                  .row_walk = {{pixels, input.pitch}},
+                  .segment_depth = in_channels_,
+                  .rows_per_scale = pixels / samples},
+                 input, weights_, IntegerViews(binding_, out_channels_), EpilogueViews(binding_, order_), head);
   }
 
   bool suits_winograd() const {

@@ -56,6 +56,10 @@ std::vector<Rule> epilogue_rules(const Claims& claims);
 inline constexpr std::string_view kChainRule = "fuse-elementwise";
 void chain_elementwise(Graph& graph, const Claims& claims, bool merge);
 
+// The rest is for the CPU's kernels alone, not for the back ends that share its fused operators.
+
+std::vector<Rule> prologue_rules();
+
 void pack_weights(Graph& graph, const Threads& threads);
 
 // What the kernels call an elementwise node, if they have it. A constant scalar operand makes a node unary.
