@@ -70,6 +70,20 @@ TEST_F(Product, AttentionAsExportersWriteIt) {
   EXPECT_FALSE(ran("softmax"));
 }
 
+// A constant added to a row changes nothing, however far it takes the scores from zero.
+TEST_F(Product, AttentionWithRowsFarFromZero) {
+  constexpr std::int64_t kQueries = 21;
+  for (const float shift : {-1e3F, -80.0F, -30.0F, -15.0F, 15.0F, 30.0F, 87.0F, 200.0F, NAN, INFINITY, -INFINITY}) {
+    GraphBuilder g;
+    std::vector<float> shifts(kQueries * 19);
+    std::fill_n(shifts.begin() + 19 * between(0, kQueries - 1), 19, shift);
+    const ValueId scores = g.op("Add", {g.op("MatMul", {g.fixed_input({2, kQueries, 8}), g.fixed_input({2, 8, 19})}),
+                                        g.constant(Tensor::of({kQueries, 19}, shifts))});
+    check(g, g.op("MatMul", {g.op("Softmax", {scores}), g.fixed_input({2, 19, 5})}), 3e-5);
+  }
+  EXPECT_TRUE(ran("attention"));
+}
+
 TEST_F(Product, StandardAttentionAndRotaryEmbedding) {
   for (int i = 0; i < 12; ++i) {
     GraphBuilder g(23);
