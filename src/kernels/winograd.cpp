@@ -34,7 +34,7 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
   const Index channels = problem.in_channels;
   const Index tiles = problem.sweep.batch * tile_rows_ * tile_columns_;
   const Index weight_bytes = form.positions() * PackedShape(channels, problem.out_channels).size() * kBytesPerFloat;
-  // A quarter of the cache for each of a chunk's transformed weights, a block's inputs and its products.
+  // A quarter of the cache for each of a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
   stores_weights_ = weight_bytes <= kMostStoredWeightBytes;
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
@@ -47,7 +47,9 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     if (weights_stay_cached_)
       block_tiles = std::clamp(tiles / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
   } else {
-    chunks_ = Pieces(channels, ceil_div(channels, round_up(per_quarter / tile.columns, tile.lanes)), tile.lanes);
+    // As deep as lets one row of positions' weights stay in the cache, since each chunk passes over the products again.
+    const Index deepest = cache_bytes() * 3 / 8 / (form.tile() * tile.columns * kBytesPerFloat);
+    chunks_ = Pieces(channels, ceil_div(channels, deepest), tile.lanes);
     block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows);
   }
   Index blocks = ceil_div(tiles, block_tiles);
