@@ -251,6 +251,12 @@ Threads::Threads(int count) : count_(count == 0 ? available_cores() : std::min(c
   TINDRA_REQUIRE(count >= 0, kInvalidArgument, "the number of threads is {}, and cannot be negative", count);
 }
 
+bool Threads::share_a_stretch(std::int64_t a, std::int64_t b, std::int64_t tasks) const {
+  const std::int64_t threads = std::min<std::int64_t>(count_, tasks);
+  const auto stretch_of = [&](std::int64_t task) { return ((task + 1) * threads - 1) / tasks; };
+  return stretch_of(a) == stretch_of(b);
+}
+
 void Threads::run(std::int64_t tasks, Task task) const {
   for (std::int64_t next = 0; next < tasks; ++next) {
     if (count_ > 1 && tasks - next > 1 && process_pool().try_run(count_, next, tasks, task)) return;

@@ -28,6 +28,9 @@ class Threads {
   // While the pool serves another caller, this one works alone. The caller heeds its StopScope between tasks.
   void run(std::int64_t tasks, Task task) const;
 
+  // Whether run() starts two of `tasks` tasks off with the same thread.
+  bool share_a_stretch(std::int64_t a, std::int64_t b, std::int64_t tasks) const;
+
  private:
   int count_ = 1;
 };

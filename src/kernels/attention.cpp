@@ -21,9 +21,10 @@ Upcoming share_of(const Upcoming& memory, Index share, Index shares) {
   return {static_cast<const std::byte*>(memory.data) + share * bytes, bytes};
 }
 
-// `whole_vectors` lets it write the padding of C's rows too, which is faster than stopping short.
-void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c, bool whole_vectors,
-                     const Upcoming& upcoming, const Upcoming& later) {
+// Without `row_factors` it makes scores, and writes their rows' padding too, which is faster than stopping short.
+void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const float* packed, Rows c,
+                     const float* row_factors, const Upcoming& upcoming, const Upcoming& later) {
+  const bool whole_vectors = row_factors == nullptr;
   FetchQueue queue;
   queue.add(static_cast<const float*>(later.data), later.bytes / Index{sizeof(float)});
   queue.share_between(shape.panels());
@@ -40,6 +41,7 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .panel = packed + shape.offset(panel),
                     .c = c.from(0, shape.first_column(panel)),
                     .writes_cold_memory = !whole_vectors,
+                    .row_factors = row_factors,
                     .series = {.count = panels, .panel_step = floats},
                     .upcoming = {next.data, next.bytes * panels},
                     .later = &queue});
@@ -87,7 +89,7 @@ Attention::Attention(AttentionProblem problem)
 
 Demand Attention::demand() const {
   return {.tasks = head_groups_.count() * query_parts_.count(),
-          .thread_floats = packed_keys_.size() + packed_values_.size() + block_rows_ * score_pitch_,
+          .thread_floats = packed_keys_.size() + packed_values_.size() + block_rows_ * (score_pitch_ + 1),
           .flops = 2.0 * static_cast<double>(problem_.heads * problem_.queries) *
                    static_cast<double>(problem_.keys * (problem_.key_width + problem_.value_width))};
 }
@@ -106,6 +108,7 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
   float* const keys = scratch;
   float* const values = keys + packed_keys_.size();
   const Rows scores{values + packed_values_.size(), score_pitch_};
+  float* const factors = scores.row(block_rows_);
   const ConstRows q = matrix_of(operands.q, problem_.q, head);
   const ConstRows k = matrix_of(operands.k, problem_.k, head);
   const Rows out = matrix_of(operands.out, problem_.out, head);
@@ -128,14 +131,14 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
     const Index row = first + blocks.start(block);
     const Index rows = blocks.size(block);
     if (packs_keys_) {
-      multiply_packed(q.from(row), rows, packed_keys_, keys, scores, true, share(next_q), share(next_k));
+      multiply_packed(q.from(row), rows, packed_keys_, keys, scores, nullptr, share(next_q), share(next_k));
     } else {
       for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
     }
     if (next_q.bytes == 0 && head + 1 < problem_.heads)
       fetch_ahead(operands, head + 1, first, count, block, blocks.count());
-    weigh(operands, head, row, rows, scores);
-    multiply_packed(scores, rows, packed_values_, values, out.from(row), false, share(next_v), share(next_out));
+    weigh(operands, head, row, rows, scores, factors);
+    multiply_packed(scores, rows, packed_values_, values, out.from(row), factors, share(next_v), share(next_out));
   }
 }
 
@@ -155,8 +158,9 @@ void Attention::fetch_ahead(const Operands& operands, Index head, Index first, I
   fetch(matrix_of(operands.v, problem_.v, head), problem_.keys, problem_.value_width);
 }
 
-// Turns the scores of queries `first` to `first + count` - 1 into weights.
-void Attention::weigh(const Operands& operands, Index head, Index first, Index count, Rows scores) const {
+// Turns the scores of queries `first` to `first + count` - 1 into weights, but for a factor for each row.
+void Attention::weigh(const Operands& operands, Index head, Index first, Index count, Rows scores,
+                      float* factors) const {
   std::array<ConstRows, kMaxAttentionBiases> biases;
   const std::span used = std::span(biases).first(problem_.biases.size());
   const auto point_biases_at = [&](Index row) {
@@ -171,12 +175,13 @@ void Attention::weigh(const Operands& operands, Index head, Index first, Index c
   }
   if (!problem_.causal) {
     point_biases_at(first);
-    return softmax_rows(scores, scale, used, scores, count, keys, problem_.empty_rows_give_zero);
+    return softmax_numerators(scores, scale, used, scores, factors, count, keys, problem_.empty_rows_give_zero);
   }
   for (Index i = 0; i < count; ++i) {
     const Index seen = std::clamp<Index>(first + i + problem_.causal_offset + 1, 0, keys);
     point_biases_at(first + i);
-    softmax_rows(scores.from(i), scale, used, scores.from(i), 1, seen, problem_.empty_rows_give_zero);
+    softmax_numerators(scores.from(i), scale, used, scores.from(i), factors + i, 1, seen,
+                       problem_.empty_rows_give_zero);
     fill(0, scores.row(i) + seen, keys - seen);
   }
 }

@@ -57,7 +57,7 @@ class Attention {
  private:
   void attend(const Operands& operands, Index head, Index first, Index count, float* scratch) const;
   void fetch_ahead(const Operands& operands, Index head, Index first, Index count, Index share, Index shares) const;
-  void weigh(const Operands& operands, Index head, Index first, Index count, Rows scores) const;
+  void weigh(const Operands& operands, Index head, Index first, Index count, Rows scores, float* factors) const;
 
   AttentionProblem problem_;
   PackedShape packed_keys_;

@@ -102,7 +102,8 @@ void Gemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
   for (int thread = 0; problem_.rows_per_scale != 0 && thread < workspace.threads.count(); ++thread)
     set_first_row_held(workspace.scratch(thread), -1);
-  workspace.threads.run(tasks(), [&](Index task, int thread) { run_task(task, operands, workspace.scratch(thread)); });
+  workspace.threads.run(
+      tasks(), [&](Index task, int thread) { run_task(task, operands, workspace.threads, workspace.scratch(thread)); });
 }
 
 // A block's rows after the prologue. A thread keeps them for its next task: all blocks', if those come round again.
@@ -124,26 +125,46 @@ ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scra
   return prepared.from(row_blocks_.start(block) - first);
 }
 
-// These panels' share of the next block's rows. Of a window, only its last segment is new.
-Upcoming Gemm::rows_ahead(const float* a, Index block, Index panel, Index panels) const {
-  if (block + 1 == row_blocks_.count() || problem_.row_walk.empty()) return {};
+// The share of the next block's rows that is fetched while these panels are multiplied.
+Gemm::RowRange Gemm::next_rows(Index block, Index instance, Index panel, Index end) const {
+  if (block + 1 == row_blocks_.count()) return {};
   const Index rows = row_blocks_.size(block + 1);
-  const Index first = rows * panel / packed_.panels();
-  const Index count = rows * (panel + panels) / packed_.panels() - first;
-  const Index stride = problem_.row_walk.back().stride;
-  if (stride <= 0 || stride > 2 * problem_.segment_depth) return {};
-  return {a + offset_at(problem_.row_walk, row_blocks_.start(block + 1) + first) + problem_.segments.back(),
-          count * stride * kFloatBytes};
+  const Index before = interleaves_instances() ? instance * packed_.panels() : 0;
+  const Index all = packed_.panels() * interleaved_instances();
+  const Index first = rows * (before + panel) / all;
+  return {row_blocks_.start(block + 1) + first, rows * (before + end) / all - first};
 }
 
-void Gemm::run_task(Index task, const Operands& operands, float* scratch) const {
+// A large output comes from memory, which delivers whole rows faster than the lines of one tile after another. Only a
+// product of some depth has the time to ask for them.
+bool Gemm::streams_outputs(Index pitch) const {
+  constexpr Index kShallowest = 24;
+  const Index width = problem_.columns * interleaved_instances();
+  return problem_.rows * width * kFloatBytes >= 4 * cache_bytes() && pitch <= 2 * width &&
+         packed_.depth() >= kShallowest;
+}
+
+// Of a window, only its last segment is new.
+Upcoming Gemm::inputs_of(const float* a, RowRange rows) const {
+  if (problem_.row_walk.empty()) return {};
+  const Index stride = problem_.row_walk.back().stride;
+  const Index read = problem_.segment_depth * interleaved_instances();
+  if (stride <= 0 || stride > 2 * read) return {};
+  return {a + offset_at(problem_.row_walk, rows.first) + problem_.segments.back(), rows.count * stride * kFloatBytes};
+}
+
+void Gemm::run_task(Index task, const Operands& operands, const Threads& threads, float* scratch) const {
   const auto& [a, packed_b, c, epilogue, integers, prologue] = operands;
   const Index blocks = row_blocks_.count();
   const Index groups = panel_groups_.count();
   const auto instances = std::ssize(problem_.instances);
   // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
-  const bool interleaved = problem_.instances_share_rows && !panels_outermost_;
-  const GemmProblem::Instance& instance = problem_.instances[interleaved ? task % instances : task / (blocks * groups)];
+  const bool interleaved = interleaves_instances();
+  const Index instance_index = interleaved ? task % instances : task / (blocks * groups);
+  const GemmProblem::Instance& instance = problem_.instances[instance_index];
+  // Fetching another thread's rows would only take them away from it.
+  const bool fetches_rows =
+      !panels_outermost_ && threads.share_a_stretch(task, task + groups * interleaved_instances(), tasks());
   task = interleaved ? task / instances : task % (blocks * groups);
   const Index block = panels_outermost_ ? task % blocks : task / groups;
   const Index group = panels_outermost_ ? task / blocks : task % groups;
@@ -165,6 +186,16 @@ void Gemm::run_task(Index task, const Operands& operands, float* scratch) const 
 
   const float* const weights = packed_b + instance.b;
   const Index end = panel_groups_.start(group + 1);
+  FetchQueue outputs;
+  if (fetches_rows && streams_outputs(c.pitch)) {
+    const Index width = problem_.columns * interleaved_instances();
+    const RowRange next = next_rows(block, instance_index, panel_groups_.start(group), end);
+    outputs.add_pixels(c.from(0, interleaved ? 0 : instance.c), next.first, next.count, width);
+    outputs.add_pixels(epilogue.residual, next.first, next.count, width);
+    outputs.share_between((end - panel_groups_.start(group)) * std::ssize(depth_blocks_));
+    product.later = &outputs;
+    product.writes_cold_memory = false;
+  }
   for (Index panel = panel_groups_.start(group); panel < end; panel += product.series.count) {
     // A series ends before an activation's own pass would no longer find it in the first-level cache.
     constexpr Index kMostSeriesFloats = 4096;
@@ -197,7 +228,9 @@ void Gemm::run_task(Index task, const Operands& operands, float* scratch) const 
       const Index share = shared ? floats * product.rows / problem_.rows : floats;
       product.upcoming = {weights + next, std::min(share * panels, packed_.size() - next) * kFloatBytes};
       if (weights_stay_cached_ && !panels_outermost_)
-        product.upcoming = rows_ahead(a + instance.a, block, panel, panels);
+        product.upcoming = !fetches_rows ? Upcoming{}
+                                         : inputs_of(interleaved ? a : a + instance.a,
+                                                     next_rows(block, instance_index, panel, panel + panels));
       multiply_panel(product);
     }
   }

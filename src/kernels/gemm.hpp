@@ -65,12 +65,21 @@ class Gemm {
     Index depth;
   };
 
+  struct RowRange {
+    Index first = 0;
+    Index count = 0;
+  };
+
+  bool interleaves_instances() const { return problem_.instances_share_rows && !panels_outermost_; }
+  Index interleaved_instances() const { return interleaves_instances() ? std::ssize(problem_.instances) : 1; }
   Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
   void split_depth();
   void split_into_tasks();
-  Upcoming rows_ahead(const float* a, Index block, Index panel, Index panels) const;
+  RowRange next_rows(Index block, Index instance, Index panel, Index end) const;
+  bool streams_outputs(Index pitch) const;
+  Upcoming inputs_of(const float* a, RowRange rows) const;
   ConstRows prepared_rows(const Operands& operands, Index block, float* scratch) const;
-  void run_task(Index task, const Operands& operands, float* scratch) const;
+  void run_task(Index task, const Operands& operands, const Threads& threads, float* scratch) const;
 
   GemmProblem problem_;
   PackedShape packed_;

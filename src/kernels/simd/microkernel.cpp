@@ -74,10 +74,9 @@ HWY_INLINE void rescale(const PanelProduct& product, Index column, Vec (&sums)[k
   }
 }
 
-template <Arithmetic kArithmetic, int kRows, int kVectors, bool kIsBare = false>
-HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
-                             Vec (&sums)[kRows * kVectors]) {
-  const float* a[kRows];
+template <bool kIsBare, int kRows>
+HWY_INLINE void point_at_rows(const PanelProduct& product, Index first_row, const TileRun& run,
+                              const float* (&a)[kRows]) {
   if (!kIsBare && product.row_offsets != nullptr) {
     TINDRA_UNROLL
     for (int row = 0; row < kRows; ++row) a[row] = run.a + product.row_offsets[first_row + row];
@@ -86,6 +85,59 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
     for (int row = 0; row < kRows; ++row)
       a[row] = row == 0 ? run.a + first_row * product.a.pitch : a[row - 1] + product.a.pitch;
   }
+}
+
+#if HWY_TARGET == HWY_AVX2
+// Columns that fill at most half a vector leave room in it for two steps of the depth, in its even and its odd lanes.
+template <int kRows>
+HWY_INLINE void add_paired_products(const PanelProduct& product, Index first_row, TileRun& run, Vec (&sums)[kRows]) {
+  const float* a[kRows];
+  point_at_rows<false>(product, first_row, run, a);
+  Vec pairs[kRows];
+  TINDRA_UNROLL
+  for (Vec& pair : pairs) pair = zero();
+  const float* b = run.panel;
+  Stream upcoming = run.upcoming;
+  Stream later = run.later;
+  for (const Index start : product.segments) {
+    for (Index k = start; k != start + product.depth; k += 2, b += 2 * kLanes) {
+      __builtin_prefetch(std::exchange(upcoming.next, upcoming.next + upcoming.step), 0, 2);
+      __builtin_prefetch(std::exchange(later.next, later.next + later.step), 0, 2);
+      const Vec even = load(b);
+      const Vec odd = load(b + kLanes);
+      const Vec columns =
+          hn::ConcatLowerLower(Tag(), hn::InterleaveUpper(Tag(), even, odd), hn::InterleaveLower(Tag(), even, odd));
+      TINDRA_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        double two_floats = 0;
+        std::memcpy(&two_floats, a[row] + k, sizeof two_floats);
+        const Vec factors = hn::BitCast(Tag(), hn::Set(hn::Repartition<double, Tag>(), two_floats));
+        pairs[row] = hn::MulAdd(factors, columns, pairs[row]);
+      }
+    }
+  }
+  run.upcoming = upcoming;
+  run.later = later;
+  TINDRA_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const Vec both = hn::Add(pairs[row], hn::Shuffle2301(pairs[row]));
+    sums[row] = hn::Add(sums[row], hn::ConcatEven(Tag(), both, both));
+  }
+}
+#endif
+
+template <Arithmetic kArithmetic, int kRows, int kVectors, bool kIsBare = false>
+HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
+                             Vec (&sums)[kRows * kVectors]) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (kArithmetic == Arithmetic::kFloat && kVectors == 1) {
+    constexpr Index kShallowestPaired = 16;
+    if (product.columns <= kLanes / 2 && product.depth % 2 == 0 && product.depth >= kShallowestPaired)
+      return add_paired_products(product, first_row, run, sums);
+  }
+#endif
+  const float* a[kRows];
+  point_at_rows<kIsBare>(product, first_row, run, a);
   const float* b = run.panel;
   const auto step = [&](Index k) TINDRA_INLINE_LAMBDA {
     Vec columns[kVectors];
@@ -180,6 +232,11 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
     add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
     if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr)
       rescale<kVectors>(product, run.column, sums);
+    if (kArithmetic == Arithmetic::kFloat && product.row_factors != nullptr) {
+      TINDRA_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i] = hn::Mul(sums[i], splat(product.row_factors[run.base + first + i / kVectors]));
+    }
     if (has_residual) {
       for_each_sum(run.residual.from(first), [&](int i, const float* at, auto lanes)
                                                  TINDRA_INLINE_LAMBDA { sums[i] = hn::Add(sums[i], load(at, lanes)); });
@@ -214,7 +271,8 @@ HWY_INLINE bool is_bare(const PanelProduct& product) {
   return epilogue.bias == nullptr && epilogue.residual.data == nullptr &&
          epilogue.activation.op == UnaryOp::kIdentity && product.integers.arithmetic == Arithmetic::kFloat &&
          !product.accumulate && !product.writes_cold_memory && product.columns == 2 * kLanes &&
-         product.row_offsets == nullptr && product.segments.data() == kOneSegment && product.depth % 2 == 0;
+         product.row_factors == nullptr && product.row_offsets == nullptr && product.segments.data() == kOneSegment &&
+         product.depth % 2 == 0;
 }
 
 using TileKernels = std::array<void (*)(const PanelProduct&, TileRun&), kTileRows>;

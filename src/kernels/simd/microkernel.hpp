@@ -34,8 +34,9 @@ struct PanelProduct {
 
   const float* panel = nullptr;
   Rows c;
-  bool accumulate = false;          // Start from what C holds rather than from the bias.
-  bool writes_cold_memory = false;  // C is not in the cache yet.
+  bool accumulate = false;             // Start from what C holds rather than from the bias.
+  bool writes_cold_memory = false;     // C is not in the cache yet.
+  const float* row_factors = nullptr;  // If given, each row's sums are multiplied by one, before the residual.
   Epilogue epilogue;
   IntegerSums integers;
   Series series;

@@ -53,27 +53,47 @@ HWY_INLINE float sum_over(Index columns, const Term& term) {
   return static_cast<float>(total);
 }
 
-// Stores in * scale + biases and returns the largest.
-template <class... Bias>
-HWY_INLINE float store_scores(const float* in, float scale, float* out, Index columns, Bias... biases) {
-  Vec largest = splat(-kInfinity);
-  for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-    Vec score = hn::Mul(load(in + at, lanes), splat(scale));
-    ((score = hn::Add(score, load(biases + at, lanes))), ...);
-    store(score, out + at, lanes);
-    largest = hn::Max(largest, first_or(score, lanes, largest));
-  });
-  return hn::GetLane(hn::MaxOfLanes(Tag(), largest));
+HWY_INLINE Vec exp_below(Vec x, float largest) {
+  return exp2_of_negative(hn::Mul(hn::Sub(x, splat(largest)), splat(kLog2E)));
 }
 
-// Stores e^(x - largest) and returns the sum. A NaN anywhere makes the sum NaN.
-template <bool kStores>
-HWY_INLINE float exponentiate(const float* in, float largest, float* out, Index columns) {
-  return sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-    const Vec weight = exp2_of_negative(hn::Mul(hn::Sub(load(in + at, lanes), splat(largest)), splat(kLog2E)));
-    if (kStores) store(weight, out + at, lanes);
-    return first_or(weight, lanes, zero());
-  });
+// Stores e^(score - the row's largest), and the reciprocal of each row's sum, which a NaN anywhere makes NaN. Working
+// each score out twice is cheaper than storing it.
+template <class... Bias>
+HWY_NOINLINE void exponentiate_rows(ConstRows in, float scale, Rows out, float* factors, Index rows, Index columns,
+                                    Bias... biases) {
+  const auto score_at = [&](Index row, Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+    // Both passes must round alike, so the compiler gets no bare product that it could fuse into what follows.
+    const Vec terms[] = {load(biases.row(row) + at, lanes)..., zero()};
+    Vec score = hn::MulAdd(load(in.row(row) + at, lanes), splat(scale), terms[0]);
+    if constexpr (sizeof...(Bias) > 1) score = hn::Add(score, terms[1]);
+    if constexpr (sizeof...(Bias) > 2) score = hn::Add(score, terms[2]);
+    return score;
+  };
+  for (Index row = 0; row < rows; ++row) {
+    Vec largest = splat(-kInfinity);
+    for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      largest = hn::Max(largest, first_or(score_at(row, at, lanes), lanes, largest));
+    });
+    factors[row] = hn::GetLane(hn::MaxOfLanes(Tag(), largest));
+  }
+  Vec totals[kRowsInFlight];
+  for (Index row = 0; row < rows; ++row) {
+    const float largest = factors[row];
+    float* const to = out.row(row);
+    Vec total = zero();
+    for (Index start = 0; start < columns; start += kSumPiece * kLanes) {
+      Vec sum = zero();
+      for_each_vector(std::min(kSumPiece * kLanes, columns - start), [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        const Vec weight = exp_below(score_at(row, start + at, lanes), largest);
+        store(weight, to + start + at, lanes);
+        sum = hn::Add(sum, first_or(weight, lanes, zero()));
+      });
+      total = hn::Add(total, sum);
+    }
+    totals[row] = total;
+  }
+  for (Index row = 0; row < rows; ++row) factors[row] = 1 / sum_of(totals[row]);
 }
 
 template <Reduction kReduction>
@@ -138,28 +158,31 @@ void visit_reducer(Reduction reduction, const Visit& visit) {
 
 }  // namespace
 
-void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
-                  bool nan_to_zero) {
+void softmax_numerators(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, float* factors,
+                        Index rows, Index columns, bool nan_to_zero) {
+  for (Index first = 0; first < rows; first += kRowsInFlight) {
+    const auto with = [&](auto... bias) TINDRA_INLINE_LAMBDA {
+      exponentiate_rows(in.from(first), scale, out.from(first), factors + first, std::min(kRowsInFlight, rows - first),
+                        columns, biases[bias].from(first)...);
+    };
+    const std::size_t many = biases.size();
+    many == 0 ? with() : many == 1 ? with(0U) : many == 2 ? with(0U, 1U) : with(0U, 1U, 2U);
+  }
+  for (Index row = 0; (nan_to_zero || columns == 0) && row < rows; ++row) {
+    if (std::isfinite(factors[row])) continue;
+    std::fill_n(out.row(row), columns, 0.0F);
+    factors[row] = 1;
+  }
+}
+
+void softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
   for (Index first = 0; first < rows; first += kRowsInFlight) {
     const Index count = std::min(kRowsInFlight, rows - first);
-    float statistic[kRowsInFlight];
+    float factors[kRowsInFlight];
+    exponentiate_rows(in.from(first), 1, out.from(first), factors, count, columns);
     for (Index i = 0; i < count; ++i) {
-      const Index row = first + i;
-      const auto score = [&](auto... bias) TINDRA_INLINE_LAMBDA {
-        return store_scores(in.row(row), scale, out.row(row), columns, biases[bias].row(row)...);
-      };
-      const std::size_t many = biases.size();
-      statistic[i] = many == 0 ? score() : many == 1 ? score(0U) : many == 2 ? score(0U, 1U) : score(0U, 1U, 2U);
-    }
-    for (Index i = 0; i < count; ++i)
-      statistic[i] = 1 / exponentiate<true>(out.row(first + i), statistic[i], out.row(first + i), columns);
-    for (Index i = 0; i < count; ++i) {
-      float* row = out.row(first + i);
-      const Vec factor = splat(statistic[i]);
-      if (nan_to_zero && std::isnan(statistic[i])) {
-        std::fill_n(row, columns, 0.0F);
-        continue;
-      }
+      float* const row = out.row(first + i);
+      const Vec factor = splat(factors[i]);
       for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
         store(hn::Mul(load(row + at, lanes), factor), row + at, lanes);
       });
@@ -170,7 +193,9 @@ void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, 
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
   for (Index row = 0; row < rows; ++row) {
     const float largest = Reducer<Reduction::kMax>::row(in.row(row), columns);
-    const Vec log_sum = splat(std::log(exponentiate<false>(in.row(row), largest, nullptr, columns)));
+    const Vec log_sum = splat(std::log(sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      return first_or(exp_below(load(in.row(row) + at, lanes), largest), lanes, zero());
+    })));
     for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
       store(hn::Sub(hn::Sub(load(in.row(row) + at, lanes), splat(largest)), log_sum), out.row(row) + at, lanes);
     });
@@ -235,9 +260,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tindra::kernels {
 
-void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
-                  bool nan_to_zero) {
-  TINDRA_DISPATCH(softmax_rows)(in, scale, biases, out, rows, columns, nan_to_zero);
+void softmax_numerators(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, float* factors,
+                        Index rows, Index columns, bool nan_to_zero) {
+  TINDRA_DISPATCH(softmax_numerators)(in, scale, biases, out, factors, rows, columns, nan_to_zero);
+}
+
+void softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(softmax_rows)(in, out, rows, columns);
 }
 
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {

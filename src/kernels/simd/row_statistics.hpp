@@ -8,11 +8,13 @@
 
 namespace tindra::kernels {
 
-// softmax(in * scale + the sum of up to three `biases`) along each row. With `nan_to_zero`, a row that would be NaN, as
-// one of nothing but minus infinity is, becomes zeros.
-void softmax_rows(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, Index rows, Index columns,
-                  bool nan_to_zero = false);
+void softmax_rows(ConstRows in, Rows out, Index rows, Index columns);
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns);
+
+// softmax(in * scale + the sum of up to three `biases`) along each row, once that is multiplied by its entry of
+// `factors`. With `nan_to_zero`, a row that would be NaN, as one of nothing but minus infinity is, becomes zeros.
+void softmax_numerators(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, float* factors,
+                        Index rows, Index columns, bool nan_to_zero);
 
 struct RowNorm {
   bool centre = true;  // False for an RMS norm.

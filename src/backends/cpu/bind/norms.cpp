@@ -52,8 +52,7 @@ bool bind_softmax(NodeBinding& binding, SharedByPlans& /*shared*/) {
   rows.emit(
       binding.plan(), takes_log ? "log softmax" : "softmax", 16,
       [takes_log, columns = rows.columns](const StepCall&, kernels::Rows in, kernels::Rows out, Index count, int) {
-        if (takes_log) return kernels::log_softmax_rows(in, out, count, columns);
-        kernels::softmax_rows(in, 1, {}, out, count, columns);
+        (takes_log ? kernels::log_softmax_rows : kernels::softmax_rows)(in, out, count, columns);
       });
   return true;
 }
