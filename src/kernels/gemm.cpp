@@ -146,7 +146,7 @@ bool Gemm::streams_outputs(Index pitch) const {
 
 // Of a window, only its last segment is new.
 Upcoming Gemm::inputs_of(const float* a, RowRange rows) const {
-  if (problem_.row_walk.empty()) return {};
+  if (problem_.row_walk.empty() || problem_.segments.back() == kZeroSegment) return {};
   const Index stride = problem_.row_walk.back().stride;
   const Index read = problem_.segment_depth * interleaved_instances();
   if (stride <= 0 || stride > 2 * read) return {};

@@ -29,6 +29,14 @@ TEST(ThreadPool, RunsEachTaskOnce) {
   for (int round = 0; round < 400; ++round) expect_each_task_once(Threads(1 + round % 9), round % 70);
 }
 
+TEST(ThreadPool, TellsWhereItsStretchesEnd) {
+  for (int task = 0; task < 10; ++task) {
+    EXPECT_EQ(Threads(3).share_a_stretch(task, task + 1, 10), task != 2 && task != 5 && task != 9) << task;
+    EXPECT_EQ(Threads(1).share_a_stretch(0, task + 1, 10), task != 9) << task;
+  }
+  EXPECT_FALSE(Threads(8).share_a_stretch(0, 1, 2));
+}
+
 TEST(ThreadPool, ServesManyCallersAndNestedCalls) {
   std::vector<std::jthread> callers(6);
   for (std::jthread& caller : callers) {

@@ -154,6 +154,25 @@ TEST_F(Convolution, Dilated) {
   }
 }
 
+// Deep enough that leaving out the padding pays.
+TEST_F(Convolution, WideDilationsGoByRegions) {
+  for (int i = 0; i < 24; ++i) {
+    GraphBuilder g;
+    const std::int64_t groups = between(1, 2);
+    const std::int64_t dilation = one_of({5, 7, 12});
+    const ValueId x = g.fixed_input({between(1, 2), 140, between(1, 8), between(6, 11)});
+    const ValueId conv = g.op("Conv", {x, g.weights({134, 140 / groups, 3, 3}, -0.1F, 0.1F), g.weights({134})},
+                              {{"group", groups},
+                               {"dilations", Ints(2, dilation)},
+                               {"strides", Ints{1, between(1, 2)}},
+                               {"pads", Ints{dilation, dilation, dilation, dilation - between(0, 1)}}});
+    const ValueId result = with_epilogue(g, conv);
+    check(g, maybe() ? result : g.op("Concat", {result, g.op("Neg", {result})}, {{"axis", 1}}));
+  }
+  EXPECT_TRUE(ran("by regions + residual"));
+  EXPECT_TRUE(ran("join regions"));
+}
+
 TEST_F(Convolution, Transposed) {
   for (int i = 0; i < 40; ++i) check_random("ConvTranspose", one_of({1, 1, 2}), one_of({1, 5, 16}), between(1, 18), 4);
   for (const std::int64_t stride : {2, 3, 4}) {

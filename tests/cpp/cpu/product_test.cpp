@@ -45,6 +45,17 @@ TEST_F(Product, BatchesVectorsAndTransposes) {
                 {{"transA", 1}, {"transB", 1}, {"alpha", 0.5F}, {"beta", 2.0F}}));
 }
 
+// Columns that leave half of the last vector empty, over odd and even depths.
+TEST_F(Product, ThinLastPanels) {
+  for (int i = 0; i < 40; ++i) {
+    GraphBuilder g;
+    const std::int64_t depth = one_of({16, 17, 34, 2100});
+    const std::int64_t columns = one_of({0, 16, 32}) + between(1, 5);
+    const ValueId product = g.op("MatMul", {g.fixed_input({between(1, 20), depth}), g.weights({depth, columns})});
+    check(g, with_epilogue(g, g.op("Add", {product, g.weights({columns})})), 3e-5);
+  }
+}
+
 TEST_F(Product, AttentionAsExportersWriteIt) {
   for (int i = 0; i < 30; ++i) {
     GraphBuilder g;

@@ -1,6 +1,7 @@
 // Convolution on channels-last images, by whichever of five methods suits its shape.
 
 #include "backends/cpu/bind/binders.hpp"
+#include "backends/cpu/bind/window_regions.hpp"
 #include "backends/cpu/fused_ops.hpp"
 #include "base/text.hpp"
 #include "kernels/gemm.hpp"
@@ -168,44 +169,12 @@ class ConvBinder {
                          static_cast<double>(element_count(weight_shape_));
   }
 
-  // The window without the taps that only ever see padding, as the outer ones of a wide dilation on a small map do.
-  // Returns how many it lost at the start of each axis. Integer products need every tap, for their column sums.
-  Shape drop_idle_taps(Window& window) const {
-    Shape dropped(window.size(), 0);
-    for (std::size_t i = 0; i < window.size() && !binding_.attributes().has("arithmetic"); ++i) {
-      WindowAxis& axis = window[i];
-      const Index last_start = (axis.output - 1) * axis.stride;
-      for (; axis.kernel > 1 && axis.dilation > 1 && axis.pad_begin >= std::max(last_start + 1, axis.dilation);
-           ++dropped[i]) {
-        axis.pad_begin -= axis.dilation;
-        --axis.kernel;
-      }
-      while (axis.kernel > 1 && axis.dilation > 1 && axis.extent() > axis.pad_begin + axis.input) --axis.kernel;
-    }
-    return dropped;
-  }
-
-  // `segments` has one for each tap of `window`, and the result one for each of the whole window's.
-  std::vector<Index> with_idle_taps(const std::vector<Index>& segments, const Window& window,
-                                    const Shape& dropped) const {
-    Walk kept;
-    Index first = 0;
-    Index stride = 1;
-    for (std::size_t i = window.size(); i-- > 0; stride *= window_[i].kernel) {
-      kept.insert(kept.begin(), {window[i].kernel, stride});
-      first += dropped[i] * stride;
-    }
-    std::vector<Index> all(stride, kernels::kZeroSegment);
-    for (Index tap = 0; tap < std::ssize(segments); ++tap) all[first + kernels::offset_at(kept, tap)] = segments[tap];
-    return all;
-  }
-
   // With the padding written out, every window is the same few runs of memory, and no table of pointers is needed.
-  RowsView padded_input(const Window& window) {
+  RowsView padded_input() {
     Shape before(input_shape_.size(), 0);
     Shape after = before;
-    for (std::size_t i = 0; i < window.size(); ++i) {
-      const WindowAxis& axis = window[i];
+    for (std::size_t i = 0; i < window_.size(); ++i) {
+      const WindowAxis& axis = window_[i];
       before[i + 2] = axis.pad_begin;
       after[i + 2] = std::max<Index>((axis.output - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.input, 0);
     }
@@ -215,38 +184,104 @@ class ConvBinder {
     return plan_.rows(emit_padded(plan_, binding_.input(0), order_, before, after, zero), order_);
   }
 
-  void bind_direct() {
-    Window window = window_;
-    const Shape dropped = drop_idle_taps(window);
-    Index segments = window_size(window, &WindowAxis::kernel);
-    const bool has_idle_taps = segments != window_size(window_, &WindowAxis::kernel);
-    const RowsView input = padded_input(window);
-    kernels::GemmProblem problem{
-        .columns = out_channels_, .segment_depth = in_channels_, .instances = group_instances(out_channels_)};
+  // The loops over the input of a window that needs no padding: one step for each output pixel, and one for each tap.
+  struct WindowWalks {
     Walk outputs;
     Walk taps;
+  };
+
+  WindowWalks walks_over(const RowsView& input) const {
+    WindowWalks walks;
     Index stride = input.pitch;
     for (std::size_t i = window_.size(); i-- > 0;) {
-      outputs.insert(outputs.begin(), {window_[i].output, stride * window_[i].stride});
-      taps.insert(taps.begin(), {window[i].kernel, stride * window[i].dilation});
+      walks.outputs.insert(walks.outputs.begin(), {window_[i].output, checked_mul(stride, window_[i].stride)});
+      walks.taps.insert(walks.taps.begin(), {window_[i].kernel, checked_mul(stride, window_[i].dilation)});
       stride *= input.shape()[i + 2];
     }
-    outputs.insert(outputs.begin(), {input_shape_[0], stride});
-    problem.rows = input_shape_[0] * window_size(window_, &WindowAxis::output);
-    problem.row_walk = Layout({problem.rows}, outputs, 0).walk();
+    walks.outputs.insert(walks.outputs.begin(), {input_shape_[0], stride});
+    return walks;
+  }
+
+  kernels::GemmProblem product_over(const Walk& outputs) const {
+    Index rows = 1;
+    for (const Run& run : outputs) rows *= run.size;
+    return {.rows = rows,
+            .columns = out_channels_,
+            .row_walk = Layout({rows}, outputs, 0).walk(),
+            .segment_depth = in_channels_,
+            .instances = group_instances(out_channels_)};
+  }
+
+  void bind_direct() {
+    // Integer products need every tap, for their column sums.
+    if (!binding_.attributes().has("arithmetic") && in_channels_ > 0) {
+      const std::vector<WindowRegion> regions =
+          regions_that_pay(window_, input_shape_[0], groups_ * in_channels_ * out_channels_);
+      if (!regions.empty()) return bind_by_regions(regions);
+    }
+    const RowsView input = padded_input();
+    auto [outputs, taps] = walks_over(input);
+    kernels::GemmProblem problem = product_over(outputs);
+    Index segments = window_size(window_, &WindowAxis::kernel);
     // Neighbouring taps that follow one another in memory make one longer run, which matters with few channels.
-    for (; !has_idle_taps && !taps.empty(); taps.pop_back()) {
-      if (taps.back().size != 1 && taps.back().stride != problem.segment_depth) break;
+    for (; !taps.empty() && (taps.back().size == 1 || taps.back().stride == problem.segment_depth); taps.pop_back()) {
       problem.segment_depth *= taps.back().size;
       segments /= taps.back().size;
     }
     problem.segments.resize(segments);
     kernels::offsets_from(taps, 0, problem.segments);
-    if (has_idle_taps) problem.segments = with_idle_taps(problem.segments, window, dropped);
 
     const IntegerViews integers(binding_, groups_ * out_channels_);
     emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_, integers,
                  EpilogueViews(binding_, order_));
+  }
+
+  // A region's product, which passes over the weights of the taps that it lacks.
+  kernels::GemmProblem region_product(const RowsView& input, const WindowRegion& region) const {
+    auto [outputs, taps] = walks_over(input);
+    Walk in_weights = taps;
+    Index first_tap = 0;
+    Index first_source = 0;
+    Index all_taps = 1;
+    for (std::size_t i = window_.size(); i-- > 0; all_taps *= window_[i].kernel) {
+      const WindowRegion::Axis& axis = region.axes[i];
+      const Index pixel_stride = taps[i].stride / window_[i].dilation;
+      const WindowAxis& along = window_[i];
+      first_source +=
+          (axis.first_output * along.stride + axis.first_tap * along.dilation - along.pad_begin) * pixel_stride;
+      first_tap += axis.first_tap * all_taps;
+      outputs[i + 1].size = axis.outputs;
+      taps[i].size = axis.taps;
+      in_weights[i] = {axis.taps, all_taps};
+    }
+    kernels::GemmProblem problem = product_over(outputs);
+    problem.segments.assign(all_taps, kernels::kZeroSegment);
+    for (Index tap = 0; tap < region.count(&WindowRegion::Axis::taps); ++tap)
+      problem.segments[first_tap + kernels::offset_at(in_weights, tap)] = first_source + kernels::offset_at(taps, tap);
+    return problem;
+  }
+
+  void bind_by_regions(const std::vector<WindowRegion>& regions) {
+    const RowsView input = binding_.input_rows(0, order_);
+    const IntegerViews integers(binding_, groups_ * out_channels_);
+    const EpilogueViews whole(binding_, order_);
+    std::vector<PlanBuilder::Move> moves;
+    for (const WindowRegion& region : regions) {
+      const auto part_of = [&](View view) {
+        for (int i = 0; i < std::ssize(region.axes); ++i)
+          view = plan_.sliced(view, i + 2, region.axes[i].first_output, region.axes[i].outputs);
+        return view;
+      };
+      EpilogueViews tail = whole;
+      if (whole.residual) tail.residual = plan_.rows(part_of(whole.residual), order_);
+      const View place = part_of(whole.output);
+      const std::optional<RowsView> in_place = as_rows(place, order_);
+      tail.output = in_place ? *in_place : plan_.rows(plan_.temporary(DType::kFloat32, place.shape(), order_), order_);
+      if (!in_place) moves.push_back({tail.output, place});
+      tail.bound = {tail.residual.pitch, tail.output.pitch, whole.bound.activation};
+      emit_product(plan_, name("by regions"), region_product(input, region), input, weights_, integers, tail);
+    }
+    plan_.copy(moves, "join regions", whole.output.shape());
   }
 
   NodeBinding& binding_;
