@@ -29,10 +29,11 @@ constexpr std::array kStages = {quantized_operator_rules,
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
     auto* all = new BinderTable;
-    for (const auto add : {add_attention_binders, add_conv_binders, add_elementwise_binders, add_gather_binders,
-                           add_matmul_binders, add_norm_binders, add_pad_binders, add_phase_binders, add_pool_binders,
-                           add_quantization_binders, add_recurrence_binders, add_reduce_binders, add_resize_binders,
-                           add_standard_attention_binders, add_view_binders}) {
+    for (const auto add :
+         {add_along_axis_binders, add_attention_binders, add_col2im_binders, add_conv_binders, add_elementwise_binders,
+          add_gather_binders, add_matmul_binders, add_norm_binders, add_pad_binders, add_phase_binders,
+          add_pool_binders, add_quantization_binders, add_recurrence_binders, add_reduce_binders, add_resize_binders,
+          add_sampling_binders, add_standard_attention_binders, add_view_binders}) {
       add(*all);
     }
     return all;

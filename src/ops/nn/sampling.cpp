@@ -6,7 +6,7 @@
 #include "ops/nn/conv.hpp"
 #include "ops/nn/expect.hpp"
 #include "ops/nn/matrix_product.hpp"
-#include "ops/nn/resize.hpp"
+#include "ops/nn/sampler.hpp"
 #include "ops/nn/window.hpp"
 #include "ops/registry.hpp"
 #include "tensor/convert.hpp"
@@ -17,79 +17,26 @@ namespace {
 
 constexpr int kMaxSampledAxes = 6;  // A cubic sample reads 4 to this power pixels.
 
-enum class SampleMode : std::uint8_t { kLinear, kNearest, kCubic };
-enum class SamplePadding : std::uint8_t { kZeros, kBorder, kReflection };
-
-struct SampleTap {
-  std::int64_t offset;
-  double weight;
-};
-
 double weighted_sum(const std::vector<SampleTap>& taps, const double* plane) {
   double sum = 0;
   for (const SampleTap& tap : taps) sum += tap.weight * plane[tap.offset];
   return sum;
 }
 
-// Reads planes at fractional coordinates, as PyTorch's grid_sample does.
-struct Sampler {
-  SampleMode mode = SampleMode::kLinear;
-  SamplePadding padding = SamplePadding::kZeros;
-  bool align_corners = false;
-
-  // The pixels of a plane of `shape`, which is [N, C, spatial...], that make up the value at `point`.
-  std::vector<SampleTap> taps(const Shape& shape, const Doubles& point) const {
-    std::vector<SampleTap> all{{0, 1}};
-    for (std::size_t axis = 0; axis < point.size(); ++axis) {
-      const std::int64_t size = shape[axis + 2];
-      std::vector<SampleTap> extended;
-      for (const SampleTap& inner : axis_taps(point[axis], static_cast<double>(size))) {
-        for (const SampleTap& outer : all) {
-          extended.push_back({outer.offset * size + inner.offset, outer.weight * inner.weight});
-        }
+// The pixels of a plane of `shape`, which is [N, C, spatial...], that make up the value at `point`.
+std::vector<SampleTap> point_taps(const Sampler& sampler, const Shape& shape, const Doubles& point) {
+  std::vector<SampleTap> all{{0, 1}};
+  for (std::size_t axis = 0; axis < point.size(); ++axis) {
+    const std::int64_t size = shape[axis + 2];
+    std::vector<SampleTap> extended;
+    for (const SampleTap& inner : sampler.axis_taps(point[axis], static_cast<double>(size))) {
+      for (const SampleTap& outer : all) {
+        extended.push_back({outer.offset * size + inner.offset, outer.weight * inner.weight});
       }
-      all = std::move(extended);
     }
-    return all;
+    all = std::move(extended);
   }
-
-  std::vector<SampleTap> axis_taps(double at, double size) const {
-    if (size == 0) return {};
-    if (mode != SampleMode::kCubic) at = padded(at, size);
-    if (std::isnan(at)) return {{0, at}};
-    std::vector<SampleTap> taps;
-    const auto add = [&](double pixel, double weight) {
-      pixel = padded(pixel, size);
-      if (pixel >= 0 && pixel < size) taps.push_back({static_cast<std::int64_t>(pixel), weight});
-    };
-    const double left = std::floor(at);
-    if (mode == SampleMode::kNearest) {
-      add(std::nearbyint(at), 1);
-    } else if (mode == SampleMode::kLinear) {
-      add(left, 1 - (at - left));
-      add(left + 1, at - left);
-    } else {
-      for (const int step : {-1, 0, 1, 2}) add(left + step, cubic_weight(at - left - step, -0.75));
-    }
-    return taps;
-  }
-
-  double padded(double at, double size) const {
-    if (padding == SamplePadding::kZeros) return at;
-    if (padding == SamplePadding::kReflection && size > 1) {
-      const double edge = align_corners ? 0 : -0.5;
-      at = edge + std::abs(std::remainder(at - edge, 2 * (align_corners ? size - 1 : size)));
-    }
-    return std::clamp(at, 0.0, size - 1);
-  }
-};
-
-Sampler grid_sampler(const Node& node) {
-  const Attributes& attributes = node.attributes;
-  return {node.op->opset < 20 ? choice_of<SampleMode>(attributes, "mode", {"bilinear", "nearest", "bicubic"})
-                              : choice_of<SampleMode>(attributes, "mode", {"linear", "nearest", "cubic"}),
-          choice_of<SamplePadding>(attributes, "padding_mode", {"zeros", "border", "reflection"}),
-          attributes.get_flag("align_corners")};
+  return all;
 }
 
 int sampled_axes(const InferContext& context) {
@@ -128,11 +75,10 @@ void compute_grid_sample(ComputeContext& context) {
   context.threads().run(shape[0] * positions, [&](std::int64_t index, int) {
     Doubles point(axes);
     for (std::int64_t axis = 0; axis < axes; ++axis) {
-      const double unit = (grid[(index + 1) * axes - 1 - axis] + 1) / 2;  // The grid lists the last axis first.
-      const auto size = static_cast<double>(shape[axis + 2]);
-      point[axis] = sampler.align_corners ? unit * (size - 1) : unit * size - 0.5;
+      // The grid lists the last axis first.
+      point[axis] = sampler.in_pixels(grid[(index + 1) * axes - 1 - axis], static_cast<double>(shape[axis + 2]));
     }
-    const std::vector<SampleTap> taps = sampler.taps(shape, point);
+    const std::vector<SampleTap> taps = point_taps(sampler, shape, point);
     for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
       const std::int64_t plane = index / positions * shape[1] + channel;
       y[plane * positions + index % positions] = weighted_sum(taps, x.data() + plane * plane_size);
@@ -232,7 +178,7 @@ void compute_deform_conv(ComputeContext& context) {
       Doubles point = undeformed_point(window, position, moved % taps);
       for (std::size_t i = 0; i < point.size(); ++i)
         point[i] += offsets[(map * point.size() + i) * positions + position];
-      const std::vector<SampleTap> pixels = Sampler().taps(shape, point);
+      const std::vector<SampleTap> pixels = point_taps(Sampler(), shape, point);
       const double factor = mask.empty() ? 1 : mask[map * positions + position];
       for (std::int64_t c = moved / taps * channels; c < (moved / taps + 1) * channels; ++c) {
         column[c * taps + moved % taps] = factor * weighted_sum(pixels, x.data() + (image * shape[1] + c) * plane_size);

@@ -1,62 +1,31 @@
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <limits>
 
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
 #include "ops/nn/expect.hpp"
+#include "ops/nn/sampler.hpp"
 #include "ops/registry.hpp"
 #include "tensor/convert.hpp"
 
 namespace tindra {
 namespace {
 
-constexpr double kMaxRoiSamples = 4096;  // Along one side of one bin.
-
-struct RoiAlignSettings {
-  explicit RoiAlignSettings(const Node& node)
-      : takes_maximum(choice_index(node.attributes, "mode", {"avg", "max"}) == 1),
-        half_pixel(node.op->opset >= 16 && choice_index(node.attributes, "coordinate_transformation_mode",
-                                                        {"half_pixel", "output_half_pixel"}) == 0),
-        scale(node.attributes.get_float("spatial_scale", 1)),
-        samples(static_cast<double>(node.attributes.get_int("sampling_ratio", 0))) {}
-
-  bool takes_maximum;
-  bool half_pixel;
-  double scale;
-  double samples;
-};
-
 // The samples of one bin along one axis.
 struct BinSamples {
-  struct Pixel {
-    std::int64_t index;
-    double weight;
-  };
-  std::vector<Pixel> pixels;  // Two for each sample that is not outside the image.
+  std::vector<SampleTap> pixels;
   double count = 0;
 };
 
 std::vector<BinSamples> roi_bins(const RoiAlignSettings& settings, double from, double to, std::int64_t bins,
                                  std::int64_t size) {
-  const double start = from * settings.scale - (settings.half_pixel ? 0.5 : 0);
-  const double length = (to - from) * settings.scale;
-  const double step = (settings.half_pixel ? length : std::max(length, 1.0)) / static_cast<double>(bins);
-  const double count = settings.samples > 0 ? settings.samples : std::max(std::ceil(step), 0.0);
-  TINDRA_REQUIRE(count <= kMaxRoiSamples, kLimitExceeded,
-                 "a region from {} to {} needs {} samples along a bin, above the limit of {}", from, to, count,
-                 kMaxRoiSamples);
-  std::vector<BinSamples> result(bins, {{}, count});
+  const RoiAxis axis(settings, from, to, bins, size);
+  std::vector<BinSamples> result(bins, {{}, static_cast<double>(axis.samples())});
   for (std::int64_t bin = 0; bin < bins; ++bin) {
-    for (int i = 0; i < count; ++i) {
-      const double at = start + (static_cast<double>(bin) + (i + 0.5) / count) * step;
-      if (!(at >= -1 && at <= static_cast<double>(size)) || size == 0) continue;
-      const double inside = std::clamp(at, 0.0, static_cast<double>(size - 1));
-      const auto low = static_cast<std::int64_t>(inside);
-      const double fraction = inside - static_cast<double>(low);
-      result[bin].pixels.push_back({low, 1 - fraction});
-      result[bin].pixels.push_back({std::min(low + 1, size - 1), fraction});
-    }
+    for (std::int64_t i = 0; i < axis.samples(); ++i)
+      std::ranges::copy(axis.taps(bin, i), std::back_inserter(result[bin].pixels));
   }
   return result;
 }
@@ -68,9 +37,9 @@ double pool_bin(const double* plane, std::int64_t width, const BinSamples& rows,
   const bool all_inside = count > 0 && static_cast<double>(rows.pixels.size() * columns.pixels.size()) == 4 * count;
   double best = all_inside ? -std::numeric_limits<double>::infinity() : 0;
   double sum = 0;
-  for (const BinSamples::Pixel& row : rows.pixels) {
-    for (const BinSamples::Pixel& column : columns.pixels) {
-      const double value = row.weight * column.weight * plane[row.index * width + column.index];
+  for (const SampleTap& row : rows.pixels) {
+    for (const SampleTap& column : columns.pixels) {
+      const double value = row.weight * column.weight * plane[row.offset * width + column.offset];
       sum += value;
       if (beats(value, best)) best = value;
     }
@@ -78,10 +47,8 @@ double pool_bin(const double* plane, std::int64_t width, const BinSamples& rows,
   return takes_maximum ? best : sum / std::max(count, 1.0);
 }
 
-const double* region_image(const Doubles& x, const Shape& shape, double image) {
-  TINDRA_REQUIRE(image >= 0 && image < static_cast<double>(shape[0]), kRunFailed,
-                 "a region is in image {}, but the batch holds {}", image, shape[0]);
-  return x.data() + static_cast<std::int64_t>(image) * size_from_axis(shape, 1);
+const double* region_planes(const Doubles& x, const Shape& shape, double image) {
+  return x.data() + region_image(image, shape[0]) * size_from_axis(shape, 1);
 }
 
 void set_region_output(InferContext& context, int columns, std::int64_t height, std::int64_t width) {
@@ -109,7 +76,7 @@ void compute_roi_align(ComputeContext& context) {
   const Doubles images = to_doubles(context.input(2));
   Doubles y = scratch_doubles(pooled);
   context.threads().run(pooled[0], [&](std::int64_t region, int) {
-    const double* plane = region_image(x, shape, images[region]);
+    const double* plane = region_planes(x, shape, images[region]);
     const double* box = &boxes[4 * region];
     const std::vector<BinSamples> rows = roi_bins(settings, box[1], box[3], pooled[2], shape[2]);
     const std::vector<BinSamples> columns = roi_bins(settings, box[0], box[2], pooled[3], shape[3]);
@@ -153,7 +120,7 @@ void compute_max_roi_pool(ComputeContext& context) {
   for (std::int64_t i = 0; i < std::ssize(y); ++i) {
     const std::int64_t plane_index = i / (pooled[2] * pooled[3]);
     const double* region = &regions[5 * (plane_index / pooled[1])];
-    const double* plane = region_image(x, shape, region[0]) + plane_index % pooled[1] * shape[2] * shape[3];
+    const double* plane = region_planes(x, shape, region[0]) + plane_index % pooled[1] * shape[2] * shape[3];
     const auto [top, bottom] =
         bin_pixels(region[2] * scale, region[4] * scale, i / pooled[3] % pooled[2], pooled[2], shape[2]);
     const auto [left, right] = bin_pixels(region[1] * scale, region[3] * scale, i % pooled[3], pooled[3], shape[3]);

@@ -72,5 +72,15 @@ TEST_F(Elementwise, SelectionsAndCasts) {
   EXPECT_TRUE(ran("where"));
 }
 
+TEST_F(Elementwise, Logic) {
+  GraphBuilder g;
+  const ValueId x = g.fixed_input({3, 37});
+  const ValueId a = g.op("IsNaN", {g.op("Sqrt", {x})});
+  const ValueId b = g.fixed_input({2, 1, 37}, DType::kBool);
+  for (const char* op : {"And", "Or", "Xor"}) g.output(g.op(op, {a, b}));
+  check(g, g.op("Not", {a}), 0);
+  EXPECT_TRUE(ran("logic"));
+}
+
 }  // namespace
 }  // namespace tindra::testing

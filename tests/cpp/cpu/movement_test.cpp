@@ -8,6 +8,25 @@ namespace {
 
 using Movement = KernelTest;
 
+// Indices that are smaller than the data, negative, or one column repeated.
+TEST_F(Movement, GatherElements) {
+  for (int i = 0; i < 40; ++i) {
+    GraphBuilder g;
+    const Shape data = {between(1, 3), between(1, 5), awkward_size()};
+    const std::int64_t axis = between(0, 2);
+    Shape shape = {between(1, data[0]), between(1, data[1]), between(1, data[2])};
+    shape[axis] = between(1, 9);
+    const Shape distinct = {shape[0], shape[1], maybe() ? 1 : shape[2]};
+    const ValueId given = g.fixed_input(distinct, DType::kInt64);
+    g.output(g.op("GatherElements", {g.fixed_input(data), g.op("Expand", {given, g.ints(shape)})}, {{"axis", axis}}));
+    NamedTensors inputs = g.random_inputs();
+    std::generate_n(inputs["x0"].mutable_data<std::int64_t>(), inputs["x0"].size(),
+                    [&] { return between(-data[axis], data[axis] - 1); });
+    check(g, inputs, 0);
+  }
+  EXPECT_TRUE(ran("gather elements"));
+}
+
 // As torch.roll exports, on tokens that lie in windows, and with shifts that a short axis clamps.
 TEST_F(Movement, Rolls) {
   for (int i = 0; i < 40; ++i) {

@@ -61,6 +61,40 @@ TEST_F(Statistics, Reductions) {
   EXPECT_TRUE(ran("arg max"));
 }
 
+// Few distinct values make ties, and a sorted row makes every element a candidate.
+TEST_F(Statistics, TopK) {
+  for (int i = 0; i < 60; ++i) {
+    GraphBuilder g;
+    const std::int64_t length = one_of({1, 7, 40, 300});
+    const std::int64_t axis = between(0, 1);
+    const Shape shape = axis == 0 ? Shape{length, 3} : Shape{3, length};
+    for (const ValueId output :
+         g.op_with_outputs(2, "TopK", {g.fixed_input(shape), g.ints({one_of({1, between(1, length), length})})},
+                           {{"axis", axis}, {"largest", between(0, 1)}})) {
+      g.output(output);
+    }
+    NamedTensors inputs = g.random_inputs();
+    const std::span values(inputs["x0"].mutable_data<float>(), static_cast<std::size_t>(3 * length));
+    if (i % 3 == 0) std::ranges::sort(values);
+    for (float& value : values) {
+      if (i % 3 == 1) value = one_of<float>({0.0F, -0.0F, 1, -1, value, NAN, -NAN, INFINITY, -INFINITY});
+    }
+    check(g, inputs, 0);
+  }
+  EXPECT_TRUE(ran("top k"));
+}
+
+TEST_F(Statistics, CumulativeSums) {
+  for (int i = 0; i < 24; ++i) {
+    GraphBuilder g;
+    const ValueId x = in_any_layout(g, {between(1, 2), between(1, 5), awkward_size(), one_of({1, 9, 300})});
+    check(g, g.op("CumSum", {x, g.index(between(-4, 3))}, {{"exclusive", between(0, 1)}, {"reverse", between(0, 1)}}));
+  }
+  GraphBuilder g;
+  check(g, g.op("CumSum", {g.op("Add", {g.fixed_input({200000}), g.scalar(2)}), g.index(0)}), 2e-7);
+  EXPECT_TRUE(ran("cumulative sum"));
+}
+
 TEST_F(Statistics, LargeImagesReduceInBands) {
   for (const char* op : {"ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare"}) {
     GraphBuilder g;

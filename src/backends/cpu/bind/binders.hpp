@@ -28,7 +28,9 @@ struct SharedByPlans {
 
 using BinderTable = std::unordered_map<std::string_view, bool (*)(NodeBinding&, SharedByPlans&)>;
 
+void add_along_axis_binders(BinderTable& table);
 void add_attention_binders(BinderTable& table);
+void add_col2im_binders(BinderTable& table);
 void add_conv_binders(BinderTable& table);
 void add_elementwise_binders(BinderTable& table);
 void add_gather_binders(BinderTable& table);
@@ -41,6 +43,7 @@ void add_quantization_binders(BinderTable& table);
 void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
 void add_resize_binders(BinderTable& table);
+void add_sampling_binders(BinderTable& table);
 void add_standard_attention_binders(BinderTable& table);
 void add_view_binders(BinderTable& table);
 

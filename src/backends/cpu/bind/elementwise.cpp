@@ -129,6 +129,22 @@ bool bind_comparison(NodeBinding& binding, SharedByPlans& /*shared*/) {
          emit_scalar_map<Flag, float, float>(binding, "compare", Compare());
 }
 
+template <class Connective>
+bool bind_logic(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  return binding.node().op->def->has(kElementwise) &&
+         emit_scalar_map<Flag, Flag, Flag>(binding, "logic",
+                                           [](Flag a, Flag b) { return Connective()(a != 0, b != 0); });
+}
+
+bool bind_not(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  return emit_scalar_map<Flag, Flag>(binding, "logic", [](Flag flag) { return flag == 0; });
+}
+
+bool bind_is_nan(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  return binding.input_info(0).type == DType::kFloat32 &&
+         emit_scalar_map<Flag, float>(binding, "compare", [](float value) { return std::isnan(value); });
+}
+
 bool bind_cast(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const DType from = binding.input_info(0).type;
   const DType to = binding.output_info(0).type;
@@ -195,6 +211,11 @@ void add_elementwise_binders(BinderTable& table) {
   table["Cast"] = bind_cast;
   table["QuantizeLinear"] = bind_quantize;
   table["DequantizeLinear"] = bind_dequantize;
+  table["And"] = bind_logic<std::bit_and<Flag>>;
+  table["Or"] = bind_logic<std::bit_or<Flag>>;
+  table["Xor"] = bind_logic<std::bit_xor<Flag>>;
+  table["Not"] = bind_not;
+  table["IsNaN"] = bind_is_nan;
   table["Equal"] = bind_comparison<std::equal_to<>>;
   table["Greater"] = bind_comparison<std::greater<>>;
   table["GreaterOrEqual"] = bind_comparison<std::greater_equal<>>;

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/bind/binders.hpp"
 #include "ops/tensor/move.hpp"
@@ -55,6 +56,51 @@ bool bind_gather(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
+// Row by row of the indices, which are read as they lie, since they are often an Expand's.
+struct ElementGather {
+  void operator()(const StepCall& call, Index first, Index count, int /*thread*/) const {
+    for (Index row = first; row < first + count; ++row) {
+      const float* const data = call.at(0) + kernels::offset_at(data_rows, row);
+      const std::int64_t* const indices = call.at<std::int64_t>(1) + kernels::offset_at(index_rows, row);
+      float* const out = call.at(2) + row * index_columns.size;
+      if (index_columns.stride == 0 && column_stride == 1) {
+        std::copy_n(data + checked_index(*indices, axis.size) * axis.stride, index_columns.size, out);
+        continue;
+      }
+      for (Index i = 0; i < index_columns.size; ++i)
+        out[i] = data[checked_index(indices[i * index_columns.stride], axis.size) * axis.stride + i * column_stride];
+    }
+  }
+
+  Walk index_rows;
+  Run index_columns;
+  Walk data_rows;  // This and the next have a stride of 0 along the axis.
+  Index column_stride;
+  Run axis;
+};
+
+bool bind_gather_elements(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding) || binding.input_info(1).type != DType::kInt64) return false;
+  const View data = binding.plan().row_major(binding.input(0));
+  const int last = data.rank() - 1;
+  const int axis = normalize_axis(binding.attributes().get_int("axis", 0), data.rank());
+  View indices = binding.input(1);
+  const std::optional<Walk> given_columns = indices.layout.walk(last, last + 1);
+  if (!given_columns || given_columns->size() > 1) indices = binding.plan().row_major(indices);
+  const Walk columns = indices.layout.walk(last, last + 1).value_or(Walk{});
+
+  Walk data_walk;
+  for (int i = 0; i <= last; ++i)
+    data_walk.push_back({indices.shape()[i], element_count(std::span(data.shape()).subspan(i + 1))});
+  const Run along{data.shape()[axis], std::exchange(data_walk[axis].stride, 0)};
+  const ElementGather gather{indices.layout.walk(0, last).value_or(Walk{}), columns.empty() ? Run{1, 0} : columns[0],
+                             Walk(data_walk.begin(), data_walk.end() - 1), data_walk.back().stride, along};
+  emit_by_rows(binding.plan(), "gather elements", indices.layout.size() / gather.index_columns.size,
+               60 + 2 * static_cast<double>(gather.index_columns.size), {},
+               {data, indices, binding.new_output(0, row_major_order(data.rank()))}, gather);
+  return true;
+}
+
 bool bind_roll(NodeBinding& binding, SharedByPlans& /*shared*/) {
   View input = binding.input(0);
   const int last = input.rank() - 1;
@@ -85,6 +131,7 @@ bool bind_roll(NodeBinding& binding, SharedByPlans& /*shared*/) {
 
 void add_gather_binders(BinderTable& table) {
   table["Gather"] = bind_gather;
+  table["GatherElements"] = bind_gather_elements;
   table["tindra.cpu.Roll"] = bind_roll;
 }
 
