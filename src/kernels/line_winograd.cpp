@@ -20,7 +20,9 @@ constexpr Index kMostStoredFloats = kMostStoredWeightBytes / Index{sizeof(float)
 
 std::optional<LineWinograd> LineWinograd::fastest(const DenseConv& problem) {
   std::optional<LineWinograd> best;
-  if (problem.packed().size() > kMostStoredFloats) return best;
+  if (!problem.sweep.depth.is_pointwise() || problem.sweep.depth.input != 1 || problem.has_many_groups() ||
+      problem.packed().size() > kMostStoredFloats)
+    return best;
   for (const bool is_vertical : {false, true}) {
     const Sweep& along = is_vertical ? problem.sweep.height : problem.sweep.width;
     const Sweep& across = is_vertical ? problem.sweep.width : problem.sweep.height;
@@ -49,7 +51,7 @@ LineWinograd::LineWinograd(const DenseConv& problem, bool is_vertical, Index tap
       depth_(across_.kernel * parts_ * problem.in_channels),
       stored_(kLineTile * depth_, problem.out_channels) {
   const TileShape tile = tile_shape();
-  const Index tiles = ceil_div(along_.output, form_.outputs * along_.dilation) * along_.dilation;
+  const Index tiles = along_.tiles(form_.outputs);
   // A block's transformed inputs take up to half of the cache.
   const Index tile_bytes = kLineTile * across_.stride * parts_ * problem.in_channels * Index{sizeof(float)};
   const Index block_tiles = std::clamp<Index>(cache_bytes() / 2 / tile_bytes / tile.rows, 2, 4) * tile.rows;
@@ -81,17 +83,12 @@ Demand LineWinograd::demand() const {
   const Index tiles = problem_.sweep.batch * across_.output * strips_.start(strips_.count());
   return {.tasks = blocks() * panel_groups_.count(),
           .thread_floats = kLineTile * position_pitch_ + kMostBlockTiles * kLineProductPitch,
-          .flops = 2.0 * static_cast<double>(tiles) * static_cast<double>(stored_.depth() * stored_.columns())};
+          .flops = 2.0 * static_cast<double>(tiles * problem_.groups) *
+                   static_cast<double>(stored_.depth() * stored_.columns())};
 }
 
 // A part's taps are this one and those `phases_` further on.
 Index LineWinograd::first_tap(Index part) const { return part % phases_ + part / phases_ * phases_ * form_.kernel; }
-
-// A tile's outputs are a dilation apart, so that many tiles interleave.
-Index LineWinograd::first_output(Index tile) const {
-  const Index dilation = along_.dilation;
-  return dilation == 1 ? tile * form_.outputs : tile / dilation * dilation * form_.outputs + tile % dilation;
-}
 
 Index LineWinograd::pixel_at(Index image, Index line, Index position, Index Sweep::* size) const {
   const Index start = image * along_.*size * across_.*size;
@@ -126,6 +123,11 @@ void LineWinograd::transform_and_store(const Threads& threads, const float* pack
 }
 
 void LineWinograd::run(const Workspace& workspace, const Operands& operands) const {
+  for (Index group = 0; group < problem_.groups; ++group)
+    run_group(workspace, problem_.of_group(operands, group, stored_weight_floats()));
+}
+
+void LineWinograd::run_group(const Workspace& workspace, const Operands& operands) const {
   const Index groups = panel_groups_.count();
   workspace.threads.run(blocks() * groups, [&](Index task, int thread) {
     const Block block = block_at(task / groups);

@@ -47,8 +47,9 @@ class LineWinograd {
   Block block_at(Index index) const;
   Index input_lines(Index lines) const { return (lines - 1) * across_.stride + across_.kernel; }
   Index first_tap(Index part) const;
-  Index first_output(Index tile) const;
+  Index first_output(Index tile) const { return along_.first_of_tile(tile, form_.outputs); }
   Index pixel_at(Index image, Index line, Index position, Index Sweep::* size) const;
+  void run_group(const Workspace& workspace, const Operands& operands) const;
   void transform_inputs(ConstRows input, const Block& block, float* inputs) const;
   FetchQueue outputs_of(const Operands& operands, const Block& block, Index panels) const;
   void transform_outputs(const Operands& operands, const Block& block, Index panel, ConstRows products) const;

@@ -17,7 +17,16 @@ struct Sweep {
   Index pad_before = 0;
   Index pad_after = 0;
 
+  bool is_pointwise() const { return kernel == 1 && stride == 1 && pad_before == 0 && output == input; }
   Index source(Index position, Index tap) const { return position * stride - pad_before + tap * dilation; }
+
+  // With stride 1, `size` outputs a dilation apart make a tile, and so that many tiles interleave.
+  Index tiles(Index size) const {
+    return output / (size * dilation) * dilation + std::min(output % (size * dilation), dilation);
+  }
+  Index first_of_tile(Index tile, Index size) const {
+    return dilation == 1 ? tile * size : tile / dilation * dilation * size + tile % dilation;
+  }
 
   // The taps of one output position that read from [lowest, end), as a half-open range.
   std::pair<Index, Index> taps_within(Index position, Index lowest, Index end) const {

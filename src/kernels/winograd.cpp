@@ -7,15 +7,39 @@ namespace {
 
 constexpr Index kBytesPerFloat = sizeof(float);
 constexpr Index kMostRoundBytes = Index{8} << 20U;  // Of transformed inputs, which should not leave the last cache.
-constexpr double kCyclesPerCall = 120;              // Of the microkernel, beyond its arithmetic.
+constexpr Index kMostLayers = 7;
+constexpr double kCyclesPerCall = 120;  // Of the microkernel, beyond its arithmetic.
+
+// The undilated image that the pixel at (y, x) belongs to, which may lie in the padding.
+struct Phase {
+  Phase(const ImageSweep& sweep, Index Sweep::* size, Index y, Index x)
+      : place{y, x, sweep.height.*size, sweep.width.*size, sweep.width.*size}, step(sweep.width.dilation) {
+    if (step == 1) return;
+    const Index top = (y % step + step) % step;
+    const Index left = (x % step + step) % step;
+    first_pixel = top * place.line + left;
+    place = {(y - top) / step, (x - left) / step, (place.height - top + step - 1) / step,
+             (place.width - left + step - 1) / step, place.line};
+  }
+
+  template <class Float>
+  RowsOf<Float> of(RowsOf<Float> image) const {
+    return {image.from(first_pixel).data, image.pitch * step};
+  }
+
+  TilePlace place;
+  Index step;
+  Index first_pixel = 0;
+};
 
 }  // namespace
 
 std::optional<Winograd> Winograd::fastest(const DenseConv& problem) {
-  const auto is_plain = [](const Sweep& axis) { return axis.stride == 1 && axis.dilation == 1; };
   const ImageSweep& sweep = problem.sweep;
   std::optional<Winograd> best;
-  if (!is_plain(sweep.height) || !is_plain(sweep.width)) return best;
+  if (sweep.height.stride != 1 || sweep.width.stride != 1 || sweep.height.dilation != sweep.width.dilation ||
+      sweep.width.dilation > std::max(sweep.height.output, sweep.width.output) || sweep.depth.kernel > kMostLayers)
+    return best;
   for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd2x5}) {
     if (form.kernel != sweep.width.kernel || form.kernel != sweep.height.kernel) continue;
     const Winograd candidate(problem, form);
@@ -28,24 +52,28 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     : problem_(problem),
       form_(form),
       packed_(problem.packed()),
-      tile_rows_(ceil_div(problem.sweep.height.output, form.outputs)),
-      tile_columns_(ceil_div(problem.sweep.width.output, form.outputs)) {
+      tile_rows_(problem.sweep.height.tiles(form.outputs)),
+      tile_columns_(problem.sweep.width.tiles(form.outputs)) {
   const TileShape tile = tile_shape();
   const Index channels = problem.in_channels;
-  const Index tiles = problem.sweep.batch * tile_rows_ * tile_columns_;
-  const Index weight_bytes = form.positions() * PackedShape(channels, problem.out_channels).size() * kBytesPerFloat;
+  const Index tiles = problem.sweep.batch * problem.sweep.depth.output * tile_rows_ * tile_columns_;
+  const Index weight_bytes =
+      form.positions() * PackedShape(layers() * channels, problem.out_channels).size() * kBytesPerFloat;
   // A quarter of the cache for each of a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
-  stores_weights_ = weight_bytes <= kMostStoredWeightBytes;
+  stores_weights_ = weight_bytes * problem.groups <= kMostStoredWeightBytes;
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
 
   Index block_tiles = 0;
   if (stores_weights_) {
     chunks_ = Pieces(channels, 1);
     block_tiles =
-        std::clamp(per_quarter / std::max(channels, tile.columns) / tile.rows, Index{3}, Index{4}) * tile.rows;
-    if (weights_stay_cached_)
-      block_tiles = std::clamp(tiles / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
+        std::clamp(per_quarter / std::max(layers() * channels, tile.columns) / tile.rows, Index{3}, Index{4}) *
+        tile.rows;
+    if (weights_stay_cached_) {
+      const Index together = problem.has_many_groups() ? tiles * problem.groups : tiles;
+      block_tiles = std::clamp(together / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
+    }
   } else {
     // As deep as lets one row of positions' weights stay in the cache, since each chunk passes over the products again.
     const Index deepest = cache_bytes() * 3 / 8 / (form.tile() * tile.columns * kBytesPerFloat);
@@ -53,7 +81,8 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows);
   }
   Index blocks = ceil_div(tiles, block_tiles);
-  const bool fused = stores_weights_ && (blocks >= kPlentyOfTasks || weights_stay_cached_);
+  const bool fused =
+      problem.has_many_groups() || (stores_weights_ && (blocks >= kPlentyOfTasks || weights_stay_cached_));
   if (stores_weights_ && !fused) {
     blocks = std::max(blocks, std::min(ceil_div(kPlentyOfTasks, packed_.panels()), ceil_div(tiles, tile.rows)));
   }
@@ -61,6 +90,8 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
   chunk_pitch_ = round_up(chunks_.largest(), tile.lanes);
   position_pitch_ = spread_over_sets(blocks_.largest() * chunk_pitch_);
   tile_pitch_ = spread_over_sets(form.positions() * tile.columns);
+  for (Index layer = 0; layers() > 1 && layer < layers(); ++layer)
+    layer_offsets_.push_back(layer * form.positions() * position_pitch_);
   if (!fused) {
     const Index most = std::max<Index>(kMostRoundBytes / (block_floats() * kBytesPerFloat), 1);
     blocks_per_round_ = ceil_div(blocks_.count(), ceil_div(blocks_.count(), most));
@@ -74,17 +105,17 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
 double Winograd::estimated_cycles() const {
   const TileShape tile = tile_shape();
   const auto tiles = static_cast<double>(blocks_.start(blocks_.count()));
-  const auto in_vectors = static_cast<double>(ceil_div(problem_.in_channels, tile.lanes));
+  const auto in_vectors = static_cast<double>(layers() * ceil_div(problem_.in_channels, tile.lanes));
   const auto out_vectors = static_cast<double>(ceil_div(problem_.out_channels, tile.lanes));
-  const double weight_vectors = static_cast<double>(problem_.in_channels) * out_vectors;
+  const double weight_vectors = static_cast<double>(layers() * problem_.in_channels) * out_vectors;
   // For each position: the products, the transforms of inputs and outputs, and transforming or fetching the weights.
   const double per_block = weight_vectors * (stores_weights_ ? 0.5 : 3.5) +
-                           kCyclesPerCall * static_cast<double>(packed_.panels() * chunks_.count());
+                           kCyclesPerCall * static_cast<double>(packed_.panels() * chunks());
   return static_cast<double>(form_.positions()) * (tiles * (weight_vectors + 6 * in_vectors + 10 * out_vectors) +
                                                    static_cast<double>(blocks_.count()) * per_block);
 }
 
-Index Winograd::block_floats() const { return chunks_.count() * form_.positions() * position_pitch_; }
+Index Winograd::block_floats() const { return chunks() * form_.positions() * position_pitch_; }
 
 Rows Winograd::transformed_inputs(float* block, Index chunk) const {
   return {block + chunk * form_.positions() * position_pitch_, position_pitch_};
@@ -94,51 +125,74 @@ Demand Winograd::demand() const {
   const Index weights = stores_weights_ ? 0 : form_.tile() * spread_over_sets(chunk_pitch_ * tile_shape().columns);
   const bool fused = blocks_per_round_ == 0;
   const bool shares_products = row_groups_.count() > 1;
-  return {.tasks = blocks_.count() * (fused ? 1 : packed_.panels() * row_groups_.count()),
+  return {.tasks = blocks_.count() * (fused ? problem_.groups : packed_.panels() * row_groups_.count()),
           .shared_floats =
               blocks_per_round_ * (block_floats() + (shares_products ? packed_.panels() * product_floats() : 0)),
           .thread_floats = weights + product_floats() + (fused ? block_floats() : 0),
           .flops = 2.0 * static_cast<double>(blocks_.start(blocks_.count()) * form_.positions()) *
-                   static_cast<double>(problem_.in_channels * problem_.out_channels)};
+                   static_cast<double>(problem_.groups * layers() * problem_.in_channels * problem_.out_channels)};
 }
 
 Index Winograd::stored_weight_floats() const {
-  return stores_weights_ ? form_.positions() * PackedShape(problem_.in_channels, problem_.out_channels).size() : 0;
+  return stores_weights_
+             ? form_.positions() * PackedShape(layers() * problem_.in_channels, problem_.out_channels).size()
+             : 0;
 }
 
 void Winograd::transform_and_store(const Threads& threads, const float* packed, float* stored) const {
-  const PackedShape shape(form_.positions() * problem_.in_channels, problem_.out_channels);
+  const PackedShape shape(form_.positions() * layers() * problem_.in_channels, problem_.out_channels);
   threads.run(shape.panels(), [&](Index panel, int) {
     const Index floats = problem_.in_channels * shape.width(panel);
-    const Rows positions{stored + shape.offset(panel), floats};
-    for (Index row = 0; row < form_.tile(); ++row) {
-      transform_weight_row(form_, row, {packed + packed_.offset(panel), floats}, floats,
-                           positions.from(row * form_.tile()));
+    const ConstRows taps{packed + packed_.offset(panel), floats};
+    const Rows positions{stored + shape.offset(panel), layers() * floats};
+    for (Index layer = 0; layer < layers(); ++layer) {
+      for (Index row = 0; row < form_.tile(); ++row) {
+        transform_weight_row(form_, row, taps.from(layer * form_.kernel * form_.kernel), floats,
+                             positions.from(row * form_.tile(), layer * floats));
+      }
     }
   });
 }
 
 Winograd::Tile Winograd::tile_at(Index index) const {
   const Index row = index / tile_columns_;
-  return {row / tile_rows_, row % tile_rows_ * form_.outputs, index % tile_columns_ * form_.outputs};
+  return {row / tile_rows_, problem_.sweep.height.first_of_tile(row % tile_rows_, form_.outputs),
+          problem_.sweep.width.first_of_tile(index % tile_columns_, form_.outputs)};
+}
+
+// None in the padding.
+std::optional<Index> Winograd::input_plane(const Tile& tile, Index layer) const {
+  const Sweep& depth = problem_.sweep.depth;
+  if (depth.is_pointwise()) return tile.plane;
+  const Index z = depth.source(tile.plane % depth.output, layer);
+  return z >= 0 && z < depth.input ? std::optional(tile.plane / depth.output * depth.input + z) : std::nullopt;
 }
 
 void Winograd::run(const Workspace& workspace, const Operands& operands) const {
-  if (blocks_per_round_ != 0) {
-    for (Index first = 0; first < blocks_.count(); first += blocks_per_round_) {
-      run_round(workspace, operands, first, std::min(blocks_per_round_, blocks_.count() - first));
-    }
-    return;
+  const auto of_group = [&](Index group) { return problem_.of_group(operands, group, stored_weight_floats()); };
+  if (blocks_per_round_ == 0) {
+    return workspace.threads.run(blocks_.count() * problem_.groups, [&](Index task, int thread) {
+      run_block(of_group(task % problem_.groups), task / problem_.groups, workspace.scratch(thread));
+    });
   }
-  workspace.threads.run(blocks_.count(), [&](Index block, int thread) {
-    Share share{block, 0, 0, form_.tile(), workspace.scratch(thread), workspace.scratch(thread) + block_floats()};
-    transform_inputs(operands, block, 0, blocks_.size(block), share.inputs);
-    FetchQueue ahead = pixels_after_inputs(operands, block);
-    for (; share.panel < packed_.panels(); ++share.panel) {
+  for (Index group = 0; group < problem_.groups; ++group) {
+    for (Index first = 0; first < blocks_.count(); first += blocks_per_round_)
+      run_round(workspace, of_group(group), first, std::min(blocks_per_round_, blocks_.count() - first));
+  }
+}
+
+void Winograd::run_block(const Operands& operands, Index block, float* scratch) const {
+  Share share{block, 0, 0, form_.tile(), scratch, scratch + block_floats()};
+  transform_inputs(operands, block, 0, blocks_.size(block), share.inputs);
+  FetchQueue ahead = pixels_after_inputs(operands, block);
+  for (; share.panel < packed_.panels(); ++share.panel) {
+    if (stores_weights_) {
       multiply_stored(operands, share, &ahead);
-      transform_outputs(operands, block, share.panel, share.products);
+    } else {
+      multiply_fresh(operands, share, share.products + product_floats());
     }
-  });
+    transform_outputs(operands, block, share.panel, share.products);
+  }
 }
 
 void Winograd::run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const {
@@ -189,10 +243,16 @@ void Winograd::transform_inputs(const Operands& operands, Index block, Index fir
   const Sweep& width = problem_.sweep.width;
   for (Index i = first; i < first + count; ++i) {
     const Tile tile = tile_at(blocks_.start(block) + i);
-    const TilePlace place{tile.top - height.pad_before, tile.left - width.pad_before, height.input, width.input};
-    for (Index chunk = 0; chunk < chunks_.count(); ++chunk) {
-      transform_input_tile(form_, operands.input.from(tile.image * height.input * width.input, chunks_.start(chunk)),
-                           place, chunks_.size(chunk), transformed_inputs(inputs, chunk).from(0, i * chunk_pitch_));
+    const Phase phase(problem_.sweep, &Sweep::input, tile.top - height.pad_before, tile.left - width.pad_before);
+    for (Index layer = 0; layer < layers(); ++layer) {
+      const std::optional<Index> plane = input_plane(tile, layer);
+      const ConstRows image = phase.of(operands.input.from(plane.value_or(0) * height.input * width.input));
+      TilePlace place = phase.place;
+      if (!plane) place.height = 0;
+      for (Index piece = 0; piece < chunks_.count(); ++piece) {
+        transform_input_tile(form_, image.from(0, chunks_.start(piece)), place, chunks_.size(piece),
+                             transformed_inputs(inputs, layer * chunks_.count() + piece).from(0, i * chunk_pitch_));
+      }
     }
   }
 }
@@ -209,10 +269,11 @@ FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) 
     }
   };
   FetchQueue ahead;
+  if (width.dilation != 1 || problem_.has_many_groups()) return ahead;  // Their pixels lie apart.
   for_each_strip(block, [&](const Tile& tile, Index pixels) {
     for (Index y = tile.top; y < std::min(tile.top + form_.outputs, height.output); ++y) {
       for (const ConstRows image : {ConstRows(operands.output), operands.epilogue.residual}) {
-        ahead.add_pixels(image, (tile.image * height.output + y) * width.output + tile.left,
+        ahead.add_pixels(image, (tile.plane * height.output + y) * width.output + tile.left,
                          std::min(pixels, width.output - tile.left), problem_.out_channels);
       }
     }
@@ -220,8 +281,9 @@ FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) 
   for_each_strip(block + 1, [&](const Tile& tile, Index pixels) {
     const Index left = std::max<Index>(tile.left - width.pad_before, 0);
     const Index top = tile.top - height.pad_before;
-    for (Index y = std::max<Index>(top, 0); y < std::min(top + form_.tile(), height.input); ++y) {
-      ahead.add_pixels(operands.input, (tile.image * height.input + y) * width.input + left,
+    const std::optional<Index> plane = input_plane(tile, layers() - 1);
+    for (Index y = std::max<Index>(top, 0); plane && y < std::min(top + form_.tile(), height.input); ++y) {
+      ahead.add_pixels(operands.input, (*plane * height.input + y) * width.input + left,
                        std::min(pixels + form_.kernel - 1, width.input - left), problem_.in_channels);
     }
   });
@@ -233,9 +295,9 @@ FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) 
 void Winograd::multiply_stored(const Operands& operands, const Share& share, FetchQueue* ahead) const {
   const Index width = packed_.width(share.panel);
   const Rows tiles = transformed_inputs(share.inputs, 0);
-  const ConstRows weights{
-      operands.stored + packed_.first_column(share.panel) * form_.positions() * problem_.in_channels,
-      problem_.in_channels * width};
+  const Index depth = layers() * problem_.in_channels;
+  const ConstRows weights{operands.stored + packed_.first_column(share.panel) * form_.positions() * depth,
+                          depth * width};
   const Index first = share.first_row * form_.tile();
   const Index count = (share.end_row - share.first_row) * form_.tile();
   FetchQueue next_inputs;
@@ -246,6 +308,7 @@ void Winograd::multiply_stored(const Operands& operands, const Share& share, Fet
   multiply_panel({.rows = blocks_.size(share.block),
                   .columns = width,
                   .a = {tiles.row(first), chunk_pitch_},
+                  .segments = layers() > 1 ? std::span<const Index>(layer_offsets_) : kOneSegment,
                   .depth = problem_.in_channels,
                   .panel = weights.row(first),
                   .c = {share.products + first * width, tile_pitch_},
@@ -258,8 +321,10 @@ void Winograd::multiply_stored(const Operands& operands, const Share& share, Fet
 void Winograd::multiply_fresh(const Operands& operands, const Share& share, float* scratch) const {
   const Index width = packed_.width(share.panel);
   const Index tap_count = form_.kernel * form_.kernel;
-  const auto taps_of = [&](Index panel) {
-    return ConstRows{operands.packed + packed_.offset(panel), problem_.in_channels * packed_.width(panel)};
+  const auto size_of = [&](Index chunk) { return chunks_.size(chunk % chunks_.count()); };
+  const auto taps_of = [&](Index panel, Index chunk) {
+    return ConstRows{operands.packed + packed_.offset(panel), problem_.in_channels * packed_.width(panel)}.from(
+        chunk / chunks_.count() * tap_count, chunks_.start(chunk % chunks_.count()) * packed_.width(panel));
   };
   const Rows weights{scratch, spread_over_sets(chunk_pitch_ * width)};
   const Index products_per_chunk = (share.end_row - share.first_row) * form_.tile();
@@ -267,8 +332,8 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
                        .columns = width,
                        .panel = weights.data,
                        .series = {form_.tile(), position_pitch_, weights.pitch}};
-  for (Index chunk = 0; chunk < chunks_.count(); ++chunk) {
-    product.depth = chunks_.size(chunk);
+  for (Index chunk = 0; chunk < chunks(); ++chunk) {
+    product.depth = size_of(chunk);
     product.accumulate = chunk > 0;
     const Rows tiles = transformed_inputs(share.inputs, chunk);
 
@@ -276,23 +341,22 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
     // a panel each fetch their share of the next one.
     FetchQueue ahead;
     const bool whole = share.end_row - share.first_row == form_.tile();
-    if (whole && chunk + 1 < chunks_.count()) {
+    if (whole && chunk + 1 < chunks()) {
       for (Index tap = 0; tap < tap_count; ++tap)
-        ahead.add(taps_of(share.panel).row(tap) + chunks_.start(chunk + 1) * width, chunks_.size(chunk + 1) * width);
+        ahead.add(taps_of(share.panel, chunk + 1).row(tap), size_of(chunk + 1) * width);
     } else if (whole && share.panel + 1 < packed_.panels()) {
       for (Index tap = 0; tap < tap_count; ++tap)
-        ahead.add(taps_of(share.panel + 1).row(tap), chunks_.size(0) * packed_.width(share.panel + 1));
+        ahead.add(taps_of(share.panel + 1, 0).row(tap), chunks_.size(0) * packed_.width(share.panel + 1));
     } else if (share.panel + 1 < packed_.panels()) {
-      const ConstRows next = taps_of(share.panel + 1);
+      const ConstRows next = taps_of(share.panel + 1, 0);
       const Index per_row = tap_count * next.pitch / (form_.tile() * chunks_.count());
       const Index rows = share.end_row - share.first_row;
-      ahead.add(next.data + (share.first_row * chunks_.count() + chunk * rows) * per_row, rows * per_row);
+      ahead.add(next.data + (share.first_row * chunks() + chunk * rows) * per_row, rows * per_row);
     }
     ahead.share_between(products_per_chunk);
 
     for (Index row = share.first_row; row < share.end_row; ++row) {
-      transform_weight_row(form_, row, taps_of(share.panel).from(0, chunks_.start(chunk) * width),
-                           product.depth * width, weights);
+      transform_weight_row(form_, row, taps_of(share.panel, chunk), product.depth * width, weights);
       const Index position = row * form_.tile();
       product.a = {tiles.row(position), chunk_pitch_};
       product.c = {share.products + position * width, tile_pitch_};
@@ -309,13 +373,17 @@ void Winograd::transform_outputs(const Operands& operands, Index block, Index pa
   const Index column = packed_.first_column(panel);
   for (Index i = 0; i < blocks_.size(block); ++i) {
     const Tile tile = tile_at(blocks_.start(block) + i);
-    const Index first_pixel = tile.image * height * width;
-    const bool finite = transform_output_tile(
-        form_, {products + i * tile_pitch_, packed_.width(panel)}, {tile.top, tile.left, height, width},
-        packed_.columns(panel), operands.epilogue.from(first_pixel, column), operands.output.from(first_pixel, column));
-    for (Index y = tile.top; !finite && y < std::min(tile.top + form_.outputs, height); ++y) {
-      for (Index x = tile.left; x < std::min(tile.left + form_.outputs, width); ++x)
-        convolve_pixel(problem_, operands, tile.image, y, x, panel);
+    const Index first_pixel = tile.plane * height * width;
+    const Phase phase(problem_.sweep, &Sweep::output, tile.top, tile.left);
+    Epilogue epilogue = operands.epilogue.from(first_pixel, column);
+    epilogue.residual = phase.of(epilogue.residual);
+    if (transform_output_tile(form_, {products + i * tile_pitch_, packed_.width(panel)}, phase.place,
+                              packed_.columns(panel), epilogue, phase.of(operands.output.from(first_pixel, column))))
+      continue;
+    const Index reach = form_.outputs * phase.step;
+    for (Index y = tile.top; y < std::min(tile.top + reach, height); y += phase.step) {
+      for (Index x = tile.left; x < std::min(tile.left + reach, width); x += phase.step)
+        convolve_pixel(problem_, operands, tile.plane, y, x, panel);
     }
   }
 }

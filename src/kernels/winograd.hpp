@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "kernels/dense_conv.hpp"
 #include "kernels/fetch_queue.hpp"
@@ -8,7 +9,8 @@
 
 namespace tindra::kernels {
 
-// For a square kernel with stride 1 and no dilation.
+// For a kernel that is square in its last two axes, with stride 1 and one dilation along both. Pixels a dilation apart
+// make an undilated image of their own, and the layers of a third axis are summed as further channels are.
 //
 // Works through blocks of tiles: input transform, one matrix product for each position of the tile, output transform.
 //
@@ -33,7 +35,7 @@ class Winograd {
 
  private:
   struct Tile {
-    Index image;
+    Index plane;  // Through the batch and the output's depth.
     Index top;
     Index left;
   };
@@ -51,10 +53,14 @@ class Winograd {
   Winograd(const DenseConv& problem, WinogradForm form);
 
   Tile tile_at(Index index) const;
+  std::optional<Index> input_plane(const Tile& tile, Index layer) const;
+  Index layers() const { return problem_.sweep.depth.kernel; }
+  Index chunks() const { return layers() * chunks_.count(); }
   Index product_floats() const { return blocks_.largest() * tile_pitch_; }
   Index block_floats() const;
   Rows transformed_inputs(float* block, Index chunk) const;
   void transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const;
+  void run_block(const Operands& operands, Index block, float* scratch) const;
   void run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const;
   void multiply_stored(const Operands& operands, const Share& share, FetchQueue* ahead) const;
   void multiply_fresh(const Operands& operands, const Share& share, float* scratch) const;
@@ -68,11 +74,12 @@ class Winograd {
   Index tile_columns_;
   bool stores_weights_;
   bool weights_stay_cached_;
-  Pieces chunks_;  // Of the input channels.
+  Pieces chunks_;  // Of one layer's input channels.
   Pieces blocks_;  // Of the tiles.
   Index chunk_pitch_;
   Index position_pitch_;
   Index tile_pitch_;
+  std::vector<Index> layer_offsets_;  // Within the transformed inputs.
 
   // With 0, a task takes one block through everything. Otherwise this many blocks' inputs are transformed together,
   // and then each block, panel and group of rows of positions is a task.

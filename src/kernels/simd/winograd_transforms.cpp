@@ -119,10 +119,10 @@ HWY_NOINLINE void input_tile(ConstRows image, const TilePlace place, Index chann
   HWY_ALIGN static constexpr float kZeros[kMostChannels] = {};
   for (; channels > 0; channels -= kMostChannels) {
     const float* pixels[kTile][kTile];
-    const Index corner = (place.top * place.width + place.left) * image.pitch;
+    const Index corner = (place.top * place.line + place.left) * image.pitch;
     for (int row = 0; row < kTile; ++row) {
       const Index width = is_inside(place.top + row, place.height) ? place.width : 0;
-      Index offset = corner + row * place.width * image.pitch;
+      Index offset = corner + row * place.line * image.pitch;
       TINDRA_UNROLL
       for (int column = 0; column < kTile; ++column, offset += image.pitch)
         pixels[row][column] = is_inside(place.left + column, width) ? image.data + offset : kZeros;
@@ -176,8 +176,8 @@ HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
 template <int kTile, int kOutputs, bool kHasResidual>
 HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& place, const Epilogue& given, Rows image) {
   const Epilogue epilogue = given;  // So that stores cannot alias it.
-  const Index corner = place.top * place.width + place.left;
-  const Index to_next_line = place.width - kOutputs;
+  const Index corner = place.top * place.line + place.left;
+  const Index to_next_line = place.line - kOutputs;
   Vec probe = zero();
   for (Index at = 0; at < 2 * kLanes; at += kLanes) {
     const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at) : zero();
@@ -214,13 +214,13 @@ HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index c
                               Rows image) {
   const Index rows = std::min<Index>(kOutputs, place.height - place.top);
   const Index columns = std::min<Index>(kOutputs, place.width - place.left);
-  const Index corner = place.top * place.width + place.left;
+  const Index corner = place.top * place.line + place.left;
   Vec probe = zero();  // Turns NaN on any infinity or NaN.
   for_each_vector(channels, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
     const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at, lanes) : zero();
     const auto write = [&](int row, Vec(&values)[kOutputs]) TINDRA_INLINE_LAMBDA {
       if (row >= rows) return;
-      const Index pixel = corner + row * place.width;
+      const Index pixel = corner + row * place.line;
       // The two ends of a row between them take in every position.
       probe = hn::MulAdd(hn::Add(values[0], values[kOutputs - 1]), zero(), probe);
       TINDRA_UNROLL
@@ -240,7 +240,7 @@ HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index c
         [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { output_line(in, result); }, write);
   });
   for (Index row = 0; !epilogue.activation.is_cheap() && row < rows; ++row) {
-    const Rows line = image.from(corner + row * place.width);
+    const Rows line = image.from(corner + row * place.line);
     kernels::apply_unary(epilogue.activation, line, line, columns, channels);
   }
   return hn::AllFalse(Tag(), hn::IsNaN(probe));

@@ -26,6 +26,7 @@ struct TilePlace {
   Index left;
   Index height;  // Of the image.
   Index width;
+  Index line;  // Pixels from one line to the next: more than the width in a part of a larger image.
 };
 
 // Writes `channels` floats, padded to whole vectors, to out.row(position).

@@ -212,6 +212,44 @@ TEST_F(Convolution, Winograd) {
   for (const char* form : {"F(4,3)", "F(2,3)", "F(2,5)"}) EXPECT_TRUE(ran(form));
 }
 
+// Dilations, a third axis and many groups, with stored and fresh weights, and now and then a value that is not finite.
+TEST_F(Convolution, WinogradBeyondPlainImages) {
+  struct Case {
+    Shape input, weights;
+    Ints dilations;
+    std::string kernel;
+  };
+  const std::vector<Case> cases = {{{2, 49, 21, 22}, {50, 49, 3, 3}, {2, 2}, "3x3 winograd"},
+                                   {{1, 150, 22, 20}, {141, 150, 3, 3}, {3, 3}, "3x3 winograd"},
+                                   {{1, 64, 19, 20}, {48, 64, 5, 5}, {2, 2}, "5x5 winograd"},
+                                   {{2, 35, 3, 11, 12}, {49, 35, 3, 3, 3}, {1, 1, 1}, "3x3x3 winograd"},
+                                   {{1, 90, 5, 8, 9}, {81, 90, 3, 3, 3}, {2, 1, 1}, "3x3x3 winograd"},
+                                   {{2, 48, 3, 11, 12}, {48, 48, 1, 3, 3}, {1, 1, 1}, "1x3x3 winograd"},
+                                   {{1, 70, 18, 4, 5}, {96, 70, 3, 1, 1}, {1, 1, 1}, "3x1x1 column winograd"},
+                                   {{1, 200, 15, 16}, {240, 40, 3, 3}, {1, 1}, "3x3 winograd"},
+                                   {{1, 480, 12, 12}, {480, 80, 3, 3}, {1, 1}, "3x3 winograd"}};
+  for (const auto& [input, weights, dilations, kernel] : cases) {
+    forget_kernels();
+    for (int i = 0; i < 2; ++i) {
+      Ints pads;
+      for (std::size_t side = 0; side < 2 * dilations.size(); ++side) {
+        const std::int64_t usual = weights[2 + side % dilations.size()] / 2 * dilations[side % dilations.size()];
+        pads.push_back(between(usual * i, usual + 1 - i) * std::min<std::int64_t>(usual, 1));
+      }
+      GraphBuilder g;
+      const float bound = 3 / std::sqrt(static_cast<float>(element_count(weights)) / static_cast<float>(weights[0]));
+      const ValueId conv =
+          g.op("Conv", {g.fixed_input(input), g.weights(weights, -bound, bound), g.weights({weights[0]})},
+               {{"dilations", dilations}, {"pads", pads}, {"group", input[1] / weights[1]}});
+      g.output(i == 1 ? conv : with_epilogue(g, conv));
+      NamedTensors inputs = g.random_inputs();
+      if (i == 1) inputs["x0"].mutable_data<float>()[between(0, element_count(input) - 1)] = maybe() ? NAN : INFINITY;
+      check(g, inputs, 3e-5);
+    }
+    EXPECT_TRUE(ran(kernel));
+  }
+}
+
 // Stems, kernels of one row or column, and long dilated ones, each with some padding left off.
 TEST_F(Convolution, WinogradAlongOneAxis) {
   struct Case {

@@ -19,6 +19,7 @@ class KernelTest : public ::testing::Test {
 
   // Whether a kernel with this in its name has run, so that a test cannot pass by missing its subject.
   ::testing::AssertionResult ran(std::string_view kernel) const;
+  void forget_kernels() { kernels_.clear(); }
 
   std::int64_t between(std::int64_t lowest, std::int64_t highest) {
     return lowest + static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(highest - lowest + 1));

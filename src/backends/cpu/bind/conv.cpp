@@ -32,18 +32,23 @@ class ConvBinder {
   void bind(SharedByPlans& shared) {
     if (binding_.has_input(kInputScaleSlot)) return bind_with_prologue();
     if (packing_.source() == WeightPacking::Source::kChannelwise) return bind_channelwise();
+    // Integer products need every tap, for their column sums.
+    const RegionPlan regions = binding_.attributes().has("arithmetic")
+                                   ? RegionPlan()
+                                   : plan_regions(window_, input_shape_[0], groups_ * in_channels_ * out_channels_);
     if (shared.uses_winograd && suits_winograd()) {
-      const kernels::DenseConv problem{sweep_of(input_shape_[0], window_), in_channels_, out_channels_};
+      const kernels::DenseConv problem{kernels::flattened(sweep_of(input_shape_[0], window_)), in_channels_,
+                                       out_channels_, groups_};
       const std::optional<kernels::Winograd> square = kernels::Winograd::fastest(problem);
       const std::optional<kernels::LineWinograd> line = kernels::LineWinograd::fastest(problem);
       // Winograd must win clearly, since it also rounds more.
-      const double direct = 0.9 * problem.direct_cycles();
+      const double direct = 0.9 * regions.share_of_work * problem.direct_cycles();
       const double by_squares = square ? std::min(square->estimated_cycles(), direct) : direct;
       if (line && line->estimated_cycles() < by_squares)
         return bind_winograd(*line, line->is_vertical() ? "column winograd" : "row winograd", shared);
       if (square && by_squares < direct) return bind_winograd(*square, "winograd", shared);
     }
-    bind_direct();
+    regions.regions.empty() ? bind_direct() : bind_by_regions(regions.regions);
   }
 
   // One product gives what each input pixel adds to each tap's output pixel, and a second pass collects those.
@@ -123,10 +128,8 @@ class ConvBinder {
   }
 
   bool suits_winograd() const {
-    constexpr Index kMostGroups = 4;  // They run one after another.
-    return window_.size() <= 2 && groups_ <= kMostGroups && in_channels_ > 0 &&
-           !binding_.attributes().has("arithmetic") && has_packed_weights(binding_.node()) &&
-           binding_.input_info(kWeightsSlot).constant;
+    return window_.size() <= 3 && in_channels_ > 0 && !binding_.attributes().has("arithmetic") &&
+           has_packed_weights(binding_.node()) && binding_.input_info(kWeightsSlot).constant;
   }
 
   template <class Kernel>
@@ -153,18 +156,12 @@ class ConvBinder {
     const RowsView input = binding_.input_rows(0, order_);
     const View stored = stored_weights(kernel, method, shared);
     const EpilogueViews tail(binding_, order_);
-    kernels::Demand demand = kernel.demand();
-    demand.flops *= static_cast<double>(groups_);
-    Step& step =
-        plan_.emit(name(method), demand, {input, weights_, stored, tail.bias, tail.residual, tail.output},
-                   [kernel, pitch = input.pitch, tail = tail.bound, groups = group_instances(out_channels_),
-                    floats = kernel.stored_weight_floats()](const StepCall& call) {
-                     for (Index g = 0; g < std::ssize(groups); ++g) {
-                       kernel.run(call.workspace(), {call.rows(0, pitch).from(0, groups[g].a), call.at(1) + groups[g].b,
-                                                     call.at(2) + g * floats, tail.output(call, 3).from(0, groups[g].c),
-                                                     tail.epilogue(call, 3).from(0, groups[g].c)});
-                     }
-                   });
+    Step& step = plan_.emit(
+        name(method), kernel.demand(), {input, weights_, stored, tail.bias, tail.residual, tail.output},
+        [kernel, pitch = input.pitch, tail = tail.bound](const StepCall& call) {
+          kernel.run(call.workspace(),
+                     {call.rows(0, pitch), call.at(1), call.at(2), tail.output(call, 3), tail.epilogue(call, 3)});
+        });
     step.nominal_flops = 2.0 * static_cast<double>(input_shape_[0] * window_size(window_, &WindowAxis::output)) *
                          static_cast<double>(element_count(weight_shape_));
   }
@@ -213,12 +210,6 @@ class ConvBinder {
   }
 
   void bind_direct() {
-    // Integer products need every tap, for their column sums.
-    if (!binding_.attributes().has("arithmetic") && in_channels_ > 0) {
-      const std::vector<WindowRegion> regions =
-          regions_that_pay(window_, input_shape_[0], groups_ * in_channels_ * out_channels_);
-      if (!regions.empty()) return bind_by_regions(regions);
-    }
     const RowsView input = padded_input();
     auto [outputs, taps] = walks_over(input);
     kernels::GemmProblem problem = product_over(outputs);

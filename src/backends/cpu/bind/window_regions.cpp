@@ -31,8 +31,8 @@ std::int64_t WindowRegion::count(std::int64_t Axis::* field) const {
   return all;
 }
 
-std::vector<WindowRegion> regions_that_pay(const Window& window, std::int64_t batch, std::int64_t weights_per_tap) {
-  if (window_size(window, &WindowAxis::dilation) == 1) return {};
+RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t weights_per_tap) {
+  if (window_size(window, &WindowAxis::dilation) == 1 || weights_per_tap == 0) return {};
   std::vector<WindowRegion> regions(1);
   for (const WindowAxis& axis : window) {
     const std::vector<WindowRegion::Axis> stretches = stretches_of(axis);
@@ -54,7 +54,7 @@ std::vector<WindowRegion> regions_that_pay(const Window& window, std::int64_t ba
   for (const WindowRegion& region : regions)
     apart += work(region.count(&WindowRegion::Axis::outputs), region.count(&WindowRegion::Axis::taps));
   const double whole = work(window_size(window, &WindowAxis::output), window_size(window, &WindowAxis::kernel));
-  return apart < 0.95 * whole ? regions : std::vector<WindowRegion>();
+  return apart < 0.95 * whole ? RegionPlan{std::move(regions), apart / whole} : RegionPlan();
 }
 
 }  // namespace tindra::cpu

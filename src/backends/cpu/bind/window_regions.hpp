@@ -19,8 +19,13 @@ struct WindowRegion {
   std::int64_t count(std::int64_t Axis::* field) const;
 };
 
+struct RegionPlan {
+  std::vector<WindowRegion> regions;
+  double share_of_work = 1;
+};
+
 // Regions that cover the output, if a product for each is clearly less work than one over a padded image, as it is for
 // a wide dilation on a small map. Otherwise none. `weights_per_tap` counts the channels in times those out.
-std::vector<WindowRegion> regions_that_pay(const Window& window, std::int64_t batch, std::int64_t weights_per_tap);
+RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t weights_per_tap);
 
 }  // namespace tindra::cpu
