@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import nn
 from torchvision import models
+from torchvision.models import segmentation
 
 import other_networks as nets
 from catalog import OTHERS
@@ -52,7 +53,11 @@ EXPORTS = {
     "inception_v3": Export(
         lambda: models.inception_v3(aux_logits=False, init_weights=False), images((1, 3, 299, 299)), 13
     ),
-    "lraspp": Export(nets.Segmenter, images((1, 3, 333, 500)), 13, AREA),
+    "lraspp": Export(
+        lambda: nets.Segmenter(segmentation.lraspp_mobilenet_v3_large), images((1, 3, 333, 500)), 13, AREA
+    ),
+    "deeplab": Export(lambda: nets.Segmenter(segmentation.deeplabv3_resnet50), images((1, 3, 257, 321)), 17),
+    "r3d_18": Export(models.video.r3d_18, images((1, 3, 8, 112, 112)), 17),
     "unet": Export(nets.UNet, images((1, 3, 184, 248)), 17, AREA),
     "detector": Export(nets.Detector, images((1, 3, 384, 640)), 17),
     "style_transfer": Export(nets.style_transfer, images((1, 3, 225, 301)), 11, AREA),

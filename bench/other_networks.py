@@ -1,9 +1,10 @@
 """Modest networks in the shapes of well-known families, written with the operations that their authors use."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.models import segmentation
 
 
 def uneven(norm: nn.Module) -> nn.Module:
@@ -19,11 +20,11 @@ class Residual(nn.Sequential):
 
 
 class Segmenter(nn.Module):
-    """LR-ASPP on a dilated MobileNetV3."""
+    """One of torchvision's, with its main output alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, build: Callable[..., nn.Module]) -> None:
         super().__init__()
-        self.net = segmentation.lraspp_mobilenet_v3_large(weights_backbone=None)
+        self.net = build(weights_backbone=None)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.net(image)["out"]

@@ -70,10 +70,9 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     block_tiles =
         std::clamp(per_quarter / std::max(layers() * channels, tile.columns) / tile.rows, Index{3}, Index{4}) *
         tile.rows;
-    if (weights_stay_cached_) {
-      const Index together = problem.has_many_groups() ? tiles * problem.groups : tiles;
-      block_tiles = std::clamp(together / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
-    }
+    // One group's weights are gone from the cache by its next block.
+    if (weights_stay_cached_ && !problem.has_many_groups())
+      block_tiles = std::clamp(tiles / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
   } else {
     // As deep as lets one row of positions' weights stay in the cache, since each chunk passes over the products again.
     const Index deepest = cache_bytes() * 3 / 8 / (form.tile() * tile.columns * kBytesPerFloat);
@@ -83,6 +82,7 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
   Index blocks = ceil_div(tiles, block_tiles);
   const bool fused =
       problem.has_many_groups() || (stores_weights_ && (blocks >= kPlentyOfTasks || weights_stay_cached_));
+  if (problem.has_many_groups() && tiles >= 2 * tile.rows) blocks = round_up(blocks, 2);
   if (stores_weights_ && !fused) {
     blocks = std::max(blocks, std::min(ceil_div(kPlentyOfTasks, packed_.panels()), ceil_div(tiles, tile.rows)));
   }
@@ -154,14 +154,24 @@ void Winograd::transform_and_store(const Threads& threads, const float* packed, 
   });
 }
 
+inline Winograd::Tile Winograd::tile_at(Index plane, Index row, Index column) const {
+  return {plane, row, column, problem_.sweep.height.first_of_tile(row, form_.outputs),
+          problem_.sweep.width.first_of_tile(column, form_.outputs)};
+}
+
 Winograd::Tile Winograd::tile_at(Index index) const {
   const Index row = index / tile_columns_;
-  return {row / tile_rows_, problem_.sweep.height.first_of_tile(row % tile_rows_, form_.outputs),
-          problem_.sweep.width.first_of_tile(index % tile_columns_, form_.outputs)};
+  return tile_at(row / tile_rows_, row % tile_rows_, index % tile_columns_);
+}
+
+// Without dividing, which would take a tenth as long as transforming a tile's outputs does.
+inline Winograd::Tile Winograd::tile_after(const Tile& tile) const {
+  if (tile.column + 1 < tile_columns_) return tile_at(tile.plane, tile.row, tile.column + 1);
+  return tile.row + 1 < tile_rows_ ? tile_at(tile.plane, tile.row + 1, 0) : tile_at(tile.plane + 1, 0, 0);
 }
 
 // None in the padding.
-std::optional<Index> Winograd::input_plane(const Tile& tile, Index layer) const {
+inline std::optional<Index> Winograd::input_plane(const Tile& tile, Index layer) const {
   const Sweep& depth = problem_.sweep.depth;
   if (depth.is_pointwise()) return tile.plane;
   const Index z = depth.source(tile.plane % depth.output, layer);
@@ -241,16 +251,16 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
 void Winograd::transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const {
   const Sweep& height = problem_.sweep.height;
   const Sweep& width = problem_.sweep.width;
-  for (Index i = first; i < first + count; ++i) {
-    const Tile tile = tile_at(blocks_.start(block) + i);
-    const Phase phase(problem_.sweep, &Sweep::input, tile.top - height.pad_before, tile.left - width.pad_before);
+  Tile tile = tile_at(blocks_.start(block) + first);
+  for (Index i = first; i < first + count; ++i, tile = tile_after(tile)) {
+    Phase phase(problem_.sweep, &Sweep::input, tile.top - height.pad_before, tile.left - width.pad_before);
+    const Index lines = phase.place.height;
     for (Index layer = 0; layer < layers(); ++layer) {
       const std::optional<Index> plane = input_plane(tile, layer);
       const ConstRows image = phase.of(operands.input.from(plane.value_or(0) * height.input * width.input));
-      TilePlace place = phase.place;
-      if (!plane) place.height = 0;
+      phase.place.height = plane ? lines : 0;
       for (Index piece = 0; piece < chunks_.count(); ++piece) {
-        transform_input_tile(form_, image.from(0, chunks_.start(piece)), place, chunks_.size(piece),
+        transform_input_tile(form_, image.from(0, chunks_.start(piece)), phase.place, chunks_.size(piece),
                              transformed_inputs(inputs, layer * chunks_.count() + piece).from(0, i * chunk_pitch_));
       }
     }
@@ -371,8 +381,8 @@ void Winograd::transform_outputs(const Operands& operands, Index block, Index pa
   const Index height = problem_.sweep.height.output;
   const Index width = problem_.sweep.width.output;
   const Index column = packed_.first_column(panel);
-  for (Index i = 0; i < blocks_.size(block); ++i) {
-    const Tile tile = tile_at(blocks_.start(block) + i);
+  Tile tile = tile_at(blocks_.start(block));
+  for (Index i = 0, count = blocks_.size(block); i < count; ++i, tile = tile_after(tile)) {
     const Index first_pixel = tile.plane * height * width;
     const Phase phase(problem_.sweep, &Sweep::output, tile.top, tile.left);
     Epilogue epilogue = operands.epilogue.from(first_pixel, column);

@@ -36,7 +36,9 @@ class Winograd {
  private:
   struct Tile {
     Index plane;  // Through the batch and the output's depth.
-    Index top;
+    Index row;
+    Index column;
+    Index top;  // Its first output pixel.
     Index left;
   };
 
@@ -52,7 +54,9 @@ class Winograd {
 
   Winograd(const DenseConv& problem, WinogradForm form);
 
+  Tile tile_at(Index plane, Index row, Index column) const;
   Tile tile_at(Index index) const;
+  Tile tile_after(const Tile& tile) const;
   std::optional<Index> input_plane(const Tile& tile, Index layer) const;
   Index layers() const { return problem_.sweep.depth.kernel; }
   Index chunks() const { return layers() * chunks_.count(); }

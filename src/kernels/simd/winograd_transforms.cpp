@@ -114,7 +114,7 @@ HWY_INLINE void transform_square(const Read& read, const Line& line, const Write
 
 // Pixels outside the image are read from a row of zeros, which keeps every test out of the loop over channels.
 template <int kTile>
-HWY_NOINLINE void input_tile(ConstRows image, const TilePlace place, Index channels, Rows out) {
+HWY_NOINLINE void input_tile(ConstRows image, const TilePlace& place, Index channels, Rows out) {
   constexpr Index kMostChannels = 512;
   HWY_ALIGN static constexpr float kZeros[kMostChannels] = {};
   for (; channels > 0; channels -= kMostChannels) {
@@ -248,7 +248,7 @@ HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index c
 
 }  // namespace
 
-void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out) {
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, const Rows& out) {
   (form.tile() == 6 ? input_tile<6> : input_tile<4>)(image, place, channels, out);
 }
 
@@ -259,7 +259,7 @@ void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index co
 }
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
-                           const Epilogue& epilogue, Rows image) {
+                           const Epilogue& epilogue, const Rows& image) {
   const bool is_whole = form == kWinograd4x3 && channels == 2 * kLanes && products.pitch == channels &&
                         place.top + form.outputs <= place.height && place.left + form.outputs <= place.width;
   if (is_whole && epilogue.activation.is_cheap()) {
@@ -279,7 +279,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tindra::kernels {
 
-void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out) {
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, const Rows& out) {
   TINDRA_DISPATCH(transform_input_tile)(form, image, place, channels, out);
 }
 
@@ -288,7 +288,7 @@ void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index co
 }
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
-                           const Epilogue& epilogue, Rows image) {
+                           const Epilogue& epilogue, const Rows& image) {
   return TINDRA_DISPATCH(transform_output_tile)(form, products, place, channels, epilogue, image);
 }
 

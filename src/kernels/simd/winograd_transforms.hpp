@@ -30,7 +30,7 @@ struct TilePlace {
 };
 
 // Writes `channels` floats, padded to whole vectors, to out.row(position).
-void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, Rows out);
+void transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels, const Rows& out);
 
 // One row of the tile's positions. Reads `count` floats, a whole number of vectors, from each taps.row(tap) and writes
 // them to each out.row(column).
@@ -39,6 +39,6 @@ void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index co
 // Reads `channels` floats, padded to whole vectors, from products.row(position). The residual is laid out as the image.
 // Returns false if a result is infinite or NaN, since the transforms spread those over the tile.
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
-                           const Epilogue& epilogue, Rows image);
+                           const Epilogue& epilogue, const Rows& image);
 
 }  // namespace tindra::kernels
