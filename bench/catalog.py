@@ -35,6 +35,8 @@ OTHERS = (
     "swin_t",
     "inception_v3",
     "lraspp",
+    "deeplab",
+    "r3d_18",
     "unet",
     "detector",
     "style_transfer",
