@@ -40,7 +40,7 @@ void multiply_packed(ConstRows a, Index rows, const PackedShape& shape, const fl
                     .depth = shape.depth(),
                     .panel = packed + shape.offset(panel),
                     .c = c.from(0, shape.first_column(panel)),
-                    .writes_cold_memory = !whole_vectors,
+                    .writes_cold_memory = !whole_vectors && later.bytes == 0,
                     .row_factors = row_factors,
                     .series = {.count = panels, .panel_step = floats},
                     .upcoming = {next.data, next.bytes * panels},
@@ -58,6 +58,12 @@ Upcoming next_window(const float* data, const AttentionProblem::Matrices& matric
   if (next >= heads || width > matrices.pitch || matrices.pitch > 3 * width) return {};
   const Upcoming all{data + offset_at(matrices.heads, next), rows * matrices.pitch * Index{sizeof(float)}};
   return share_of(all, head % inner.size, inner.size);
+}
+
+// Whether they are columns of the same rows, as queries, keys and values from one product are.
+bool lie_together(const Upcoming& first, const Upcoming& second, Index pitch) {
+  const auto distance = reinterpret_cast<std::uintptr_t>(second.data) - reinterpret_cast<std::uintptr_t>(first.data);
+  return first.bytes == second.bytes && distance < static_cast<std::uintptr_t>(pitch) * sizeof(float);
 }
 
 }  // namespace
@@ -121,11 +127,16 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
   pack_rows(packed_values_, matrix_of(operands.v, problem_.v, head), 0, problem_.keys, values);
 
   const Pieces blocks(count, ceil_div(count, block_rows_), tile_shape().rows);
-  const Upcoming next_q = next_window(operands.q, problem_.q, problem_.queries, head, problem_.heads);
-  const Upcoming next_k =
+  Upcoming next_q = next_window(operands.q, problem_.q, problem_.queries, head, problem_.heads);
+  Upcoming next_k =
       problem_.keys_transposed ? Upcoming{} : next_window(operands.k, problem_.k, problem_.keys, head, problem_.heads);
-  const Upcoming next_v = next_window(operands.v, problem_.v, problem_.keys, head, problem_.heads);
+  Upcoming next_v = next_window(operands.v, problem_.v, problem_.keys, head, problem_.heads);
   const Upcoming next_out = next_window(operands.out, problem_.out, problem_.queries, head, problem_.heads);
+  if (lie_together(next_q, next_k, q.pitch) && lie_together(next_q, next_v, q.pitch)) {
+    next_v = share_of(next_q, 1, 2);
+    next_q = share_of(next_q, 0, 2);
+    next_k = {};
+  }
   for (Index block = 0; block < blocks.count(); ++block) {
     const auto share = [&](const Upcoming& memory) { return share_of(memory, block, blocks.count()); };
     const Index row = first + blocks.start(block);

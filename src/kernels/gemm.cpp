@@ -64,9 +64,9 @@ void Gemm::split_into_tasks() {
   const Index wanted =
       ceil_div(worthwhile_tasks(cycles * static_cast<double>(instances)), std::max<Index>(instances, 1));
 
-  // Weights that stay in the cache are cheap to read again, so a block of A is about the size of the first level.
+  // Weights that stay in the cache are cheap to read again, so a block of A fits in the first level.
   // Others need enough rows to hide the time it takes to fetch them.
-  const Index block_bytes = weights_stay_cached_ ? Index{48} << 10U : cache_bytes() / 3;
+  const Index block_bytes = weights_stay_cached_ ? Index{24} << 10U : cache_bytes() / 3;
   const Index fewest_rows = (weights_stay_cached_ ? 4 : 12) * tile.rows;
   const Index block_rows = std::clamp(block_bytes / row_bytes, fewest_rows, kMostBlockRows - tile.rows);
   Index blocks = std::max<Index>(ceil_div(rows, block_rows), 1);

@@ -30,14 +30,15 @@ HWY_INLINE Vec power_of_two(Vec shifted) {
   return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
 }
 
-// 2^x for x <= 0, flushed to zero below 2^-126. Relative error 2e-7.
-HWY_INLINE Vec exp2_of_negative(Vec x) {
-  x = at_least(x, splat(-127));
+// 2^x for x in [-127, 0], flushed to zero below 2^-126. Relative error 2e-7.
+HWY_INLINE Vec exp2_in_range(Vec x) {
   const Vec shifted = hn::Add(x, splat(kRoundingShift));
   const Vec fraction = hn::Sub(x, hn::Sub(shifted, splat(kRoundingShift)));
   return hn::Mul(polynomial(fraction, 0.00132647239F, 0.00967151287F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F),
                  power_of_two(shifted));
 }
+
+HWY_INLINE Vec exp2_of_negative(Vec x) { return exp2_in_range(at_least(x, splat(-127))); }
 
 // Over the whole range, with overflow and gradual underflow. Relative error 2e-7.
 HWY_INLINE Vec exp(Vec x) {
@@ -70,7 +71,7 @@ inline constexpr float kNormalTailEnd = 6.5F;  // Past this the tail is below 4e
 
 // The standard normal distribution's mass above `a`, for a in [0, kNormalTailEnd]. Absolute error 1e-7.
 HWY_INLINE Vec normal_tail(Vec a) {
-  return exp2_of_negative(polynomial(a, 4.3882057e-06F, -1.75873141e-05F, -0.000542104719F, 0.00757706423F,
+  return exp2_in_range(polynomial(a, 4.3882057e-06F, -1.75873141e-05F, -0.000542104719F, 0.00757706423F,
                                      -0.0528291068F, -0.459110941F, -1.15111429F, -1.0F));
 }
 
