@@ -36,7 +36,7 @@ struct DenseConv {
 ImageSweep flattened(ImageSweep sweep);
 
 // Transformed weights up to this size come from the last-level cache fast enough, and cost little memory.
-inline constexpr Index kMostStoredWeightBytes = Index{5} << 20U;
+inline constexpr Index kMostStoredWeightBytes = Index{5} << 19U;
 
 inline constexpr Index kPlentyOfTasks = 32;
 

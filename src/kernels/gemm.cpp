@@ -102,8 +102,9 @@ void Gemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
   for (int thread = 0; problem_.rows_per_scale != 0 && thread < workspace.threads.count(); ++thread)
     set_first_row_held(workspace.scratch(thread), -1);
-  workspace.threads.run(
-      tasks(), [&](Index task, int thread) { run_task(task, operands, workspace.threads, workspace.scratch(thread)); });
+  workspace.threads.run(tasks(), [&](Index task, int thread) {
+    run_task(task_at(task, workspace.threads), operands, workspace.scratch(thread));
+  });
 }
 
 // A block's rows after the prologue. A thread keeps them for its next task: all blocks', if those come round again.
@@ -125,86 +126,100 @@ ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scra
   return prepared.from(row_blocks_.start(block) - first);
 }
 
+Gemm::Task Gemm::task_at(Index index, const Threads& threads) const {
+  const Index blocks = row_blocks_.count();
+  const Index groups = panel_groups_.count();
+  const Index together = interleaved_instances();
+  const Index instance = interleaves_instances() ? index % together : index / (blocks * groups);
+  const Index within = interleaves_instances() ? index / together : index % (blocks * groups);
+  const Index block = panels_outermost_ ? within % blocks : within / groups;
+  const Index group = panels_outermost_ ? within / blocks : within % groups;
+  // Fetching another thread's rows would only take them away from it.
+  const bool fetches =
+      !panels_outermost_ && block + 1 < blocks && threads.share_a_stretch(index, index + groups * together, tasks());
+  return {instance, block, panel_groups_.start(group), panel_groups_.start(group + 1), fetches};
+}
+
 // The share of the next block's rows that is fetched while these panels are multiplied.
-Gemm::RowRange Gemm::next_rows(Index block, Index instance, Index panel, Index end) const {
-  if (block + 1 == row_blocks_.count()) return {};
-  const Index rows = row_blocks_.size(block + 1);
-  const Index before = interleaves_instances() ? instance * packed_.panels() : 0;
+Gemm::RowRange Gemm::next_rows(const Task& task, Index panel, Index end) const {
+  const Index rows = row_blocks_.size(task.block + 1);
+  const Index before = interleaves_instances() ? task.instance * packed_.panels() : 0;
   const Index all = packed_.panels() * interleaved_instances();
   const Index first = rows * (before + panel) / all;
-  return {row_blocks_.start(block + 1) + first, rows * (before + end) / all - first};
+  return {row_blocks_.start(task.block + 1) + first, rows * (before + end) / all - first};
+}
+
+// Of a window, only its last segment is new.
+Upcoming Gemm::next_inputs(const Task& task, const float* a, Index panel, Index end) const {
+  if (!task.fetches_next_block || problem_.row_walk.empty() || problem_.segments.back() == kZeroSegment) return {};
+  const Index stride = problem_.row_walk.back().stride;
+  if (stride <= 0 || stride > 2 * problem_.segment_depth * interleaved_instances()) return {};
+  const RowRange rows = next_rows(task, panel, end);
+  if (!interleaves_instances()) a += problem_.instances[task.instance].a;
+  return {a + offset_at(problem_.row_walk, rows.first) + problem_.segments.back(), rows.count * stride * kFloatBytes};
 }
 
 // A large output comes from memory, which delivers whole rows faster than the lines of one tile after another. Only a
 // product of some depth has the time to ask for them.
-bool Gemm::streams_outputs(Index pitch) const {
+bool Gemm::queue_next_outputs(const Task& task, const Operands& operands, FetchQueue& queue) const {
   constexpr Index kShallowest = 24;
   const Index width = problem_.columns * interleaved_instances();
-  return problem_.rows * width * kFloatBytes >= 4 * cache_bytes() && pitch <= 2 * width &&
-         packed_.depth() >= kShallowest;
+  if (!task.fetches_next_block || problem_.rows * width * kFloatBytes < 4 * cache_bytes() ||
+      operands.c.pitch > 2 * width || packed_.depth() < kShallowest)
+    return false;
+  const RowRange rows = next_rows(task, task.first_panel, task.end_panel);
+  const Index start = interleaves_instances() ? 0 : problem_.instances[task.instance].c;
+  queue.add_pixels(operands.c.from(0, start), rows.first, rows.count, width);
+  queue.add_pixels(operands.epilogue.residual, rows.first, rows.count, width);
+  queue.share_between((task.end_panel - task.first_panel) * std::ssize(depth_blocks_));
+  return true;
 }
 
-// Of a window, only its last segment is new.
-Upcoming Gemm::inputs_of(const float* a, RowRange rows) const {
-  if (problem_.row_walk.empty() || problem_.segments.back() == kZeroSegment) return {};
-  const Index stride = problem_.row_walk.back().stride;
-  const Index read = problem_.segment_depth * interleaved_instances();
-  if (stride <= 0 || stride > 2 * read) return {};
-  return {a + offset_at(problem_.row_walk, rows.first) + problem_.segments.back(), rows.count * stride * kFloatBytes};
+// Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
+Upcoming Gemm::next_weights(const Task& task, const float* weights, Index panel, const PanelProduct& product) const {
+  const Index floats = product.depth * std::ssize(product.segments) * packed_.width(panel);
+  Index ahead = floats;
+  Index share = floats;
+  if (panels_outermost_ && row_blocks_.count() > 1) {
+    ahead = packed_.depth() * packed_.width(panel) + floats * row_blocks_.start(task.block) / problem_.rows;
+    share = floats * product.rows / problem_.rows;
+  }
+  const Index next = std::min(product.panel - weights + ahead, packed_.size());
+  return {weights + next, std::min(share * product.series.count, packed_.size() - next) * kFloatBytes};
 }
 
-void Gemm::run_task(Index task, const Operands& operands, const Threads& threads, float* scratch) const {
-  const auto& [a, packed_b, c, epilogue, integers, prologue] = operands;
-  const Index blocks = row_blocks_.count();
-  const Index groups = panel_groups_.count();
-  const auto instances = std::ssize(problem_.instances);
-  // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
-  const bool interleaved = interleaves_instances();
-  const Index instance_index = interleaved ? task % instances : task / (blocks * groups);
-  const GemmProblem::Instance& instance = problem_.instances[instance_index];
-  // Fetching another thread's rows would only take them away from it.
-  const bool fetches_rows =
-      !panels_outermost_ && threads.share_a_stretch(task, task + groups * interleaved_instances(), tasks());
-  task = interleaved ? task / instances : task % (blocks * groups);
-  const Index block = panels_outermost_ ? task % blocks : task / groups;
-  const Index group = panels_outermost_ ? task / blocks : task % groups;
-  const Index first_row = row_blocks_.start(block);
-
+void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) const {
+  const GemmProblem::Instance& instance = problem_.instances[task.instance];
+  const Index first_row = row_blocks_.start(task.block);
   PanelProduct product;
-  product.rows = row_blocks_.size(block);
-  product.writes_cold_memory = true;
+  product.rows = row_blocks_.size(task.block);
   std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
-  ConstRows rows{a + instance.a, 0};
+  ConstRows rows{operands.a + instance.a, 0};
   if (problem_.rows_per_scale != 0) {
-    rows = prepared_rows(operands, block, scratch);
+    rows = prepared_rows(operands, task.block, scratch);
   } else if (problem_.row_walk.size() == 1) {
     rows = ConstRows{rows.data, problem_.row_walk[0].stride}.from(first_row);
   } else {
     offsets_from(problem_.row_walk, first_row, std::span(row_offsets).first(product.rows));
     product.row_offsets = row_offsets.data();
   }
-
-  const float* const weights = packed_b + instance.b;
-  const Index end = panel_groups_.start(group + 1);
   FetchQueue outputs;
-  if (fetches_rows && streams_outputs(c.pitch)) {
-    const Index width = problem_.columns * interleaved_instances();
-    const RowRange next = next_rows(block, instance_index, panel_groups_.start(group), end);
-    outputs.add_pixels(c.from(0, interleaved ? 0 : instance.c), next.first, next.count, width);
-    outputs.add_pixels(epilogue.residual, next.first, next.count, width);
-    outputs.share_between((end - panel_groups_.start(group)) * std::ssize(depth_blocks_));
-    product.later = &outputs;
-    product.writes_cold_memory = false;
-  }
-  for (Index panel = panel_groups_.start(group); panel < end; panel += product.series.count) {
+  if (queue_next_outputs(task, operands, outputs)) product.later = &outputs;
+  product.writes_cold_memory = product.later == nullptr;
+
+  const Epilogue& epilogue = operands.epilogue;
+  const float* const weights = operands.packed_b + instance.b;
+  const Index end = task.end_panel;
+  for (Index panel = task.first_panel; panel < end; panel += product.series.count) {
     // A series ends before an activation's own pass would no longer find it in the first-level cache.
     constexpr Index kMostSeriesFloats = 4096;
     const Index most = epilogue.activation.is_cheap() ? end : kMostSeriesFloats / (product.rows * packed_.width(panel));
     const Index panels = depth_blocks_.size() == 1 ? std::min(packed_.alike(panel, end), std::max<Index>(most, 1)) : 1;
     product.series = {.count = panels, .panel_step = packed_.depth() * packed_.width(panel)};
-    const Index column = packed_.first_column(panel);
+    const Index column = instance.column + packed_.first_column(panel);
     product.columns = packed_.columns(panel);
-    product.c = c.from(first_row, instance.c + column);
+    product.c = operands.c.from(first_row, instance.c + packed_.first_column(panel));
+    product.epilogue.bias = epilogue.from(first_row, column).bias;
     for (const DepthBlock& depth : depth_blocks_) {
       const Index first_step = static_cast<Index>(depth.first_segment) * problem_.segment_depth + depth.start;
       product.panel = weights + packed_.offset(panel) + first_step * packed_.width(panel);
@@ -213,24 +228,13 @@ void Gemm::run_task(Index task, const Operands& operands, const Threads& threads
       product.depth = depth.depth;
       product.accumulate = &depth != &depth_blocks_.front();
       const bool is_last = &depth == &depth_blocks_.back();
-      product.epilogue = epilogue.from(first_row, instance.column + column);
-      product.integers = integers.from(instance.column + column);
-      if (!is_last) {
-        product.epilogue = {.bias = product.epilogue.bias};
-        product.integers.scale = nullptr;
-      }
-
-      // Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
-      const Index floats = depth.depth * std::ssize(product.segments) * packed_.width(panel);
-      const bool shared = panels_outermost_ && blocks > 1;
-      const Index ahead = shared ? packed_.depth() * packed_.width(panel) + floats * first_row / problem_.rows : floats;
-      const Index next = std::min(product.panel - weights + ahead, packed_.size());
-      const Index share = shared ? floats * product.rows / problem_.rows : floats;
-      product.upcoming = {weights + next, std::min(share * panels, packed_.size() - next) * kFloatBytes};
-      if (weights_stay_cached_ && !panels_outermost_)
-        product.upcoming = !fetches_rows ? Upcoming{}
-                                         : inputs_of(interleaved ? a : a + instance.a,
-                                                     next_rows(block, instance_index, panel, panel + panels));
+      product.epilogue.residual = is_last ? epilogue.residual.from(first_row, column) : ConstRows();
+      product.epilogue.activation = is_last ? epilogue.activation : Unary();
+      product.integers = operands.integers.from(column);
+      if (!is_last) product.integers.scale = nullptr;
+      product.upcoming = weights_stay_cached_ && !panels_outermost_
+                             ? next_inputs(task, operands.a, panel, panel + panels)
+                             : next_weights(task, weights, panel, product);
       multiply_panel(product);
     }
   }

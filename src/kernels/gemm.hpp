@@ -65,21 +65,32 @@ class Gemm {
     Index depth;
   };
 
+  struct Task {
+    Index instance;
+    Index block;
+    Index first_panel;
+    Index end_panel;
+    bool fetches_next_block;
+  };
+
   struct RowRange {
     Index first = 0;
     Index count = 0;
   };
 
+  // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
   bool interleaves_instances() const { return problem_.instances_share_rows && !panels_outermost_; }
   Index interleaved_instances() const { return interleaves_instances() ? std::ssize(problem_.instances) : 1; }
   Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
   void split_depth();
   void split_into_tasks();
-  RowRange next_rows(Index block, Index instance, Index panel, Index end) const;
-  bool streams_outputs(Index pitch) const;
-  Upcoming inputs_of(const float* a, RowRange rows) const;
+  Task task_at(Index index, const Threads& threads) const;
+  RowRange next_rows(const Task& task, Index panel, Index end) const;
+  Upcoming next_inputs(const Task& task, const float* a, Index panel, Index end) const;
+  bool queue_next_outputs(const Task& task, const Operands& operands, FetchQueue& queue) const;
+  Upcoming next_weights(const Task& task, const float* weights, Index panel, const PanelProduct& product) const;
   ConstRows prepared_rows(const Operands& operands, Index block, float* scratch) const;
-  void run_task(Index task, const Operands& operands, const Threads& threads, float* scratch) const;
+  void run_task(const Task& task, const Operands& operands, float* scratch) const;
 
   GemmProblem problem_;
   PackedShape packed_;

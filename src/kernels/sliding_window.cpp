@@ -3,7 +3,9 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/simd/depthwise_rows.hpp"
 #include "kernels/simd/group_rows.hpp"
+#include "kernels/simd/pool_rows.hpp"
 
 namespace tindra::kernels {
 

@@ -61,7 +61,8 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
       form.positions() * PackedShape(layers() * channels, problem.out_channels).size() * kBytesPerFloat;
   // A quarter of the cache for each of a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
-  stores_weights_ = weight_bytes * problem.groups <= kMostStoredWeightBytes;
+  constexpr Index kManyTiles = 192;  // They read the weights so often that only the first time is from memory.
+  stores_weights_ = weight_bytes * problem.groups <= kMostStoredWeightBytes * (tiles >= kManyTiles ? 2 : 1);
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
 
   Index block_tiles = 0;

@@ -71,8 +71,8 @@ inline constexpr float kNormalTailEnd = 6.5F;  // Past this the tail is below 4e
 
 // The standard normal distribution's mass above `a`, for a in [0, kNormalTailEnd]. Absolute error 1e-7.
 HWY_INLINE Vec normal_tail(Vec a) {
-  return exp2_in_range(polynomial(a, 4.3882057e-06F, -1.75873141e-05F, -0.000542104719F, 0.00757706423F,
-                                     -0.0528291068F, -0.459110941F, -1.15111429F, -1.0F));
+  return exp2_in_range(polynomial(a, 4.3882057e-06F, -1.75873141e-05F, -0.000542104719F, 0.00757706423F, -0.0528291068F,
+                                  -0.459110941F, -1.15111429F, -1.0F));
 }
 
 HWY_INLINE Vec erf(Vec x) {

@@ -29,12 +29,4 @@ struct WindowRow {
   Rows out;
 };
 
-void max_pool_row(const WindowRow& row);
-
-// Divides by `line_count` times the taps along the width, of which the padding counts only if `count_padding`.
-void average_pool_row(const WindowRow& row, Index line_count, bool count_padding);
-
-// Each tap has a row of weights, `weight_pitch` apart and padded to whole vectors.
-void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue);
-
 }  // namespace tindra::kernels

@@ -313,6 +313,24 @@ TEST_F(Convolution, WritesIntoAConcat) {
   EXPECT_FALSE(ran("concat"));
 }
 
+// Rows from one window to longer than a stretch. A NaN must win wherever in a window it lies.
+TEST_F(Convolution, PoolingThreeByThree) {
+  for (int i = 0; i < 60; ++i) {
+    GraphBuilder g;
+    const Shape shape = {1, one_of({16, 19, 37}), between(3, 5), one_of({3, 4, 15, 33})};
+    Attributes attributes = {{"kernel_shape", Ints{3, 3}},
+                             {"strides", Ints(2, 1 + i % 2)},
+                             {"pads", Ints{between(0, 1), between(0, 2), between(0, 1), between(0, 2)}},
+                             {"ceil_mode", between(0, 1)}};
+    const bool averages = maybe();
+    if (averages) attributes.set("count_include_pad", between(0, 1));
+    g.output(g.op(averages ? "AveragePool" : "MaxPool", {g.fixed_input(shape)}, attributes));
+    NamedTensors inputs = g.random_inputs();
+    for (int j = 0; j < 9; ++j) inputs["x0"].mutable_data<float>()[between(0, element_count(shape) - 1)] = NAN;
+    check(g, inputs);
+  }
+}
+
 TEST_F(Convolution, Pooling) {
   for (int i = 0; i < 60; ++i) {
     GraphBuilder g;

@@ -1,10 +1,10 @@
-#include "kernels/simd/window_rows.hpp"
+#include "kernels/simd/depthwise_rows.hpp"
 
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/simd/window_rows.cpp"
+#define HWY_TARGET_INCLUDE "kernels/simd/depthwise_rows.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/simd/window_run-inl.hpp"
@@ -12,35 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
-
-template <class Combine, class ScaleOf>
-HWY_INLINE void pool_row(const WindowRow& row, float start, const Combine& combine, const ScaleOf& scale_of) {
-  const Sweep width = row.width;
-  const Index step = width.dilation * row.pitch;
-  for (Index x = row.first; x < row.end; ++x) {
-    const auto [first_tap, end_tap] = width.taps_inside(x);
-    const Index taps = end_tap - first_tap;
-    const Index offset = width.source(x, first_tap) * row.pitch;
-    const Vec scale = splat(scale_of(x, taps));
-    float* out = row.out.row(x);
-    // Several vectors at once share the loops, which are only a few steps long.
-    const auto pool = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
-      Vec results[kCount];
-      TINDRA_UNROLL
-      for (Vec& result : results) result = splat(start);
-      for (const WindowLine& line : row.lines) {
-        for (Index tap = 0; tap < taps; ++tap) {
-          const float* pixel = line.pixels + offset + tap * step + at;
-          TINDRA_UNROLL
-          for (int i = 0; i < kCount; ++i) results[i] = combine(results[i], load(pixel + i * kLanes, lanes));
-        }
-      }
-      TINDRA_UNROLL
-      for (int i = 0; i < kCount; ++i) store(hn::Mul(results[i], scale), out + at + i * kLanes, lanes);
-    };
-    for_each_bundle(row.channels, pool);
-  }
-}
 
 // A depthwise kernel of known width: each input is loaded once for all the taps that read it.
 template <int kTaps, int kStride>
@@ -214,20 +185,6 @@ void convolve_by_phases(const ChannelwiseRow& conv) {
 
 }  // namespace
 
-void max_pool_row(const WindowRow& row) {
-  pool_row(
-      row, -kInfinity, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return maximum(a, b); },
-      [](Index, Index) { return 1.0F; });
-}
-
-void average_pool_row(const WindowRow& row, Index line_count, bool count_padding) {
-  const auto scale_of = [&](Index x, Index taps) {
-    if (count_padding) taps = row.width.taps_within(x, 0, row.width.input + row.width.pad_after).second;
-    return 1 / static_cast<float>(line_count * taps);
-  };
-  pool_row(row, 0, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return hn::Add(a, b); }, scale_of);
-}
-
 void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue) {
   const ChannelwiseRow conv{row, weight_pitch, epilogue};
   const bool has_long_phases =
@@ -240,12 +197,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tindra::kernels {
-
-void max_pool_row(const WindowRow& row) { TINDRA_DISPATCH(max_pool_row)(row); }
-
-void average_pool_row(const WindowRow& row, Index line_count, bool count_padding) {
-  TINDRA_DISPATCH(average_pool_row)(row, line_count, count_padding);
-}
 
 void depthwise_conv_row(const WindowRow& row, Index weight_pitch, const Epilogue& epilogue) {
   TINDRA_DISPATCH(depthwise_conv_row)(row, weight_pitch, epilogue);
