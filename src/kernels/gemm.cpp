@@ -49,6 +49,7 @@ void Gemm::split_depth() {
     }
     first = end == all.end() ? end : end + 1;
   }
+  if (depth_blocks_.empty()) depth_blocks_.push_back({});  // For the epilogue.
 }
 
 void Gemm::split_into_tasks() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "kernels/packed_matrix.hpp"
@@ -7,7 +8,7 @@
 
 namespace tindra::kernels {
 
-inline constexpr Index kZeroSegment = -1;
+inline constexpr Index kZeroSegment = std::numeric_limits<Index>::min();  // A reversed view has negative offsets.
 
 // C = epilogue(A B) with B packed. A is read where it lies: its rows by a walk, and each row in segments, which makes a
 // convolution over a padded image the same problem as a plain product.

@@ -173,6 +173,25 @@ TEST_F(Convolution, WideDilationsGoByRegions) {
   EXPECT_TRUE(ran("join regions"));
 }
 
+// Written out, the padding would take hundreds of gigabytes. Some windows see nothing else.
+TEST_F(Convolution, VastDilations) {
+  for (const std::int64_t beyond : {0, 11}) {
+    constexpr std::int64_t kDilation = 100000;
+    GraphBuilder g;
+    check(g, with_epilogue(g, g.op("Conv", {g.fixed_input({1, 4, 8, 8}), g.weights({19, 4, 3, 3}), g.weights({19})},
+                                   {{"dilations", Ints(2, kDilation)},
+                                    {"pads", Ints{kDilation, kDilation + beyond, kDilation + beyond, kDilation}}})));
+  }
+}
+
+TEST_F(Convolution, ReadsAReversedSignalWhereItLies) {
+  GraphBuilder g;
+  const ValueId reversed =
+      g.op("Slice", {g.fixed_input({1, 1, 20}), g.ints({-1}), g.ints({-99}), g.ints({2}), g.ints({-1})});
+  check(g, g.op("Conv", {reversed, g.weights({1, 1, 3})}));
+  EXPECT_FALSE(ran("copy"));
+}
+
 TEST_F(Convolution, Transposed) {
   for (int i = 0; i < 40; ++i) check_random("ConvTranspose", one_of({1, 1, 2}), one_of({1, 5, 16}), between(1, 18), 4);
   for (const std::int64_t stride : {2, 3, 4}) {
@@ -288,6 +307,17 @@ TEST_F(Convolution, WinogradAlongOneAxis) {
                              "F(4,5)", "F(5,4)", "F(6,3)", "F(7,2)"}) {
     EXPECT_TRUE(ran(method));
   }
+}
+
+// Six taps make two parts of three with either stride, but not the same two.
+TEST_F(Convolution, WeightsSharedBetweenStrides) {
+  GraphBuilder g;
+  const ValueId x = g.fixed_input({1, 64, 600});
+  const ValueId weights = g.weights({96, 64, 6}, -0.1F, 0.1F);
+  g.output(g.op("Conv", {x, weights}));
+  check(g, g.op("Conv", {x, weights}, {{"strides", Ints{2}}}), 3e-5);
+  EXPECT_TRUE(ran("conv 6 row winograd F(6,3)"));
+  EXPECT_TRUE(ran("conv 6 stride 2 row winograd F(6,3)"));
 }
 
 TEST_F(Convolution, NonFiniteValuesStayLocal) {

@@ -72,14 +72,14 @@ void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProbl
             });
 }
 
+kernels::Sweep sweep_of(const WindowAxis& axis) {
+  return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin, axis.pad_end};
+}
+
 kernels::ImageSweep sweep_of(Index batch, const Window& window) {
   kernels::ImageSweep sweep{.batch = batch};
   const std::array axes = {&sweep.depth, &sweep.height, &sweep.width};
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    *axes.at(axes.size() - window.size() + i) = {axis.input,    axis.output,    axis.kernel, axis.stride,
-                                                 axis.dilation, axis.pad_begin, axis.pad_end};
-  }
+  for (std::size_t i = 0; i < window.size(); ++i) *axes.at(axes.size() - window.size() + i) = sweep_of(window[i]);
   return sweep;
 }
 

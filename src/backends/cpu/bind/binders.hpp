@@ -21,7 +21,7 @@ namespace tindra::cpu {
 struct SharedByPlans {
   bool uses_winograd = true;
 
-  // Winograd's stored weights, derived on first need, by the packed ones' address and the method's name.
+  // Winograd's stored weights, derived on first need, by the packed ones' address and the method with its strides.
   std::mutex mutex;
   std::map<std::pair<const void*, std::string>, Tensor> winograd_weights;
 };
@@ -110,6 +110,8 @@ struct AttentionViews {
 // Returns the output. `options` need not hold sizes or matrices.
 View emit_attention(PlanBuilder& plan, const AttentionViews& views, const Shape& output_shape,
                     kernels::AttentionProblem options);
+
+kernels::Sweep sweep_of(const WindowAxis& axis);
 
 // For windows of up to three axes.
 kernels::ImageSweep sweep_of(Index batch, const Window& window);

@@ -1,4 +1,4 @@
-// Convolution on channels-last images, by whichever of five methods suits its shape.
+// Convolution on channels-last images, by whichever method suits its shape.
 
 #include "backends/cpu/bind/binders.hpp"
 #include "backends/cpu/bind/window_regions.hpp"
@@ -33,9 +33,10 @@ class ConvBinder {
     if (binding_.has_input(kInputScaleSlot)) return bind_with_prologue();
     if (packing_.source() == WeightPacking::Source::kChannelwise) return bind_channelwise();
     // Integer products need every tap, for their column sums.
-    const RegionPlan regions = binding_.attributes().has("arithmetic")
-                                   ? RegionPlan()
-                                   : plan_regions(window_, input_shape_[0], groups_ * in_channels_ * out_channels_);
+    const RegionPlan regions =
+        binding_.attributes().has("arithmetic")
+            ? RegionPlan()
+            : plan_regions(window_, input_shape_[0], input_shape_[1], input_shape_[1] * out_channels_);
     if (shared.uses_winograd && suits_winograd()) {
       const kernels::DenseConv problem{kernels::flattened(sweep_of(input_shape_[0], window_)), in_channels_,
                                        out_channels_, groups_};
@@ -68,8 +69,7 @@ class ConvBinder {
                });
 
     std::vector<kernels::Sweep> axes;
-    for (const WindowAxis& axis : window_)
-      axes.push_back({axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin});
+    for (const WindowAxis& axis : window_) axes.push_back(sweep_of(axis));
     const kernels::Spread spread(input_shape_[0], axes, groups_, out_channels_);
     const EpilogueViews tail(binding_, order_);
     plan_.emit("collect taps", spread.demand(), {shares, tail.bias, tail.residual, tail.output},
@@ -79,14 +79,16 @@ class ConvBinder {
   }
 
  private:
-  std::string name(std::string_view method) const {
+  std::string describe(std::string_view method) const {
     const auto sizes = [&](std::int64_t WindowAxis::* field) {
       return join(window_, "x", [&](const WindowAxis& axis) { return std::to_string(axis.*field); });
     };
     const std::string stride =
         window_size(window_, &WindowAxis::stride) > 1 ? " stride " + sizes(&WindowAxis::stride) : "";
-    return fmt::format("conv {}{} {}{}", sizes(&WindowAxis::kernel), stride, method, epilogue_text(binding_.node()));
+    return fmt::format("conv {}{} {}", sizes(&WindowAxis::kernel), stride, method);
   }
+
+  std::string name(std::string_view method) const { return describe(method) + epilogue_text(binding_.node()); }
 
   std::vector<kernels::GemmProblem::Instance> group_instances(Index columns) const {
     std::vector<kernels::GemmProblem::Instance> instances(groups_);
@@ -138,7 +140,7 @@ class ConvBinder {
     if (floats == 0) return {};
     const auto* packed = binding_.input_info(kWeightsSlot).constant.data<float>();
     const std::scoped_lock lock(shared.mutex);
-    Tensor& stored = shared.winograd_weights[{packed, method}];
+    Tensor& stored = shared.winograd_weights[{packed, describe(method)}];
     if (stored.size() != groups_ * floats) {
       Tensor fresh(DType::kFloat32, {groups_ * floats});
       for (Index g = 0; g < groups_; ++g) {
@@ -238,8 +240,9 @@ class ConvBinder {
       const WindowRegion::Axis& axis = region.axes[i];
       const Index pixel_stride = taps[i].stride / window_[i].dilation;
       const WindowAxis& along = window_[i];
-      first_source +=
-          (axis.first_output * along.stride + axis.first_tap * along.dilation - along.pad_begin) * pixel_stride;
+      if (axis.taps != 0)
+        first_source +=
+            (axis.first_output * along.stride + axis.first_tap * along.dilation - along.pad_begin) * pixel_stride;
       first_tap += axis.first_tap * all_taps;
       outputs[i + 1].size = axis.outputs;
       taps[i].size = axis.taps;

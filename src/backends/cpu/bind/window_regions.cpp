@@ -1,24 +1,31 @@
 #include "backends/cpu/bind/window_regions.hpp"
 
 #include <algorithm>
+#include <set>
 
-#include "kernels/window.hpp"
+#include "backends/cpu/bind/binders.hpp"
 
 namespace tindra::cpu {
 namespace {
 
 constexpr std::size_t kMostRegions = 64;
 
-// Empty if a window lies wholly in the padding.
+// A stretch ends wherever a tap enters or leaves the input.
 std::vector<WindowRegion::Axis> stretches_of(const WindowAxis& axis) {
-  const kernels::Sweep sweep{axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_begin};
+  const kernels::Sweep sweep = sweep_of(axis);
+  std::set<std::int64_t> ends = {axis.output};
+  for (std::int64_t tap = 0; tap < axis.kernel; ++tap) {
+    for (const std::int64_t edge : {std::int64_t{0}, axis.input}) {
+      if (const std::int64_t distance = edge - sweep.source(0, tap); distance > 0)
+        ends.insert(std::min(ceil_div(distance, axis.stride), axis.output));
+    }
+  }
   std::vector<WindowRegion::Axis> stretches;
-  for (std::int64_t output = 0; output < axis.output; ++output) {
-    const auto [first, end] = sweep.taps_inside(output);
-    if (first >= end) return {};
-    if (stretches.empty() || stretches.back().first_tap != first || stretches.back().taps != end - first)
-      stretches.push_back({output, 0, first, end - first});
-    ++stretches.back().outputs;
+  std::int64_t start = 0;
+  for (const std::int64_t end : ends) {
+    const auto [first_tap, end_tap] = sweep.taps_inside(start);
+    stretches.push_back({start, end - start, first_tap, end_tap - first_tap});
+    start = end;
   }
   return stretches;
 }
@@ -31,7 +38,7 @@ std::int64_t WindowRegion::count(std::int64_t Axis::* field) const {
   return all;
 }
 
-RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t weights_per_tap) {
+RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t channels, std::int64_t weights_per_tap) {
   if (window_size(window, &WindowAxis::dilation) == 1 || weights_per_tap == 0) return {};
   std::vector<WindowRegion> regions(1);
   for (const WindowAxis& axis : window) {
@@ -54,7 +61,11 @@ RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t w
   for (const WindowRegion& region : regions)
     apart += work(region.count(&WindowRegion::Axis::outputs), region.count(&WindowRegion::Axis::taps));
   const double whole = work(window_size(window, &WindowAxis::output), window_size(window, &WindowAxis::kernel));
-  return apart < 0.95 * whole ? RegionPlan{std::move(regions), apart / whole} : RegionPlan();
+  constexpr double kPerCopiedFloat = 8;
+  double padding = kPerCopiedFloat * static_cast<double>(batch * channels);
+  for (const WindowAxis& axis : window) padding *= static_cast<double>(axis.pad_begin + axis.input + axis.pad_end);
+  if (apart > 0.95 * (whole + padding)) return {};
+  return {std::move(regions), std::min(apart / whole, 1.0)};
 }
 
 }  // namespace tindra::cpu

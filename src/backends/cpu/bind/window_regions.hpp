@@ -26,6 +26,6 @@ struct RegionPlan {
 
 // Regions that cover the output, if a product for each is clearly less work than one over a padded image, as it is for
 // a wide dilation on a small map. Otherwise none. `weights_per_tap` counts the channels in times those out.
-RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t weights_per_tap);
+RegionPlan plan_regions(const Window& window, std::int64_t batch, std::int64_t channels, std::int64_t weights_per_tap);
 
 }  // namespace tindra::cpu
