@@ -139,11 +139,11 @@ void convolve_groups(const ChannelwiseRow& conv) {
 
 void grouped_conv_row(const WindowRow& row, Index group_size, Index weight_pitch, const Epilogue& epilogue) {
   const ChannelwiseRow conv{.row = row, .weight_pitch = weight_pitch, .epilogue = epilogue, .group_size = group_size};
-  if constexpr (kLanes > 8) {
-    if (group_size > 4 && group_size < kLanes) return convolve_groups<Shuffle<false>>(conv);
-  }
-  if constexpr (kLanes > 2) {
-    if (group_size < kLanes) return convolve_groups<Shuffle<true>>(conv);
+  if (group_size < kLanes) {
+    if constexpr (kLanes > 8) {
+      if (group_size > 4) return convolve_groups<Shuffle<false>>(conv);
+    }
+    if constexpr (kLanes > 2) return convolve_groups<Shuffle<true>>(conv);
   }
   convolve_groups<Broadcast>(conv);
 }
