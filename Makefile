@@ -149,12 +149,14 @@ bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and 
 
 # Only the models that BENCH names are written, or all if it names none.
 WRITE_SHIPPED := $(OPTIMUM_ENV)/bin/python bench/shipped.py --missing --genai-python $(FULL_ENV)/bin/python $(SHIPPED)
-NAMED_IN_BENCH = $(filter $(shell cd bench && ../$(VENV)/bin/python -c 'import catalog; print(*catalog.SHIPPED)'),$(BENCH))
+FROM_CATALOG = $(shell cd bench && ../$(VENV)/bin/python -c 'import catalog; print(*catalog.$(1))')
+NAMED_IN_BENCH = $(filter $(call FROM_CATALOG,SHIPPED),$(BENCH))
 
 $(SHIPPED)/smollm2_q4_0.gguf: | $(FULL_ENV)/llama.installed
 	$(FULL_ENV)/bin/python bench/gguf_twin.py $@
 
 bench-shipped: all workloads $(OPTIMUM_ENV)/optimum.installed $(if $(LLAMA),$(SHIPPED)/smollm2_q4_0.gguf) ## Time language models and quantised ones; BENCH="--rounds 1 smollm2" passes flags, and LLAMA=1 adds llama.cpp
+	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)" $(call FROM_CATALOG,QUANTISED_OTHERS)
 	$(WRITE_SHIPPED) $(NAMED_IN_BENCH)
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/compare_shipped.py --json build/bench/shipped.json $(BENCH)
 

@@ -53,12 +53,18 @@ OTHERS = (
 # The largest relative L2 error that counts as a right answer.
 TOLERANCE = 1e-4
 
+# Those that shipped.py quantises with onnxruntime's tool.
+QUANTISED_OTHERS = ("efficientnet_b0", "mobilenet_v3", "resnext50", "inception_v3", "unet", "detector")
+QUANTISED_NETWORKS = ("resnet18", "resnet50", "mobilenet_v2", *QUANTISED_OTHERS)
+
 # What shipped.py writes: language models, and then others that tools have quantised or fused.
 SHIPPED = (
     *("smollm2", "smollm2_q4", "smollm2_int8", "smollm2_genai", "smollm2_genai_q4", "smollm2_fp16"),
     *("smollm2_genai_fp16", "smollm2_q4_block128", "smollm2_q8", "smollm2_q4_qdq", "distilgpt2", "qwen3"),
     *("qwen3_genai_q4", "gemma2", "gemma2_genai_q4", "whisper_tiny", "t5_small", "large_q4"),
-    *("minilm", "minilm_o3", "minilm_int8", "minilm_int8_avx2", "resnet18_qdq", "resnet50_qdq", "mobilenet_v2_qdq"),
+    *("minilm", "minilm_o3", "minilm_int8", "minilm_int8_avx2"),
+    *(f"{name}_qdq" for name in QUANTISED_NETWORKS),
+    *("resnet50_signed", "mobilenet_v2_signed", "resnet50_qlinear", "mobilenet_v2_qlinear"),
 )
 
 

@@ -25,7 +25,7 @@ import numpy as np
 import onnx
 
 import large_decoder
-from catalog import SHIPPED, default_folder, read_tensors
+from catalog import QUANTISED_NETWORKS, SHIPPED, default_folder, read_tensors
 
 # PyTorch, optimum and the quantisers take many seconds to import, so each is imported by the function that needs it.
 
@@ -188,22 +188,22 @@ def published(repo: str, name: str) -> Callable[[Path, Path], None]:
     return convert
 
 
-def static_int8(source: Path) -> Recipe:
+def static_int8(source: Path, form: str = "QDQ", activations: str = "QUInt8") -> Recipe:
     """Seven-bit weights, since onnxruntime's own products saturate on AVX2 with eight."""
 
     def write(folder: Path) -> None:
         from onnxruntime import quantization
 
         if not (source / "model.onnx").exists():
-            sys.exit(f"{source} is missing; run bench/make.py {source.parent}")
+            sys.exit(f"{source} is missing; `make bench-shipped` writes it")
         inputs: dict[str, Any] = read_tensors(source / "test_data_set_0", "input")
         samples = iter([inputs])
         reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(samples, None)})()
         model, path = onnx.load(source / "model.onnx"), folder / "model.onnx"
         onnx.save(onnx.version_converter.convert_version(model, max(13, model.opset_import[0].version)), path)
         quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(path, path, reader, activation_type=unsigned, per_channel=True, reduce_range=True)
+        types = {"quant_format": quantization.QuantFormat[form], "activation_type": quantization.QuantType[activations]}
+        quantization.quantize_static(path, path, reader, per_channel=True, reduce_range=True, **types)
         np.savez(folder / "inputs.npz", **inputs)
         (folder / "float").symlink_to(source.resolve())
 
@@ -241,7 +241,11 @@ def all_recipes(python: str, workloads: Path) -> dict[str, Recipe]:
         "minilm_o3": derived("minilm", optimum_o3),
         "minilm_int8": derived("minilm", published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")),
         "minilm_int8_avx2": derived("minilm", optimum_int8),
-        **{f"{name}_qdq": static_int8(workloads / name) for name in ("resnet18", "resnet50", "mobilenet_v2")},
+        **{f"{name}_qdq": static_int8(workloads / name) for name in QUANTISED_NETWORKS},
+        "resnet50_signed": static_int8(workloads / "resnet50", activations="QInt8"),
+        "mobilenet_v2_signed": static_int8(workloads / "mobilenet_v2", activations="QInt8"),
+        "resnet50_qlinear": static_int8(workloads / "resnet50", "QOperator"),
+        "mobilenet_v2_qlinear": static_int8(workloads / "mobilenet_v2", "QOperator"),
     }
 
 

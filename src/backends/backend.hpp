@@ -88,10 +88,10 @@ class Backend {
 
   virtual std::string_view name() const = 0;
 
-  // Loading has three steps, with symbolic shapes. The graph is fused once, for which the first back end is asked
-  // whether a product between DequantizeLinear nodes, with weights of this shape, should multiply the integers.
-  virtual bool multiplies_integers(const Shape& /*weights*/, Index /*groups*/) const { return false; }
-  virtual bool has_decoder_kernels() const { return false; }  // See fused::FusionOptions.
+  // Loading has three steps, with symbolic shapes. The graph is fused once, for which the first back end is asked these
+  // two: see fused::FusionOptions.
+  virtual bool has_byte_kernels() const { return false; }
+  virtual bool has_decoder_kernels() const { return false; }
 
   // Each node is then assigned to the first back end that takes it.
   virtual bool takes(const Node& /*node*/) const { return true; }

@@ -50,6 +50,7 @@ class FieldReader {
   void optional_input(ValueId& id) { id = node_.input(slot_++); }
   void remaining_inputs(std::vector<ValueId>& ids);
 
+  bool has(std::string_view name) const { return node_.attributes.has(name); }
   void setting(std::string_view name, std::int64_t& value) const { value = node_.attributes.get_int(name); }
   void setting(std::string_view name, float& value) const { value = node_.attributes.get_float(name); }
   void setting(std::string_view name, std::string& text) const { text = node_.attributes.get_string(name); }

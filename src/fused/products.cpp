@@ -20,10 +20,12 @@ void check_factors(const Operands& operands, ValueId x, ValueId weights, const Q
   check("weights", weights, quantization.weights_zero, channels);
 }
 
-Tensor scaled_sums(const Twin& twin, const Tensor& sums, ValueId scale, int channel_axis) {
-  if (scale == ValueId::kNone) return sums;
-  const Tensor floats = twin.cast(sums);
-  return twin.apply("Mul", {floats, along_axis(twin[scale], channel_axis, sums.rank())});
+Tensor scaled_sums(const Twin& twin, const Tensor& sums, const Quantization& quantization, int channel_axis) {
+  if (quantization.scale == ValueId::kNone) return sums;
+  Tensor scale = along_axis(twin[quantization.scale], channel_axis, sums.rank());
+  if (quantization.x_scale != ValueId::kNone)
+    scale = twin.apply("Mul", {twin[quantization.x_scale].reshaped({}), scale});
+  return twin.apply("Mul", {twin.cast(sums), scale});
 }
 
 }  // namespace
@@ -37,10 +39,10 @@ void ConvWindow::for_each_list(FunctionRef<void(std::string_view, Ints&)> visit)
   visit("output_shape", output_shape);
 }
 
-ConvWindow ConvWindow::of(const Node& onnx_convolution) {
-  const Attributes& attributes = onnx_convolution.attributes;
-  ConvWindow window{.kind = onnx_convolution.is("ConvTranspose") ? WindowKind::kConvTranspose : WindowKind::kConv,
-                    .groups = attributes.get_int("group"),
+ConvWindow ConvWindow::of(const Node& convolution_or_pool) {
+  const Attributes& attributes = convolution_or_pool.attributes;
+  ConvWindow window{.kind = convolution_or_pool.is("ConvTranspose") ? WindowKind::kConvTranspose : WindowKind::kConv,
+                    .groups = attributes.get_int("group", 1),
                     .auto_pad = std::string(attributes.get_string("auto_pad"))};
   window.for_each_list([&](std::string_view name, Ints& list) { list = attributes.get_ints(name, {}); });
   return window;
@@ -66,9 +68,14 @@ Window ConvWindow::resolved(const Shape& x, const Shape& weights) const {
   return fixed_window(kind, as_attributes(), x, std::span(weights).subspan(2));
 }
 
-DType product_type(const Operands& operands, bool sums_integers, ValueId scale, const Epilogue& epilogue,
+DType product_type(const Operands& operands, const Quantization& quantization, const Epilogue& epilogue,
                    const SymShape& result, Sym channels) {
+  const bool sums_integers = quantization.is_present;
+  const ValueId scale = quantization.scale;
   epilogue.check(operands, result, channels);
+  operands.require_elements("x_scale", quantization.x_scale, DType::kFloat32, {1});
+  TINDRA_REQUIRE(scale != ValueId::kNone || quantization.x_scale == ValueId::kNone, kInvalidModel,
+                 "'x_scale' is a factor of a scale, and it has none");
   operands.require_elements("scale", scale, DType::kFloat32, {1, channels});
   TINDRA_REQUIRE(sums_integers || scale == ValueId::kNone, kInvalidModel, "only a product of integers has a scale");
   if (!sums_integers || scale != ValueId::kNone) return DType::kFloat32;
@@ -81,7 +88,7 @@ Results Conv::infer(const Operands& operands) const {
                  "a transposed convolution cannot be quantised");
   SymShape shape = window.result_shape(operands.shape(x), operands.shape(weights));
   check_factors(operands, x, weights, quantization, shape[1]);
-  const DType type = product_type(operands, quantization.is_present, quantization.scale, epilogue, shape, shape[1]);
+  const DType type = product_type(operands, quantization, epilogue, shape, shape[1]);
   return {{type, std::move(shape)}};
 }
 
@@ -89,16 +96,17 @@ Tensor Conv::define(const Twin& twin) const {
   const char* op = quantization.is_present ? "ConvInteger" : window.is_transposed() ? "ConvTranspose" : "Conv";
   const Tensor sums = twin.apply(
       op, {twin[x], twin[weights], twin[quantization.x_zero], twin[quantization.weights_zero]}, window.as_attributes());
-  return epilogue.applied(twin, scaled_sums(twin, sums, quantization.scale, 1), 1);
+  return epilogue.applied(twin, scaled_sums(twin, sums, quantization, 1), 1);
 }
 
 Results MatMul::infer(const Operands& operands) const {
-  if (quantization.is_present || epilogue.bias != ValueId::kNone || epilogue.residual != ValueId::kNone)
+  if (quantization.is_present) operands.require_rank("weights", weights, 2);
+  if (epilogue.bias != ValueId::kNone || epilogue.residual != ValueId::kNone)
     operands.require_rank("weights", weights, 2, 2);
   SymShape shape = matmul_shape(operands.shape(x), operands.shape(weights));
   const Sym columns = operands.shape(weights).back();
   check_factors(operands, x, weights, quantization, columns);
-  const DType type = product_type(operands, quantization.is_present, quantization.scale, epilogue, shape, columns);
+  const DType type = product_type(operands, quantization, epilogue, shape, columns);
   return {{type, std::move(shape)}};
 }
 
@@ -106,7 +114,7 @@ Tensor MatMul::define(const Twin& twin) const {
   const Tensor sums = twin.apply(quantization.is_present ? "MatMulInteger" : "MatMul",
                                  {twin[x], twin[weights], twin[quantization.x_zero], twin[quantization.weights_zero]});
   const int columns = sums.rank() - 1;
-  return epilogue.applied(twin, scaled_sums(twin, sums, quantization.scale, columns), columns);
+  return epilogue.applied(twin, scaled_sums(twin, sums, quantization, columns), columns);
 }
 
 }  // namespace tindra::fused

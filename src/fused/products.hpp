@@ -5,19 +5,21 @@
 
 namespace tindra::fused {
 
-// Present if both factors of a product are 8-bit integers, and the weights are constant. The zero points are
+// Present if both factors of a product are 8-bit integers. The zero points are
 // subtracted, and the sums are exact.
 struct Quantization {
   bool is_present = false;
   ValueId x_zero = ValueId::kNone;        // One for all.
   ValueId weights_zero = ValueId::kNone;  // One for all, or one for each output channel. So is the scale.
   ValueId scale = ValueId::kNone;         // Turns the sums into floats. Without it they are int32, with no epilogue.
+  ValueId x_scale = ValueId::kNone;       // One further factor of the scale, as dynamic quantisation has.
 
   void fields(auto& f) {
     f.setting("quantized", is_present);
     f.optional_input(x_zero);
     f.optional_input(weights_zero);
     f.optional_input(scale);
+    f.optional_input(x_scale);
   }
 };
 
@@ -28,7 +30,7 @@ struct ConvWindow {
   std::string auto_pad = "NOTSET";
   Ints strides, dilations, pads, kernel_shape, output_padding, output_shape;
 
-  static ConvWindow of(const Node& onnx_convolution);
+  static ConvWindow of(const Node& convolution_or_pool);
 
   void fields(auto& f) {
     bool transposes = is_transposed();
@@ -72,8 +74,7 @@ struct Conv {
   Tensor define(const Twin& twin) const;
 };
 
-// ONNX's MatMul, with an epilogue. Only a product with one matrix of weights may have a bias or a residual, or be
-// quantised.
+// ONNX's MatMul, with an epilogue. Only a product with one matrix of weights may have a bias or a residual.
 struct MatMul {
   static constexpr Name kName{"MatMul"};
 
@@ -93,7 +94,7 @@ struct MatMul {
 };
 
 // Checks a product's scale and epilogue against its result, and gives the result's type.
-DType product_type(const Operands& operands, bool sums_integers, ValueId scale, const Epilogue& epilogue,
+DType product_type(const Operands& operands, const Quantization& quantization, const Epilogue& epilogue,
                    const SymShape& result, Sym channels);
 
 }  // namespace tindra::fused

@@ -71,9 +71,15 @@ void set_active_isa(Isa isa) {
 
 bool has_feature(CpuFeature feature) {
 #if defined(__x86_64__)
+  if (feature == CpuFeature::kBytePairs) return active_isa() >= Isa::kSse4;
+  if (feature == CpuFeature::kAvxVnni) return active_isa() == Isa::kAvx2 && __builtin_cpu_supports("avxvnni");
   if (feature == CpuFeature::kAvx512Vnni) return active_isa() == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
+  if (feature == CpuFeature::kAvx512Vbmi) return active_isa() == Isa::kAvx512 && __builtin_cpu_supports("avx512vbmi");
 #elif defined(__aarch64__)
   if (feature == CpuFeature::kArmI8mm) return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  if (feature == CpuFeature::kArmDotProduct) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(__wasm__)
+  if (feature == CpuFeature::kRelaxedSimd) return true;
 #endif
   return feature == CpuFeature::kNone;
 }

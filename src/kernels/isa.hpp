@@ -22,7 +22,16 @@ Isa active_isa();
 void set_active_isa(Isa isa);
 
 // Instructions that some processors of an instruction set have, and others lack.
-enum class CpuFeature : std::uint8_t { kNone, kAvx512Vnni, kArmI8mm };
+enum class CpuFeature : std::uint8_t {
+  kNone,
+  kBytePairs,  // x86's pmaddubsw.
+  kAvxVnni,
+  kAvx512Vnni,
+  kAvx512Vbmi,
+  kArmDotProduct,
+  kArmI8mm,
+  kRelaxedSimd,  // WebAssembly's. It may be there: only the inner loops know which module they are in.
+};
 
 // False too if the active instruction set is not the one that the feature adds to.
 bool has_feature(CpuFeature feature);

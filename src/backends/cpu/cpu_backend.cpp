@@ -17,17 +17,31 @@ namespace {
 
 constexpr std::string_view kWinogradRule = "winograd";
 
-constexpr std::array kStages = {quantization_rules, recurrent_rules, phase_rules};
+constexpr std::array kStages = {recurrent_rules, phase_rules};
 
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
     auto* all = new BinderTable;
-    for (const auto add :
-         {add_along_axis_binders, add_attention_binders, add_cached_attention_binders, add_col2im_binders,
-          add_conv_binders, add_elementwise_binders, add_gather_binders, add_grouped_attention_binders,
-          add_matmul_binders, add_narrow_binders, add_norm_binders, add_phase_binders, add_pool_binders,
-          add_quantization_binders, add_recurrence_binders, add_reduce_binders, add_resize_binders,
-          add_rotary_embedding_binders, add_sampling_binders}) {
+    for (const auto add : {add_along_axis_binders,
+                           add_attention_binders,
+                           add_byte_binders,
+                           add_byte_product_binders,
+                           add_cached_attention_binders,
+                           add_col2im_binders,
+                           add_conv_binders,
+                           add_elementwise_binders,
+                           add_gather_binders,
+                           add_grouped_attention_binders,
+                           add_matmul_binders,
+                           add_narrow_binders,
+                           add_norm_binders,
+                           add_phase_binders,
+                           add_pool_binders,
+                           add_recurrence_binders,
+                           add_reduce_binders,
+                           add_resize_binders,
+                           add_rotary_embedding_binders,
+                           add_sampling_binders}) {
       add(*all);
     }
     for (const auto [op, bind] : movement_binders())
@@ -43,10 +57,7 @@ class CpuBackend final : public Backend {
 
   std::string_view name() const override { return "cpu"; }
 
-  bool multiplies_integers(const Shape& weights, Index groups) const override {
-    return !runs_channelwise(weights, groups);
-  }
-
+  bool has_byte_kernels() const override { return true; }
   bool has_decoder_kernels() const override { return true; }
 
   void specialize(Graph& graph, const OwnNodes& own, const RewriteOptions& options) const override {
@@ -56,6 +67,8 @@ class CpuBackend final : public Backend {
     };
     RuleCounts counts;
     for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(is_own)), options, counts);
+    pack_byte_weights(graph, own, options.threads);
+    keep_bytes(graph, own, options);
     pack_narrow_weights(graph, own, options, narrow_weights_);
     pack_weights(graph, own, options.threads);
     fold_weight_views(graph, own, options.threads);
@@ -80,6 +93,7 @@ std::vector<std::string> rule_names() {
   std::vector<std::string> names = RuleSet(prologue_rules()).names();
   names.emplace_back(kWinogradRule);
   names.emplace_back(kHalveRule);
+  names.emplace_back(kByteRule);
   for (const auto rules : kStages) {
     for (std::string& name : RuleSet(rules(nullptr)).names()) names.push_back(std::move(name));
   }

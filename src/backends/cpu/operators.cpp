@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/byte_operators.hpp"
 #include "base/text.hpp"
 #include "fused/block_weights.hpp"
 #include "kernels/product/recurrence.hpp"
@@ -14,69 +15,44 @@ namespace {
 
 bool all_equal(const Ints& list, std::int64_t value) { return std::ranges::count(list, value) == std::ssize(list); }
 
-void require_whole_words(const PackedFactors& factors, std::size_t depth_axis) {
-  const Shape& shape = factors.weight_shape;
-  TINDRA_REQUIRE(
-      shape.size() >= 2 && std::ranges::min(shape) > 0 && shape[depth_axis] % factors.format->per_word() == 0,
-      kInvalidModel, "weights of the shape {} cannot be packed as {}", to_string(shape), factors.format->name);
+void require_packable(const Shape& weights) {
+  TINDRA_REQUIRE(weights.size() >= 2 && std::ranges::min(weights) > 0, kInvalidModel,
+                 "weights of the shape {} cannot be packed", to_string(weights));
 }
 
 }  // namespace
 
 const OpRegistry& operators() {
-  return fused::registry_of<Interleave, MendWidened, NarrowGather, NarrowMatMul, PackedConv, PackedMatMul,
-                            QuantizationRange, Recurrence, Words>();
-}
-
-void format_field(fused::FieldWriter& f, const kernels::ProductFormat* format) {
-  f.setting("format", std::string(format->name));
-}
-
-void format_field(fused::FieldReader& f, const kernels::ProductFormat*& format) {
-  std::string name;
-  f.setting("format", name);
-  format = &kernels::product_format_named(name);
+  return fused::registry_of<ByteAverage, ByteChain, ByteProduct, ByteTable, Interleave, MendWidened, NarrowGather,
+                            NarrowMatMul, PackedConv, PackedMatMul, Recurrence>();
 }
 
 Results PackedFactors::result(const Operands& operands, const fused::Epilogue& epilogue, SymShape shape,
                               int channel_axis) const {
-  const Sym channels = shape[channel_axis];
-  const auto require_only_if = [&](std::string_view name, ValueId id, bool is_needed) {
-    TINDRA_REQUIRE((id != ValueId::kNone) == is_needed, kInvalidModel, "the format '{}' {} '{}'", format->name,
-                   is_needed ? "needs" : "takes no", name);
-  };
-  require_only_if("zero_word", zero_word, format->is_integer());
-  require_only_if("column_sums", column_sums, format->needs_column_sums());
-  operands.require_type("x", x, format->input);
-  operands.require_type("weights", weights, format->weights);
-  operands.require_elements("zero_word", zero_word, format->input, {format->per_word()});
-  operands.require_elements("column_sums", column_sums, DType::kInt32, {channels});
-  const DType type = fused::product_type(operands, format->is_integer(), scale, epilogue, shape, channels);
-  return {{type, std::move(shape)}};
+  operands.require_type("x", x);
+  operands.require_type("weights", weights);
+  epilogue.check(operands, shape, shape[channel_axis]);
+  return {{DType::kFloat32, std::move(shape)}};
 }
 
 bool PackedConv::can_have_prologue() const {
   const Shape& weights = factors.weight_shape;
-  return !factors.format->is_integer() && !window.is_transposed() && window.groups == 1 &&
-         all_equal({weights.begin() + 2, weights.end()}, 1) && all_equal(window.strides, 1) &&
-         all_equal(window.pads, 0);
+  return !window.is_transposed() && window.groups == 1 && all_equal({weights.begin() + 2, weights.end()}, 1) &&
+         all_equal(window.strides, 1) && all_equal(window.pads, 0);
 }
 
 Results PackedConv::infer(const Operands& operands) const {
-  require_whole_words(factors, 1);
-  TINDRA_REQUIRE(!factors.format->is_integer() || !window.is_transposed(), kInvalidModel,
-                 "a transposed convolution cannot multiply integers");
+  require_packable(factors.weight_shape);
   const SymShape& x = operands.shape(factors.x);
   SymShape shape = window.result_shape(x, to_syms(factors.weight_shape));
-  TINDRA_REQUIRE(!prologue || can_have_prologue(), kInvalidModel,
-                 "only a pointwise convolution of floats has a prologue");
+  TINDRA_REQUIRE(!prologue || can_have_prologue(), kInvalidModel, "only a pointwise convolution has a prologue");
   operands.require_elements("the prologue's scale", prologue.scale, DType::kFloat32, {x[1], x[0] * x[1]});
   operands.require_elements("the prologue's shift", prologue.shift, DType::kFloat32, {x[1]});
   return factors.result(operands, epilogue, std::move(shape), 1);
 }
 
 Results PackedMatMul::infer(const Operands& operands) const {
-  require_whole_words(factors, 0);
+  require_packable(factors.weight_shape);
   TINDRA_REQUIRE(factors.weight_shape.size() == 2, kInvalidModel, "packed weights must be one matrix, not {}",
                  to_string(factors.weight_shape));
   SymShape shape = matmul_shape(operands.shape(factors.x), to_syms(factors.weight_shape));
@@ -100,26 +76,6 @@ Results NarrowMatMul::infer(const Operands& operands) const {
 Results NarrowGather::infer(const Operands& operands) const {
   weights.check(operands);
   return fused::looked_up_rows(operands, indices, weights.shape.depth);
-}
-
-Results Words::infer(const Operands& operands) const {
-  TINDRA_REQUIRE(format->is_integer(), kInvalidModel, "the format '{}' has no words of integers", format->name);
-  TINDRA_REQUIRE(groups > 0 && channels > 0, kInvalidModel, "{} groups of {} channels are none", groups, channels);
-  const DType bytes = operands.info(zero_point).type == DType::kInt8 ? DType::kInt8 : DType::kUInt8;
-  operands.require_elements("zero_point", zero_point, bytes, {1});
-  operands.require_elements("scale", scale, DType::kFloat32, {1});
-  operands.require_type("x", x, scale != ValueId::kNone ? DType::kFloat32 : bytes);
-  SymShape shape = operands.shape(x);
-  Sym& size = shape[fused::checked_choice("axis", axis, shape.size())];
-  TINDRA_REQUIRE(!differ(size, checked_mul(groups, channels)), kRunFailed,
-                 "the input has {} channels, but the weights take {}", to_string(size), groups * channels);
-  size = checked_mul(checked_mul(groups, ceil_div(channels, format->per_word())), format->per_word());
-  return {{format->input, std::move(shape)}, {format->input, SymShape{format->per_word()}}};
-}
-
-Results QuantizationRange::infer(const Operands& operands) const {
-  operands.require_type("x", x);
-  return {{DType::kFloat32, SymShape()}, {DType::kUInt8, SymShape()}};
 }
 
 Results Recurrence::infer(const Operands& operands) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fused/products.hpp"
-#include "kernels/product/formats.hpp"
+#include "kernels/product/narrow_matrix.hpp"
 #include "kernels/simd/cells.hpp"
 
 // The operators that only the CPU has. They are written as the fused ones are: see fused/operator.hpp.
@@ -15,35 +15,22 @@ inline constexpr std::string_view kDomain = "tindra.cpu";
 
 const OpRegistry& operators();
 
-void format_field(fused::FieldWriter& f, const kernels::ProductFormat* format);
-void format_field(fused::FieldReader& f, const kernels::ProductFormat*& format);
-
-// Both factors of a product as the microkernel reads them.
+// Both factors of a product of floats as the microkernel reads them.
 struct PackedFactors {
-  const kernels::ProductFormat* format = &kernels::float32_format();
-  ValueId x = ValueId::kNone;        // For an integer format, what Words makes.
+  ValueId x = ValueId::kNone;
   ValueId weights = ValueId::kNone;  // A flat array of panels.
-  Shape weight_shape;                // What they had, with the depth rounded up to whole words.
-
-  // These three are for integer formats.
-  ValueId zero_word = ValueId::kNone;  // What pads x.
-  ValueId column_sums = ValueId::kNone;
-  ValueId scale = ValueId::kNone;  // As in fused::Quantization.
+  Shape weight_shape;                // What they had.
 
   void fields(auto& f) {
-    format_field(f, format);
     f.input("x", x);
     f.input("weights", weights);
     f.setting("weight_shape", weight_shape);
-    f.optional_input(zero_word);
-    f.optional_input(column_sums);
-    f.optional_input(scale);
   }
 
   Results result(const Operands& operands, const fused::Epilogue& epilogue, SymShape shape, int channel_axis) const;
 };
 
-// What a pointwise convolution of floats may do to its input on the way in: activation(x * scale + shift).
+// What a pointwise convolution may do to its input on the way in: activation(x * scale + shift).
 struct Prologue {
   ValueId scale = ValueId::kNone;  // For each channel, or for each sample and channel. Without it there is no prologue.
   ValueId shift = ValueId::kNone;  // For each channel.
@@ -138,43 +125,6 @@ struct NarrowGather {
     weights.fields(f);
     f.setting("gives_zeros_outside", gives_zeros_outside);
   }
-  Results infer(const Operands& operands) const;
-};
-
-// Makes the input of an integer product: 8-bit values in the format's type, with each group of channels padded to whole
-// words. Its second output is one word of zeros in that form.
-struct Words {
-  static constexpr fused::Name kName{"Words", kDomain};
-
-  ValueId x = ValueId::kNone;
-  ValueId zero_point = ValueId::kNone;
-  ValueId scale = ValueId::kNone;  // With it, x is float32 and is quantised on the way.
-  const kernels::ProductFormat* format = nullptr;
-  std::int64_t axis = 0;  // Of the channels.
-  std::int64_t groups = 1;
-  std::int64_t channels = 0;  // Of one group.
-
-  void fields(auto& f) {
-    f.input("x", x);
-    f.input("zero_point", zero_point);
-    f.optional_input(scale);
-    format_field(f, format);
-    f.setting("axis", axis);
-    f.setting("groups", groups);
-    f.setting("channels", channels);
-  }
-  Results infer(const Operands& operands) const;
-
-  bool operator==(const Words&) const = default;
-};
-
-// The scale and the zero point that DynamicQuantizeLinear chooses.
-struct QuantizationRange {
-  static constexpr fused::Name kName{"QuantizationRange", kDomain};
-
-  ValueId x = ValueId::kNone;
-
-  void fields(auto& f) { f.input("x", x); }
   Results infer(const Operands& operands) const;
 };
 

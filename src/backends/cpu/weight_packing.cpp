@@ -2,7 +2,6 @@
 
 #include "kernels/conv/sliding_window.hpp"
 #include "kernels/simd/transpose.hpp"
-#include "tensor/convert.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra::cpu {
@@ -19,24 +18,12 @@ bool runs_channelwise(const Shape& weights, Index groups) {
   return weights[1] == 1 || (weights[1] == outputs && kernels::SlidingWindow::takes_groups_of(outputs, weights.back()));
 }
 
-kernels::SourceWeights source_weights(const Graph& graph, ValueId weights, const fused::Quantization& quantization,
-                                      int column_axis) {
-  kernels::SourceWeights source{graph.constant(weights), column_axis};
-  if (!quantization.is_present) return source;
-  const ValueId zero = quantization.weights_zero;
-  source.zero_points = zero != ValueId::kNone ? to_int64s(graph.constant(zero)) : Ints{0};
-  const std::int64_t first = source.zero_points.front();
-  source.zero_points.resize(source.values.shape()[column_axis], first);
-  return source;
-}
-
-WeightPacking WeightPacking::of_conv(const fused::ConvWindow& window, const kernels::ProductFormat& format,
-                                     const Shape& weights) {
+WeightPacking WeightPacking::of_conv(const fused::ConvWindow& window, const Shape& weights) {
   const Index groups = window.groups;
   const Index taps = element_count(std::span(weights).subspan(2));
   const Index per_group = weights[0] / groups;
   if (window.is_transposed()) return {Source::kSpreadingRows, groups, per_group, weights[1] * taps, taps};
-  const bool channelwise = !format.is_integer() && runs_channelwise(weights, groups);
+  const bool channelwise = runs_channelwise(weights, groups);
   WeightPacking packing(channelwise ? Source::kChannelwise : Source::kColumns, groups, weights[1] * taps, per_group,
                         taps);
   packing.line_taps_ = weights.back();
@@ -47,7 +34,7 @@ WeightPacking WeightPacking::of_matrices(Index count, Index depth, Index columns
   return {transposed ? Source::kColumns : Source::kRows, count, depth, columns, 1};
 }
 
-Index WeightPacking::words() const {
+Index WeightPacking::floats() const {
   if (source_ != Source::kChannelwise) return checked_mul(groups_, matrix_.size());
   return kernels::SlidingWindow::packed_floats(groups_ * matrix_.columns(), matrix_.depth() / taps_, taps_);
 }
@@ -57,7 +44,7 @@ Index WeightPacking::tasks_per_group() const {
 }
 
 std::span<const std::byte> WeightPacking::pack(Index task, const void* weights, void* destination) const {
-  auto* packed = static_cast<float*>(destination);  // The kernels that reorder floats move any word unchanged.
+  auto* packed = static_cast<float*>(destination);
   const Index depth = matrix_.depth();
   const Index columns = matrix_.columns();
   const auto* matrix = static_cast<const float*>(weights);

@@ -3,22 +3,17 @@
 #include <span>
 
 #include "fused/products.hpp"
-#include "kernels/product/formats.hpp"
 #include "kernels/product/packed_matrix.hpp"
 
 namespace tindra::cpu {
 
 using kernels::Index;
 
-// Whether a convolution of floats with these weights has groups so small that it slides a window over each channel.
+// Whether a convolution with these weights has groups so small that it slides a window over each channel.
 bool runs_channelwise(const Shape& weights, Index groups);
 
-// A constant, with its zero points if it has any.
-kernels::SourceWeights source_weights(const Graph& graph, ValueId weights, const fused::Quantization& quantization,
-                                      int column_axis);
-
-// How one tensor of weights is put in the order in which a kernel reads it. It only moves words, and so serves every
-// format. Constant weights are packed at load, others in every run.
+// How one tensor of float32 weights is put in the order in which a kernel reads it. Constant weights are packed at
+// load, others in every run.
 class WeightPacking {
  public:
   enum class Source : std::uint8_t {
@@ -28,14 +23,12 @@ class WeightPacking {
     kChannelwise,    // For kernels::SlidingWindow.
   };
 
-  // Shapes and depths count words.
-  static WeightPacking of_conv(const fused::ConvWindow& window, const kernels::ProductFormat& format,
-                               const Shape& weights);
+  static WeightPacking of_conv(const fused::ConvWindow& window, const Shape& weights);
   static WeightPacking of_matrices(Index count, Index depth, Index columns, bool transposed);
 
   Source source() const { return source_; }
-  Index group_words() const { return matrix_.size(); }
-  Index words() const;
+  Index group_floats() const { return matrix_.size(); }
+  Index floats() const;
   Index tasks() const { return source_ == Source::kChannelwise ? 1 : groups_ * tasks_per_group(); }
 
   // Returns the part of the weights that it read, which no other task reads. They need not be aligned.

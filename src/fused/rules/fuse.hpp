@@ -17,9 +17,9 @@ struct FusionOptions {
   // keeps its Concat, and float16 or dequantised weights become float32.
   bool has_decoder_kernels = false;
 
-  // Whether a product between DequantizeLinear nodes should multiply the integers. It is given the node, the
-  // weights' shape, and a convolution's groups or else 1.
-  std::function<bool(const Node&, const Shape&, std::int64_t)> multiplies_integers;
+  // Whether it computes on 8-bit activations. Then a product between DequantizeLinear nodes multiplies the integers.
+  // If not, quantised activations stay in float32, rounded to the values that 8 bits can hold.
+  bool has_byte_kernels = false;
 };
 
 // Replaces ONNX's nodes by fused operators, the same for every back end. The graph must be inferred and have no dead

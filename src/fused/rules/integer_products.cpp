@@ -1,5 +1,5 @@
-// Products of 8-bit activations with constant 8-bit weights become quantised Conv and MatMul nodes, whether they are
-// written as ConvInteger and MatMulInteger or as float operators between DequantizeLinear nodes.
+// Products of 8-bit activations with 8-bit weights, or with one another, become quantised Conv and MatMul nodes,
+// whether they are written as ConvInteger and MatMulInteger or as float operators between DequantizeLinear nodes.
 
 #include "fused/products.hpp"
 #include "fused/rules/claims.hpp"
@@ -14,14 +14,18 @@ using namespace pattern;
 bool is_convolution(const Node& node) { return node.op->name.starts_with("Conv"); }
 
 bool can_multiply(const Match& m, const QuantizedOperand& x, const QuantizedOperand& weights, int column_axis) {
-  return is_per_tensor_byte(m.graph(), x) && is_byte_weight(m.graph(), weights, column_axis) &&
-         (is_convolution(m.root()) || m.shape(weights.values).size() == 2);
+  const Graph& graph = m.graph();
+  if (!is_per_tensor_byte(graph, x)) return false;
+  if (is_convolution(m.root())) return is_byte_weight(graph, weights, column_axis);
+  const int rank = graph.info(weights.values).rank();
+  return (rank == 2 && is_byte_weight(graph, weights, column_axis)) ||
+         (rank >= 2 && is_per_tensor_byte(graph, weights));
 }
 
-// The root's product, as int32 or, given a scale, as float32. Weights with `column_axis` 0 have a row for each column.
+// The root's product, as int32 or, given scales, as float32. Weights with `column_axis` 0 have a row for each column.
 ValueId add_integer_product(Rewrite& r, const QuantizedOperand& x, const QuantizedOperand& weights, int column_axis,
-                            ValueId scale = ValueId::kNone, ValueId bias = ValueId::kNone) {
-  const Quantization quantization{true, x.zero_point, weights.zero_point, scale};
+                            ValueId bias = ValueId::kNone) {
+  const Quantization quantization{true, x.zero_point, weights.zero_point, weights.scale, x.scale};
   if (is_convolution(r.root()))
     return add(r, Conv{x.values, weights.values, ConvWindow::of(r.root()), {bias}, quantization});
   const ValueId matrix = column_axis == 0 ? r.add("Transpose", {weights.values}) : weights.values;
@@ -40,29 +44,28 @@ bool is_plain_gemm(const Attributes& attributes) {
   return !attributes.get_flag("transA") && attributes.get_float("alpha") == 1 && attributes.get_float("beta") == 1;
 }
 
-void replace_dequantized_product(Rewrite& r, const FusionOptions& options) {
+void replace_dequantized_product(Rewrite& r) {
   const Node& node = r.root();
   const auto operand_of = [](const Node& dequantize) {
     return QuantizedOperand{dequantize.input(0), dequantize.input(1), dequantize.input(2)};
   };
-  const QuantizedOperand x = operand_of(r.node("x"));
-  const QuantizedOperand weights = operand_of(r.node("w"));
+  QuantizedOperand x = operand_of(r.node("x"));
+  QuantizedOperand weights = operand_of(r.node("w"));
   const bool is_gemm = node.is("Gemm");
   const int column_axis = node.is("Conv") || (is_gemm && node.attributes.get_flag("transB")) ? 0 : 1;
-  if (!can_multiply(r, x, weights, column_axis) || !r.graph().constant(x.scale) ||
-      (is_gemm && !is_plain_gemm(node.attributes)) ||
-      !options.multiplies_integers(node, r.graph().constant(weights.values).shape(),
-                                   node.is("Conv") ? node.attributes.get_int("group") : 1))
-    return;
+  if (!can_multiply(r, x, weights, column_axis) || (is_gemm && !is_plain_gemm(node.attributes))) return;
   if (!has_one_element(r.graph(), weights.scale) &&
       normalize_axis(r.node("w").attributes.get_int("axis"), r.info("w").rank()) != column_axis)
     return;
-  Tensor scales = r.graph().constant(weights.scale).clone();
-  for (float& scale : std::span(scales.mutable_data<float>(), scales.size()))
-    scale *= *r.graph().constant(x.scale).data<float>();
+  if (r.graph().constant(x.scale) && r.graph().constant(weights.scale)) {
+    Tensor scales = r.graph().constant(weights.scale).clone();
+    for (float& scale : std::span(scales.mutable_data<float>(), scales.size()))
+      scale *= *r.graph().constant(x.scale).data<float>();
+    weights.scale = r.add_constant(scales);
+    x.scale = ValueId::kNone;
+  }
   const ValueId addend = node.input(2);
-  const ValueId product =
-      add_integer_product(r, x, weights, column_axis, r.add_constant(scales), is_gemm ? ValueId::kNone : addend);
+  const ValueId product = add_integer_product(r, x, weights, column_axis, is_gemm ? ValueId::kNone : addend);
   r.replace_root(is_gemm && addend != ValueId::kNone ? r.add("Add", {product, addend}) : product);
 }
 
@@ -77,7 +80,17 @@ void take_in_scale(Rewrite& r) {
   const Sym size = tindra::product(scale);
   if (size != 1 && (scale.size() < from_end || scale[scale.size() - from_end] != columns || size != columns)) return;
   auto scaled = read<Product>(r.node("sums"));
-  scaled.quantization.scale = r["scale"];
+  Quantization& quantization = scaled.quantization;
+  quantization.scale = r["scale"];
+  // The product of the two scales needs no step of its own.
+  if (const Node* factors = r.graph().producer(r["scale"]);
+      factors != nullptr && factors->is("Mul") && !factors->is_excluded) {
+    const int own = has_one_element(r.graph(), factors->input(0)) ? 0 : 1;
+    if (has_one_element(r.graph(), factors->input(own)) && r.graph().info(factors->input(1 - own)).shape == scale) {
+      quantization.x_scale = factors->input(own);
+      quantization.scale = factors->input(1 - own);
+    }
+  }
   r.replace_root(add(r, std::move(scaled)));
 }
 
@@ -91,7 +104,8 @@ std::vector<Rule> integer_product_rules(const Claims& claims) {
   return {
       {"integer-products", op("ConvInteger") | op("MatMulInteger"), claims.on_data(), replace_integer_operator},
       {"integer-products", op("Conv", {x, w, optional(any())}) | op("Gemm", {x, w, optional(any())}) | matmul(x, w),
-       on_floats, [&claims](Rewrite& r) { replace_dequantized_product(r, claims.options()); }},
+       [=, &claims](const Match& m) { return claims.options().has_byte_kernels && on_floats(m); },
+       replace_dequantized_product},
       {"integer-products", scaled(pattern_of<Conv>()), on_floats, take_in_scale<Conv>},
       {"integer-products", scaled(pattern_of<MatMul>()), on_floats, take_in_scale<MatMul>},
   };

@@ -1,5 +1,5 @@
-// Between integer products, quantised activations stay in float32, rounded to the values that 8 bits can hold. Every
-// other tuned kernel and fusion then serves quantised networks as it is.
+// Quantised operators are spelt out. For a back end with no kernels for bytes, quantised activations then stay in
+// float32, rounded to the values that 8 bits can hold, so that its other kernels and fusions serve as they are.
 
 #include <cmath>
 
@@ -27,7 +27,6 @@ void spell_out_qlinear(Rewrite& r) {
   const QuantizedOperand w = operand_at(node.input(3), 4);
   const QuantizedOperand y = operand_at(node.output(), 6);
   const ValueId bias = node.input(8);
-  // Floats round long sums of products, which is borne only where there are no constant weights to multiply exactly.
   const bool has_weights = is_byte_weight(graph, w, convolves ? 0 : 1) && graph.constant(x.scale) &&
                            r.shape(w.scale) == r.shape(w.zero_point) && (convolves || r.shape(w.values).size() == 2);
   if (!is_per_tensor_byte(graph, x) || !is_per_tensor_byte(graph, y) ||
@@ -94,7 +93,8 @@ std::vector<Rule> quantized_operator_rules(const Claims& claims) {
   return {
       {"cpu-quantization", op("QLinearConv") | op("QLinearMatMul"), is_wanted, spell_out_qlinear},
       {"cpu-quantization", op("MaxPool", {op("QuantizeLinear").named("q")}),
-       [=](const Match& m) { return is_wanted(m) && has_fixed_grid(m); }, pool_before_quantizing},
+       [=, &claims](const Match& m) { return !claims.options().has_byte_kernels && is_wanted(m) && has_fixed_grid(m); },
+       pool_before_quantizing},
   };
 }
 
@@ -104,8 +104,8 @@ std::vector<Rule> dequantization_rules(const Claims& claims) {
   return {
       {"cpu-quantization", op("DequantizeLinear", {quantized, scalar(), optional(any())}),
        [=, &claims](const Match& m) {
-         return allowed(m) && has_fixed_grid(m) && m.node("q").is_excluded == m.root().is_excluded &&
-                !claims.follows_from_shapes(m.result());
+         return !claims.options().has_byte_kernels && allowed(m) && has_fixed_grid(m) &&
+                m.node("q").is_excluded == m.root().is_excluded && !claims.follows_from_shapes(m.result());
        },
        snap_to_grid},
   };

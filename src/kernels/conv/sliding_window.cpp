@@ -9,11 +9,17 @@
 
 namespace tindra::kernels {
 
+ChannelwiseWeights::ChannelwiseWeights(const ImageSweep& sweep, Index channels, Index group_size)
+    : group_size_(group_size),
+      pitch_(group_size == 1 ? round_up(channels, tile_shape().lanes) : sweep.taps() * group_size),
+      line_floats_(sweep.width.kernel * (group_size == 1 ? pitch_ : group_size * tile_shape().lanes)) {}
+
+void ChannelwiseWeights::convolve(const WindowRow& row, const Epilogue& epilogue) const {
+  group_size_ == 1 ? depthwise_conv_row(row, pitch_, epilogue) : grouped_conv_row(row, group_size_, pitch_, epilogue);
+}
+
 SlidingWindow::SlidingWindow(const ImageSweep& sweep, Index channels, Index group_size)
-    : sweep_(sweep),
-      channels_(channels),
-      group_size_(group_size),
-      weight_pitch_(group_size == 1 ? round_up(channels, tile_shape().lanes) : sweep.taps() * group_size) {
+    : sweep_(sweep), channels_(channels), weights_(sweep, channels, group_size) {
   const Index tasks = worthwhile_tasks(demand().flops / static_cast<double>(tile_shape().lanes));
   rows_ = Pieces(sweep.output_rows(), tasks);
   columns_ = Pieces(sweep.width.output, tasks / rows_.count(), window_run_for(sweep.width.output));
@@ -27,19 +33,12 @@ Demand SlidingWindow::demand() const {
   return {.tasks = tasks(),
           .thread_floats = lines * static_cast<Index>(sizeof(WindowLine) / sizeof(float)),
           .flops = 2.0 * static_cast<double>(sweep_.output_pixels() * channels_) *
-                   static_cast<double>(sweep_.taps() * group_size_)};
+                   static_cast<double>(sweep_.taps() * weights_.group_size())};
 }
 
 void SlidingWindow::for_each_row(const Workspace& workspace, ConstRows in, const float* weights, Rows out,
                                  RowKernel kernel) const {
-  const Sweep& depth = sweep_.depth;
-  const Sweep& height = sweep_.height;
   const Sweep& width = sweep_.width;
-  const Index tap_floats = group_size_ == 1 ? weight_pitch_ : group_size_ * tile_shape().lanes;
-  const ConstRows line_weights{weights, weights != nullptr ? width.kernel * tap_floats : 0};
-  const auto padded_taps = [](const Sweep& axis, Index position) {
-    return axis.taps_within(position, 0, axis.input + axis.pad_after).second;
-  };
   workspace.threads.run(tasks(), [&](Index task, int thread) {
     auto* lines = reinterpret_cast<WindowLine*>(workspace.scratch(thread));
     const Index band = task % bands_.count();
@@ -47,20 +46,11 @@ void SlidingWindow::for_each_row(const Workspace& workspace, ConstRows in, const
     const Index column_piece = task / bands_.count() % columns_.count();
     const Index channel = bands_.start(band);
     const ConstRows pixels = in.from(0, channel);
-    const ConstRows band_weights = line_weights.from(0, group_size_ == 1 ? channel : channel * weight_pitch_);
     for (Index row = rows_.start(row_piece); row < rows_.start(row_piece + 1); ++row) {
-      const Index y = row % height.output;
-      const Index z = row / height.output % depth.output;
-      const Index image = row / height.output / depth.output;
-      const auto [first_plane, end_plane] = depth.taps_inside(z);
-      const auto [first_line, end_line] = height.taps_inside(y);
       std::size_t count = 0;
-      for (Index i = first_plane; i < end_plane; ++i) {
-        for (Index j = first_line; j < end_line; ++j) {
-          const Index source = (image * depth.input + depth.source(z, i)) * height.input + height.source(y, j);
-          lines[count++] = {pixels.row(source * width.input), band_weights.row(i * height.kernel + j)};
-        }
-      }
+      sweep_.for_each_line(row, [&](Index source, Index line) {
+        lines[count++] = {pixels.row(source * width.input), weights_.of_line(weights, line, channel)};
+      });
       kernel({{lines, count},
               in.pitch,
               width,
@@ -68,7 +58,7 @@ void SlidingWindow::for_each_row(const Workspace& workspace, ConstRows in, const
               columns_.start(column_piece + 1),
               bands_.size(band),
               out.from(row * width.output, channel)},
-             padded_taps(depth, z) * padded_taps(height, y), row * width.output, channel);
+             sweep_.padded_lines(row), row * width.output, channel);
     }
   });
 }
@@ -86,9 +76,7 @@ void SlidingWindow::average_pool(const Workspace& workspace, ConstRows in, Rows 
 void SlidingWindow::convolve(const Workspace& workspace, ConstRows in, const float* weights, Rows out,
                              const Epilogue& epilogue) const {
   for_each_row(workspace, in, weights, out, [&](const WindowRow& row, Index, Index pixel, Index channel) {
-    const Epilogue of_row = epilogue.from(pixel, channel);
-    group_size_ == 1 ? depthwise_conv_row(row, weight_pitch_, of_row)
-                     : grouped_conv_row(row, group_size_, weight_pitch_, of_row);
+    weights_.convolve(row, epilogue.from(pixel, channel));
   });
 }
 

@@ -5,6 +5,26 @@
 
 namespace tindra::kernels {
 
+// How the weights of a convolution with small groups lie, once SlidingWindow has packed them.
+class ChannelwiseWeights {
+ public:
+  ChannelwiseWeights(const ImageSweep& sweep, Index channels, Index group_size);
+
+  Index group_size() const { return group_size_; }
+
+  // Those of one line of the window, from a channel on that starts a vector and a group. Null for a pool.
+  const float* of_line(const float* packed, Index line, Index channel) const {
+    return packed != nullptr ? packed + line * line_floats_ + channel * (group_size_ == 1 ? 1 : pitch_) : nullptr;
+  }
+
+  void convolve(const WindowRow& row, const Epilogue& epilogue) const;
+
+ private:
+  Index group_size_;
+  Index pitch_;
+  Index line_floats_;
+};
+
 // Pooling, and convolution whose groups are too small for a matrix product, on channels-last images.
 class SlidingWindow {
  public:
@@ -31,8 +51,7 @@ class SlidingWindow {
 
   ImageSweep sweep_;
   Index channels_;
-  Index group_size_;
-  Index weight_pitch_;
+  ChannelwiseWeights weights_;
   Pieces rows_;
   Pieces columns_;  // These two have more than one piece only if there are too few rows.
   Pieces bands_;    // Of the channels.

@@ -51,6 +51,28 @@ struct ImageSweep {
   Index output_rows() const { return batch * depth.output * height.output; }
   Index output_pixels() const { return output_rows() * width.output; }
   Index taps() const { return depth.kernel * height.kernel * width.kernel; }
+
+  // Calls visit(input row, line of the window) for each line of an output row's window that lies inside the input.
+  template <class Visit>
+  void for_each_line(Index row, const Visit& visit) const {
+    const Index y = row % height.output;
+    const Index z = row / height.output % depth.output;
+    const Index image = row / height.output / depth.output;
+    const auto [first_plane, end_plane] = depth.taps_inside(z);
+    const auto [first_line, end_line] = height.taps_inside(y);
+    for (Index i = first_plane; i < end_plane; ++i) {
+      for (Index j = first_line; j < end_line; ++j)
+        visit((image * depth.input + depth.source(z, i)) * height.input + height.source(y, j), i * height.kernel + j);
+    }
+  }
+
+  // How many there are together with those in the padding.
+  Index padded_lines(Index row) const {
+    const auto padded_taps = [](const Sweep& axis, Index position) {
+      return axis.taps_within(position, 0, axis.input + axis.pad_after).second;
+    };
+    return padded_taps(depth, row / height.output % depth.output) * padded_taps(height, row % height.output);
+  }
 };
 
 }  // namespace tindra::kernels

@@ -2,70 +2,36 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
-#include "kernels/product/integer_sums.hpp"
+#include "kernels/product/byte_matrix.hpp"
 #include "kernels/simd/narrow_products.hpp"
-#include "tindra/tensor.hpp"
 
-// The forms in which a matrix product's operands can be held. A new type of weight, or a new instruction, is a new row
-// of a table in formats.cpp.
+// The forms in which a matrix product's operands can be held, beside float32. A new type of weight, or a new
+// instruction, is a new row of a table in formats.cpp.
 
 namespace tindra::kernels {
 
-// Weights as a model stores them. The columns are axis 0, with the depth on axis 1, or else axis 1 of a matrix.
-struct SourceWeights {
-  Tensor values;
-  int column_axis = 0;
-  std::vector<std::int64_t> zero_points;  // One for each column, or none for floats.
-
-  int depth_axis() const { return 1 - column_axis; }
-};
-
-struct ProductFormat {
+// A way to multiply 8-bit activations by 8-bit weights (byte_matrix.hpp). All give the same exact sums.
+struct ByteFormat {
   std::string_view name;  // Prepared models store it.
-
-  DType input;
-  DType weights;
-  DType output;  // Of the sums, before any scale.
-
-  // Gives the weights less their zero points, as `weights`, with neighbours along the depth sharing a word. The result
-  // is empty if the format cannot hold them.
-  Tensor (*pack)(const SourceWeights&);
-
-  // The reverse: float32 of the source's shape.
-  Tensor (*unpack)(const Tensor& words, const Shape& shape, int column_axis);
-
-  Arithmetic kernel;
-  CpuFeature needs = CpuFeature::kNone;
-
-  Index per_word() const { return elements_per_word(kernel); }
-  bool is_integer() const { return output == DType::kInt32; }
-
-  // An unsigned input keeps its zero point, which the weights' column sums take out again.
-  bool needs_column_sums() const { return input == DType::kUInt8; }
-
-  // The shape of packed weights, counted in words.
-  Shape in_words(Shape shape, int depth_axis) const;
+  ByteDot dot;
+  CpuFeature needs;
+  double cost;  // Of a step, roughly, as a share of one by 16-bit pairs of bytes.
 };
 
-std::span<const ProductFormat> all_product_formats();  // The fastest for its kind of weights comes first.
-const ProductFormat& float32_format();
+std::span<const ByteFormat> all_byte_formats();
 
 // Whether this processor has what the format needs, under the active instruction set.
-bool is_available(const ProductFormat& format);
+bool is_available(const ByteFormat& format);
 
 // Throws unless there is such a format and it is available.
-const ProductFormat& product_format_named(std::string_view name);
+const ByteFormat& byte_format_named(std::string_view name);
 
-struct PackedWords {
-  const ProductFormat* format;
-  Tensor words;
-  Tensor column_sums;  // If the format needs them.
-};
+// The fastest for these weights, which have the shape that `shape_for` gives.
+const ByteFormat& byte_format_for(const ByteSource& source, FunctionRef<ByteShape(ByteDot)> shape_for);
 
-// In the fastest available format that holds them.
-PackedWords pack_words(const SourceWeights& weights);
+// The fastest for which no weights are unsafe.
+const ByteFormat& byte_format_for_any_weights();
 
 // A way to multiply narrow weights (narrow_matrix.hpp), which give float32. They are packed alike for all ways.
 struct NarrowFormat {

@@ -9,9 +9,6 @@
 namespace tindra::kernels {
 namespace {
 
-// The microkernel loads every word into a vector of floats, and only its multiply-add knows what the word holds.
-const float* as_lanes(const void* words) { return static_cast<const float*>(words); }
-
 constexpr Index kMostBlockRows = 384;
 constexpr auto kFloatBytes = static_cast<Index>(sizeof(float));
 
@@ -117,7 +114,7 @@ ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scra
   const Index depth = problem_.segment_depth;
   const Index first = panels_outermost_ ? 0 : row_blocks_.start(block);
   const Index end = panels_outermost_ ? problem_.rows : row_blocks_.start(block + 1);
-  const ConstRows given{as_lanes(operands.a), problem_.row_walk.empty() ? 0 : problem_.row_walk[0].stride};
+  const ConstRows given{operands.a, problem_.row_walk.empty() ? 0 : problem_.row_walk[0].stride};
   const Rows prepared{scratch + kHeaderFloats, depth};
   for (Index row = first; row < end && first_row_held(scratch) != first;) {
     const Index sample = row / problem_.rows_per_scale;
@@ -198,7 +195,7 @@ void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) 
   PanelProduct product;
   product.rows = row_blocks_.size(task.block);
   std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
-  ConstRows rows{as_lanes(operands.a) + instance.a, 0};
+  ConstRows rows{operands.a + instance.a, 0};
   if (problem_.rows_per_scale != 0) {
     rows = prepared_rows(operands, task.block, scratch);
   } else if (problem_.row_walk.size() == 1) {
@@ -212,7 +209,7 @@ void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) 
   product.writes_cold_memory = product.later == nullptr;
 
   const Epilogue& epilogue = operands.epilogue;
-  const float* const weights = as_lanes(operands.packed_b) + instance.b;
+  const float* const weights = operands.packed_b + instance.b;
   const Index end = task.end_panel;
   for (Index panel = task.first_panel; panel < end; panel += product.series.count) {
     // A series ends before an activation's own pass would no longer find it in the first-level cache.
@@ -234,10 +231,8 @@ void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) 
       const bool is_last = &depth == &depth_blocks_.back();
       product.epilogue.residual = is_last ? epilogue.residual.from(first_row, column) : ConstRows();
       product.epilogue.activation = is_last ? epilogue.activation : Unary();
-      product.integers = operands.integers.from(column);
-      if (!is_last) product.integers.scale = nullptr;
       product.upcoming = weights_stay_cached_ && !panels_outermost_
-                             ? next_inputs(task, as_lanes(operands.a), panel, panel + panels)
+                             ? next_inputs(task, operands.a, panel, panel + panels)
                              : next_weights(task, weights, panel, product);
       multiply_panel(product);
     }

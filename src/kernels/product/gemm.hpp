@@ -46,11 +46,10 @@ class Gemm {
   explicit Gemm(GemmProblem problem);
 
   struct Operands {
-    const void* a;  // Both are words of the format that `integers` names.
-    const void* packed_b;
+    const float* a;
+    const float* packed_b;
     Rows c;
     Epilogue epilogue;
-    IntegerSums integers;
     Prologue prologue;
   };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/simd/byte_grids.hpp"
 #include "kernels/simd/transpose.hpp"
 
 namespace tindra::kernels {
@@ -29,6 +30,22 @@ ConstRows consecutive_rows(const float* start, const BlockWalk& walk, const Bloc
   return rows;
 }
 
+ConstRows dequantized_rows(const std::uint8_t* start, const ByteGrid& grid, const BlockWalk& walk,
+                           const BlockSchedule::Block& block, Rows rows) {
+  const Index count = rows.pitch == 0 ? 1 : block.rows;
+  ConstByteRows bytes{start, walk.pitch};
+  std::array<std::uint8_t, kChainBlock> gathered;
+  if (walk.step != 1) {
+    for (Index row = 0; row < count; ++row) {
+      for (Index column = 0; column < block.columns; ++column)
+        gathered[row * block.columns + column] = bytes.row(row)[column * walk.step];
+    }
+    bytes = {gathered.data(), block.columns};
+  }
+  dequantize_rows(bytes, grid, rows, count, block.columns);
+  return rows;
+}
+
 }  // namespace
 
 std::optional<ScaleAndShift> as_scale_and_shift(std::span<const ChainLink> links, std::size_t input_count) {
@@ -50,8 +67,9 @@ std::optional<ScaleAndShift> as_scale_and_shift(std::span<const ChainLink> links
   return taken == links.size() ? std::optional(parts) : std::nullopt;
 }
 
-ElementwiseChain::ElementwiseChain(const LoopNest& nest, std::vector<ChainLink> links)
-    : links_(std::move(links)), output_(nest, 0) {
+ElementwiseChain::ElementwiseChain(const LoopNest& nest, std::vector<ChainLink> links, std::vector<ByteGrid> grids)
+    : links_(std::move(links)), grids_(std::move(grids)), output_(nest, 0) {
+  grids_.resize(nest.strides.size());
   TINDRA_ASSERT(output_.step == 1 && nest.strides.size() <= kMaxChainInputs + 1 && links_.size() <= kMaxChainLinks);
   bool transposes = false;
   for (std::size_t operand = 1; operand < nest.strides.size(); ++operand) {
@@ -80,20 +98,28 @@ void ElementwiseChain::fuse_scale_and_shift() {
              .c = *parts->shift}};
 }
 
-void ElementwiseChain::run(const Workspace& workspace, std::span<const float* const> inputs, float* output) const {
+void ElementwiseChain::run(const Workspace& workspace, std::span<const void* const> inputs, void* output) const {
+  const GridRows results{output, output_.pitch, grids_[0]};
   workspace.threads.run(schedule_.tasks(), [&](Index task, int thread) {
     const Rows spares{workspace.scratch(thread), kChainBlock};
     std::array<ConstRows, kMaxChainInputs + kMaxChainLinks> values;
     schedule_.for_each_block(task, [&](const BlockSchedule::Block& block) {
+      const GridRows result = results.from(0, output_.offset_of(block));
       Index next = 0;
       for (const BlockWalk& walk : inputs_) {
-        values[next] = consecutive_rows(inputs[next] + walk.offset_of(block), walk, block, spares.row(next));
+        const ByteGrid& grid = grids_[next + 1];
+        const Index offset = walk.offset_of(block);
+        float* const spare = spares.row(next);
+        const Rows room =
+            links_.empty() && !result.grid ? result.floats() : Rows{spare, walk.pitch == 0 ? 0 : block.columns};
+        values[next] =
+            grid ? dequantized_rows(static_cast<const std::uint8_t*>(inputs[next]) + offset, grid, walk, block, room)
+                 : consecutive_rows(static_cast<const float*>(inputs[next]) + offset, walk, block, spare);
         ++next;
       }
       for (const ChainLink& link : links_) {
-        const bool last = &link == &links_.back();
         const Rows out =
-            last ? Rows{output + output_.offset_of(block), output_.pitch} : Rows{spares.row(next), block.columns};
+            &link == &links_.back() && !result.grid ? result.floats() : Rows{spares.row(next), block.columns};
         if (link.kind == ChainLink::Kind::kUnary) {
           apply_unary(link.unary, values[link.a], out, block.rows, block.columns);
         } else if (link.kind == ChainLink::Kind::kBinary) {
@@ -104,6 +130,7 @@ void ElementwiseChain::run(const Workspace& workspace, std::span<const float* co
         }
         values[next++] = out;
       }
+      if (result.grid) quantize_rows(values[next - 1], result.grid, result.bytes(), block.rows, block.columns);
     });
   });
 }

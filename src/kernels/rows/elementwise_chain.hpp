@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/byte_grid.hpp"
 #include "kernels/rows/loop_nest.hpp"
 #include "kernels/simd/elementwise.hpp"
 
@@ -33,19 +34,21 @@ struct ScaleAndShift {
 std::optional<ScaleAndShift> as_scale_and_shift(std::span<const ChainLink> links, std::size_t input_count);
 
 // Runs several elementwise operations on one block after another, so that only the first-level cache sees what lies
-// between them. The last link gives the output.
+// between them. The last link gives the output. A chain with none quantises or dequantises its input.
 class ElementwiseChain {
  public:
-  // Operand 0 of the nest is the output, whose innermost stride must be 1, and the inputs follow.
-  ElementwiseChain(const LoopNest& nest, std::vector<ChainLink> links);
+  // Operand 0 of the nest is the output, whose innermost stride must be 1, and the inputs follow. Those that have
+  // one of `grids`, in the same order, are bytes.
+  ElementwiseChain(const LoopNest& nest, std::vector<ChainLink> links, std::vector<ByteGrid> grids = {});
 
   Demand demand() const { return demand_; }
-  void run(const Workspace& workspace, std::span<const float* const> inputs, float* output) const;
+  void run(const Workspace& workspace, std::span<const void* const> inputs, void* output) const;
 
  private:
   void fuse_scale_and_shift();
 
   std::vector<ChainLink> links_;
+  std::vector<ByteGrid> grids_;
   BlockWalk output_;
   std::vector<BlockWalk> inputs_;
   BlockSchedule schedule_;

@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/simd/microkernel.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd/multiply_add-inl.hpp"
+#include "kernels/simd/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
@@ -45,7 +45,6 @@ struct TileRun {
   Index base;
   Index first;
   Index end;
-  Index column;  // Where this product starts in the series.
   const float* a;
   const float* panel;
   ConstRows initial;
@@ -54,25 +53,6 @@ struct TileRun {
   Stream upcoming;
   Stream later;
 };
-
-// Turns integer sums into floats and adds the bias.
-template <int kVectors, int kCount>
-HWY_INLINE void rescale(const PanelProduct& product, Index column, Vec (&sums)[kCount]) {
-  TINDRA_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const Index lanes = product.columns - v * kLanes;
-    const auto per_column = [&](const float* values) TINDRA_INLINE_LAMBDA {
-      if (values == nullptr) return zero();
-      values += column + v * kLanes;
-      return lanes >= kLanes ? load(values) : load(values, lanes);
-    };
-    const Vec scale = per_column(product.integers.scale);
-    const Vec bias = per_column(product.epilogue.bias);
-    TINDRA_UNROLL
-    for (int i = v; i < kCount; i += kVectors)
-      sums[i] = hn::MulAdd(hn::ConvertTo(Tag(), as_ints(sums[i])), scale, bias);
-  }
-}
 
 template <bool kIsBare, int kRows>
 HWY_INLINE void point_at_rows(const PanelProduct& product, Index first_row, const TileRun& run,
@@ -126,11 +106,11 @@ HWY_INLINE void add_paired_products(const PanelProduct& product, Index first_row
 }
 #endif
 
-template <Arithmetic kArithmetic, int kRows, int kVectors, bool kIsBare = false>
+template <int kRows, int kVectors, bool kIsBare = false>
 HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
                              Vec (&sums)[kRows * kVectors]) {
 #if HWY_TARGET == HWY_AVX2
-  if constexpr (kArithmetic == Arithmetic::kFloat && kVectors == 1) {
+  if constexpr (kVectors == 1) {
     constexpr Index kShallowestPaired = 16;
     if (product.columns <= kLanes / 2 && product.depth % 2 == 0 && product.depth >= kShallowestPaired)
       return add_paired_products(product, first_row, run, sums);
@@ -153,7 +133,7 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
       const Vec factor = splat(a[row][k]);
       TINDRA_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[row * kVectors + v] = multiply_add<kArithmetic>(factor, columns[v], sums[row * kVectors + v]);
+        sums[row * kVectors + v] = hn::MulAdd(factor, columns[v], sums[row * kVectors + v]);
     }
   };
   const auto all_steps = [&](auto... streams) TINDRA_INLINE_LAMBDA {
@@ -198,7 +178,7 @@ HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
 }
 
 // The loop over tiles is in here because a shallow product is over in the time that a call takes.
-template <Arithmetic kArithmetic, int kRows, int kVectors>
+template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
   const Index last_lanes = product.columns - (kVectors - 1) * kLanes;
   const auto for_each_sum = [&](auto rows, const auto& visit) TINDRA_INLINE_LAMBDA {
@@ -223,16 +203,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
     Vec sums[kRows * kVectors];
     for_each_sum(ConstRows{run.initial.row(first), run.initial.pitch},
                  [&](int i, const float* at, auto lanes) TINDRA_INLINE_LAMBDA { sums[i] = load(at, lanes); });
-    if (kArithmetic == Arithmetic::kQuads && !product.accumulate) {
-      const IntVec factor = hn::Set(IntTag(), -product.integers.zero_point);
-      TINDRA_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i)
-        sums[i] = i < kVectors ? as_floats(hn::Mul(as_ints(sums[i]), factor)) : sums[i % kVectors];
-    }
-    add_products<kArithmetic, kRows, kVectors>(product, run.base + first, run, sums);
-    if (kArithmetic != Arithmetic::kFloat && product.integers.scale != nullptr)
-      rescale<kVectors>(product, run.column, sums);
-    if (kArithmetic == Arithmetic::kFloat && product.row_factors != nullptr) {
+    add_products<kRows, kVectors>(product, run.base + first, run, sums);
+    if (product.row_factors != nullptr) {
       TINDRA_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i)
         sums[i] = hn::Mul(sums[i], splat(product.row_factors[run.base + first + i / kVectors]));
@@ -255,7 +227,7 @@ HWY_NOINLINE void multiply_bare_tiles(const PanelProduct& product, TileRun& run)
     Vec sums[kRows * 2];
     TINDRA_UNROLL
     for (Vec& sum : sums) sum = zero();
-    add_products<Arithmetic::kFloat, kRows, 2, true>(product, first, run, sums);
+    add_products<kRows, 2, true>(product, first, run, sums);
     const Index pitch = run.c.pitch;
     float* c = run.c.row(first);
     TINDRA_UNROLL
@@ -269,22 +241,17 @@ HWY_NOINLINE void multiply_bare_tiles(const PanelProduct& product, TileRun& run)
 HWY_INLINE bool is_bare(const PanelProduct& product) {
   const Epilogue& epilogue = product.epilogue;
   return epilogue.bias == nullptr && epilogue.residual.data == nullptr &&
-         epilogue.activation.op == UnaryOp::kIdentity && product.integers.arithmetic == Arithmetic::kFloat &&
-         !product.accumulate && !product.writes_cold_memory && product.columns == 2 * kLanes &&
-         product.row_factors == nullptr && product.row_offsets == nullptr && product.segments.data() == kOneSegment &&
-         product.depth % 2 == 0;
+         epilogue.activation.op == UnaryOp::kIdentity && !product.accumulate && !product.writes_cold_memory &&
+         product.columns == 2 * kLanes && product.row_factors == nullptr && product.row_offsets == nullptr &&
+         product.segments.data() == kOneSegment && product.depth % 2 == 0;
 }
 
 using TileKernels = std::array<void (*)(const PanelProduct&, TileRun&), kTileRows>;
 
 // By width and height.
-template <Arithmetic kArithmetic, int... kIndices>
+template <int... kIndices>
 constexpr std::array<TileKernels, 2> tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
-  if constexpr (kArithmetic == Arithmetic::kQuads && !kMayHaveByteProducts) {
-    return {};
-  } else {
-    return {{{multiply_tiles<kArithmetic, kIndices + 1, 1>...}, {multiply_tiles<kArithmetic, kIndices + 1, 2>...}}};
-  }
+  return {{{multiply_tiles<kIndices + 1, 1>...}, {multiply_tiles<kIndices + 1, 2>...}}};
 }
 
 template <int... kIndices>
@@ -346,19 +313,12 @@ HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProdu
 
 void multiply_panel(const PanelProduct& product) {
   constexpr auto kHeights = std::make_integer_sequence<int, kTileRows>();
-  static constexpr std::array kKernels = {tile_kernels<Arithmetic::kFloat>(kHeights),
-                                          tile_kernels<Arithmetic::kPairs>(kHeights),
-                                          tile_kernels<Arithmetic::kQuads>(kHeights)};
+  static constexpr std::array kKernels = tile_kernels(kHeights);
   static constexpr TileKernels kBareKernels = bare_tile_kernels(kHeights);
   HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
   if (product.rows == 0 || product.series.count == 0) return;
-  const Arithmetic arithmetic = product.integers.arithmetic;
-  const TileKernels& by_height = is_bare(product)
-                                     ? kBareKernels
-                                     : kKernels[static_cast<std::size_t>(arithmetic)][product.columns > kLanes ? 1 : 0];
+  const TileKernels& by_height = is_bare(product) ? kBareKernels : kKernels[product.columns > kLanes ? 1 : 0];
   const Epilogue& epilogue = product.epilogue;
-  const float* const start =
-      arithmetic == Arithmetic::kFloat ? epilogue.bias : reinterpret_cast<const float*>(product.integers.column_sums);
   const Tiling tiling(product.rows);
   const Series series = product.series;
   const Index prefetches = tiling.tiles() * (product.depth / 2) * std::ssize(product.segments);
@@ -370,17 +330,17 @@ void multiply_panel(const PanelProduct& product) {
   };
   const Index per_product = series.count == 1 ? product.upcoming.bytes : product.upcoming.bytes / series.count;
   const Stream upcoming = stream_of({product.upcoming.data, per_product}, share);
-  TileRun run{0,
-              0,
-              0,
-              0,
-              product.a.data,
-              product.panel,
-              product.accumulate ? ConstRows(product.c) : ConstRows{start != nullptr ? start : kZeros, 0},
-              epilogue.residual,
-              product.c,
-              upcoming,
-              stream_of({}, 0)};
+  TileRun run{
+      0,
+      0,
+      0,
+      product.a.data,
+      product.panel,
+      product.accumulate ? ConstRows(product.c) : ConstRows{epilogue.bias != nullptr ? epilogue.bias : kZeros, 0},
+      epilogue.residual,
+      product.c,
+      upcoming,
+      stream_of({}, 0)};
   for (Index i = 1;; ++i) {
     if (kCanPrefetch && product.later != nullptr) run.later = stream_of(product.later->next_share(), share);
     if (kHasMasks || product.columns % kLanes == 0) {
@@ -389,7 +349,6 @@ void multiply_panel(const PanelProduct& product) {
       multiply_padded(by_height, product, run);
     }
     if (i == series.count) break;
-    run.column += product.columns;
     run.a += series.a_step;
     run.panel += series.panel_step;
     if (run.initial.data != kZeros) run.initial.data += product.columns;

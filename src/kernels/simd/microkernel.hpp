@@ -5,7 +5,6 @@
 
 #include "kernels/epilogue.hpp"
 #include "kernels/product/fetch_queue.hpp"
-#include "kernels/product/integer_sums.hpp"
 
 namespace tindra::kernels {
 
@@ -38,7 +37,6 @@ struct PanelProduct {
   bool writes_cold_memory = false;     // C is not in the cache yet.
   const float* row_factors = nullptr;  // If given, each row's sums are multiplied by one, before the residual.
   Epilogue epilogue;
-  IntegerSums integers;
   Series series;
   Upcoming upcoming;            // Spread over the whole series.
   FetchQueue* later = nullptr;  // A second stream, of which each product takes a share.

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/simd/narrow_bytes.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd/multiply_add-inl.hpp"
+#include "kernels/simd/byte_dots-inl.hpp"
 #include "kernels/simd/narrow_weights-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,7 +34,7 @@ HWY_INLINE IntVec add_byte_products(IntVec weights, IntVec activations, IntVec s
   if constexpr (kProducts == ByteProducts::kPairs) {
     return add_byte_pairs(weights, activations, sums);
   } else {
-    return as_ints(multiply_add<Arithmetic::kQuads>(as_floats(weights), as_floats(activations), as_floats(sums)));
+    return add_byte_quads(weights, activations, sums);
   }
 }
 
@@ -78,9 +78,7 @@ HWY_NOINLINE void multiply_rounded_tile(const NarrowTile& tile) {
     const Vec scales[] = {reader.scale(0), reader.scale(1)};
     TINDRA_UNROLL
     for (int i = 0; i < 2 * kRows; ++i) {
-      const IntVec total = kProducts == ByteProducts::kPairs
-                               ? pair_products(as_floats(integers[i]), as_floats(hn::Set(IntTag(), 0x00010001)))
-                               : integers[i];
+      const IntVec total = kProducts == ByteProducts::kPairs ? sum_of_halves(integers[i]) : integers[i];
       sums[i] = hn::MulAdd(hn::ConvertTo(Tag(), total), hn::Mul(scales[i % 2], splat(a[i / 2].scale)), sums[i]);
     }
     if (!reader.has_zero_points()) continue;
@@ -96,7 +94,7 @@ HWY_NOINLINE void multiply_rounded_tile(const NarrowTile& tile) {
 
 template <ByteProducts kProducts, int kBits, int... kIndices>
 constexpr std::array<NarrowTileKernel, kRoundedRows> rounded_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
-  if constexpr (kProducts == ByteProducts::kPairs ? kMayHaveBytePairs : kMayHaveByteProducts) {
+  if constexpr (kProducts == ByteProducts::kPairs ? kMayHaveBytePairs : kMayHaveByteQuads) {
     return {multiply_rounded_tile<kProducts, kBits, kIndices + 1>...};
   } else {
     return {};
@@ -160,7 +158,7 @@ Index floats_in_rounded_tile(const NarrowShape& shape) {
 }
 
 void round_rows(const NarrowShape& shape, ByteProducts products, ConstRows a, Index rows, float* prepared) {
-  if constexpr (kMayHaveBytePairs || kMayHaveByteProducts) {
+  if constexpr (kMayHaveBytePairs || kMayHaveByteQuads) {
     (shape.group() == 16 ? round_groups<16> : round_groups<32>)(shape, products, a, rows,
                                                                 reinterpret_cast<RoundedGroup*>(prepared));
   }

@@ -20,7 +20,7 @@ std::string_view take_line(std::string_view& text) {
 
 std::string available_formats() {
   std::vector<std::string> names;
-  for (const kernels::ProductFormat& format : kernels::all_product_formats()) {
+  for (const kernels::ByteFormat& format : kernels::all_byte_formats()) {
     if (kernels::is_available(format)) names.emplace_back(format.name);
   }
   return in_any_order(names);

@@ -39,13 +39,10 @@ void lower(Graph& graph, const Machinery& machinery, const RewriteOptions& optio
   if (tuned.empty()) return;
   for_each_subgraph(graph, [&](Graph& body) { lower(body, machinery, options); });
   mark_excluded_nodes(graph, machinery.excluded_ops);
-  const auto multiplies_integers = [&](const Node& node, const Shape& weights, Index groups) {
-    return machinery.backends[node.is_excluded ? 1 : 0]->multiplies_integers(weights, groups);
-  };
   fused::fuse(graph, {.rewrite = options,
                       .fuses_excluded = tuned.size() > 1,
                       .has_decoder_kernels = tuned.front()->has_decoder_kernels(),
-                      .multiplies_integers = multiplies_integers});
+                      .has_byte_kernels = tuned.front()->has_byte_kernels()});
   assign_and_specialize(graph, tuned, options);
 }
 

@@ -66,6 +66,25 @@ void add_chains(GraphBuilder& g) {
   for (const char* op : {"Add", "Sub", "Mul", "Div", "Max", "Min", "Pow", "PRelu"}) g.output(g.op(op, {a, b}));
 }
 
+// Each of the operators on bytes. How their weights are packed depends on the processor's features too.
+void add_bytes(GraphBuilder& g) {
+  const ValueId zero = g.constant(Tensor::of<std::uint8_t>({}, {100}));
+  const auto rounded = [&](ValueId x, float scale) {
+    return g.op("DequantizeLinear", {g.op("QuantizeLinear", {x, g.scalar(scale), zero}), g.scalar(scale), zero});
+  };
+  const auto weights = [&](const Shape& shape) {
+    std::vector<std::uint8_t> values(element_count(shape));
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = i < 2 ? 255 : 80 + i * 37 % 41;
+    return g.op("DequantizeLinear", {g.constant(Tensor::of(shape, values)), g.scalar(0.01F), zero});
+  };
+  const ValueId image = rounded(g.input({"n", 5, 3, 3}), 0.01F);
+  const ValueId conv = rounded(g.op("Conv", {image, weights({5, 5, 3, 3})}, {{"pads", Ints{1, 1, 1, 1}}}), 0.1F);
+  const ValueId sum = rounded(g.op("Add", {conv, image}), 0.1F);
+  g.output(g.op("Conv", {sum, weights({5, 1, 2, 2})}, {{"group", std::int64_t{5}}}));
+  g.output(g.op("MatMul", {rounded(g.op("Tanh", {sum}), 0.01F), sum}));
+  g.output(g.op("AveragePool", {sum}, {{"kernel_shape", Ints{2, 2}}}));
+}
+
 // The prepared sections of a model, as they would be read.
 struct Stored {
   explicit Stored(const GraphBuilder& g) {
@@ -85,9 +104,9 @@ struct Stored {
 
 TEST(PreparedForm, ChangesOnlyWithItsRevision) {
   // By the floats in a vector, which is all that packing takes from an instruction set.
-  constexpr int kRecordedRevision = 7;
+  constexpr int kRecordedRevision = 8;
   const std::map<kernels::Index, std::uint64_t> recorded = {
-      {1, 0x560FBFD212AC7FC7U}, {4, 0x40526CAC072134D5U}, {8, 0x0CBAE3189DA072E9U}, {16, 0x4E8C41FE78748672U}};
+      {1, 0xF8AE337D4DAF5C3FU}, {4, 0xCBE03366E7FFC6DEU}, {8, 0x28E0A02F26C5965DU}, {16, 0xD41032280BD09970U}};
   EXPECT_EQ(kPreparedRevision, kRecordedRevision) << "record the checksums of the new revision here";
 
   GraphBuilder g;
@@ -112,11 +131,13 @@ TEST(PreparedForm, DecodesToWhatWasEncoded) {
   add_products(g);
   add_recurrences(g);
   add_chains(g);
+  add_bytes(g);
   const Stored stored(g);
   const PreparedModel decoded = decode_prepared(as_bytes(stored.graph), stored.weight_bytes(), nullptr);
   EXPECT_EQ(encode_prepared(decoded).graph, stored.graph);
   const std::vector<std::string> operators = testing::operator_names(decoded.model.graph);
-  for (const char* op : {"Attention", "Conv", "Elementwise", "MatMul", "Recurrence", "ShapeExpression"}) {
+  for (const char* op : {"Attention", "ByteAverage", "ByteChain", "ByteProduct", "ByteTable", "Conv", "Elementwise",
+                         "MatMul", "Recurrence", "ShapeExpression"}) {
     EXPECT_NE(std::ranges::count(operators, op), 0) << op;
   }
 }
@@ -154,9 +175,9 @@ TEST(PreparedForm, EveryTruncationIsRefused) {
 }
 
 // As if the checksums had been made to fit. The sanitizers are the judge of what runs.
-TEST(PreparedForm, AlteredGraphsRunOrFailWithAnError) {
+void alter_each_byte(void (*add_nodes)(GraphBuilder&)) {
   GraphBuilder g;
-  add_products(g);
+  add_nodes(g);
   const NamedTensors inputs = g.random_inputs({{"n", 2}});
   const Stored stored(g);
   const SessionOptions options{.threads = 1, .max_batch = 1, .memory_limit = std::size_t{16} << 20U};
@@ -176,6 +197,11 @@ TEST(PreparedForm, AlteredGraphsRunOrFailWithAnError) {
   }
   EXPECT_GT(refused, 100);
   EXPECT_GT(ran, 100);  // Names, for one, may be anything.
+}
+
+TEST(PreparedForm, AlteredGraphsRunOrFailWithAnError) {
+  alter_each_byte(add_products);
+  alter_each_byte(add_bytes);
 }
 
 }  // namespace

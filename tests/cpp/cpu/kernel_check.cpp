@@ -105,9 +105,9 @@ GuardedRun run_guarded(const Graph& graph, const NamedTensors& inputs, int threa
 // The fused graph, with each operator computed by its definition.
 std::vector<Tensor> run_twins(Model model, const NamedTensors& inputs) {
   simplify(model, {.target = Target::kRuntime});
-  fused::fuse(model.graph, {.rewrite = {.opset = model.metadata.opsets.at("")},
-                            .has_decoder_kernels = true,
-                            .multiplies_integers = [](const Node&, const Shape&, std::int64_t) { return true; }});
+  fused::fuse(
+      model.graph,
+      {.rewrite = {.opset = model.metadata.opsets.at("")}, .has_decoder_kernels = true, .has_byte_kernels = true});
   model.graph = compacted(model.graph);
   return Engine({std::move(model)}, {.backend = "reference"}).run(inputs);
 }

@@ -95,7 +95,7 @@ TEST_F(LowPrecision, DynamicQuantization) {
     const ValueId scale = g.op("Mul", {x[1], g.weights({columns}, 0.001F, 0.01F)});
     check(g, with_epilogue(g, g.op("Mul", {g.op("Cast", {sums}, {{"to", 1}}), scale})));
   }
-  EXPECT_TRUE(ran("quantisation range"));
+  EXPECT_TRUE(ran("range + quantise"));
   EXPECT_FALSE(ran("cast"));
 }
 

@@ -5,11 +5,10 @@
 
 namespace tindra::cpu {
 
-bool is_simple_float_node(const NodeBinding& binding) {
+bool is_simple_node(const NodeBinding& binding, DType type) {
   const TensorInfo& input = binding.input_info(0);
   const std::vector<ValueId>& outputs = binding.node().outputs;
-  return input.type == DType::kFloat32 && binding.output_info(0).type == DType::kFloat32 &&
-         product(input.shape.value_or(SymShape{})) != 0 &&
+  return input.type == type && binding.output_info(0).type == type && product(input.shape.value_or(SymShape{})) != 0 &&
          std::count(outputs.begin() + 1, outputs.end(), ValueId::kNone) == std::ssize(outputs) - 1;
 }
 

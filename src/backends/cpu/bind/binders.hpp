@@ -51,6 +51,8 @@ using BinderTable = OperatorTableOf<Binder>;
 
 void add_along_axis_binders(BinderTable& table);
 void add_attention_binders(BinderTable& table);
+void add_byte_binders(BinderTable& table);
+void add_byte_product_binders(BinderTable& table);
 void add_cached_attention_binders(BinderTable& table);
 void add_col2im_binders(BinderTable& table);
 void add_conv_binders(BinderTable& table);
@@ -62,15 +64,15 @@ void add_narrow_binders(BinderTable& table);
 void add_norm_binders(BinderTable& table);
 void add_phase_binders(BinderTable& table);
 void add_pool_binders(BinderTable& table);
-void add_quantization_binders(BinderTable& table);
 void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
 void add_resize_binders(BinderTable& table);
 void add_rotary_embedding_binders(BinderTable& table);
 void add_sampling_binders(BinderTable& table);
 
-// Whether input 0 is float32 and not empty, and the node has no output but its first.
-bool is_simple_float_node(const NodeBinding& binding);
+// Whether input 0 and output 0 have that type, the input is not empty, and the node has no other output.
+bool is_simple_node(const NodeBinding& binding, DType type);
+inline bool is_simple_float_node(const NodeBinding& binding) { return is_simple_node(binding, DType::kFloat32); }
 
 kernels::Sweep sweep_of(const WindowAxis& axis);
 

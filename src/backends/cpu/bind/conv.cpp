@@ -22,15 +22,14 @@ class ConvBinder {
       : binding_(binding),
         plan_(binding.plan()),
         conv_(std::move(conv)),
-        format_(*conv_.factors.format),
-        input_shape_(format_.in_words(binding.input_shape(conv_.factors.x), 1)),
-        weight_shape_(format_.in_words(conv_.factors.weight_shape, 1)),
+        input_shape_(binding.input_shape(conv_.factors.x)),
+        weight_shape_(conv_.factors.weight_shape),
         window_(conv_.window.resolved(input_shape_, weight_shape_)),
         order_(channels_last_order(static_cast<int>(input_shape_.size()))),
         groups_(conv_.window.groups),
         in_channels_(input_shape_[1] / groups_),
         out_channels_(binding.output_shape()[1] / groups_),
-        packing_(WeightPacking::of_conv(conv_.window, format_, weight_shape_)),
+        packing_(WeightPacking::of_conv(conv_.window, weight_shape_)),
         weights_(is_packed ? packed_weights(binding, conv_.factors, packing_)
                            : emit_packing(plan_, plan_.row_major(binding.input(conv_.factors.weights)), packing_)),
         constant_weights_(is_packed ? binding.input_info(conv_.factors.weights).constant : Tensor()) {}
@@ -39,10 +38,7 @@ class ConvBinder {
     if (conv_.window.is_transposed()) return bind_transposed();
     if (conv_.prologue) return bind_with_prologue();
     if (packing_.source() == WeightPacking::Source::kChannelwise) return bind_channelwise();
-    // Integer products need every tap, for their column sums.
-    const RegionPlan regions =
-        format_.is_integer() ? RegionPlan()
-                             : plan_regions(window_, input_shape_[0], input_shape_[1], input_shape_[1] * out_channels_);
+    const RegionPlan regions = plan_regions(window_, input_shape_[0], input_shape_[1], input_shape_[1] * out_channels_);
     if (shared.uses_winograd && suits_winograd()) {
       const kernels::DenseConv problem{kernels::flattened(sweep_of(input_shape_[0], window_)), in_channels_,
                                        out_channels_, groups_};
@@ -63,17 +59,8 @@ class ConvBinder {
  private:
   using Tiles = WinogradKey::Tiles;
 
-  View input_view() {
-    const View given = binding_.input(conv_.factors.x);
-    return format_.is_integer() ? as_words(plan_, given, order_) : given;
-  }
-
-  RowsView input_rows() {
-    return format_.is_integer() ? plan_.rows(input_view(), order_) : binding_.input_rows(conv_.factors.x, order_);
-  }
-
+  RowsView input_rows() { return binding_.input_rows(conv_.factors.x, order_); }
   EpilogueViews epilogue_views() { return {binding_, conv_.epilogue, order_}; }
-  IntegerViews integer_views() { return {binding_, conv_.factors, groups_ * out_channels_}; }
 
   // One product gives what each input pixel adds to each tap's output pixel, and a second pass collects those.
   void bind_transposed() {
@@ -101,19 +88,12 @@ class ConvBinder {
                });
   }
 
-  std::string name(std::string_view method) const {
-    const auto sizes = [&](std::int64_t WindowAxis::* field) {
-      return join(window_, "x", [&](const WindowAxis& axis) { return std::to_string(axis.*field); });
-    };
-    const std::string stride =
-        window_size(window_, &WindowAxis::stride) > 1 ? " stride " + sizes(&WindowAxis::stride) : "";
-    return fmt::format("conv {}{} {}{}", sizes(&WindowAxis::kernel), stride, method, conv_.epilogue.text());
-  }
+  std::string name(std::string_view method) const { return conv_name(window_, method) + conv_.epilogue.text(); }
 
   std::vector<kernels::GemmProblem::Instance> group_instances(Index columns) const {
     std::vector<kernels::GemmProblem::Instance> instances(groups_);
     for (Index g = 0; g < groups_; ++g)
-      instances[g] = {g * in_channels_, g * packing_.group_words(), g * columns, g * columns};
+      instances[g] = {g * in_channels_, g * packing_.group_floats(), g * columns, g * columns};
     return instances;
   }
 
@@ -147,12 +127,10 @@ class ConvBinder {
                   .row_walk = {{pixels, input.pitch}},
                   .segment_depth = in_channels_,
                   .rows_per_scale = pixels / samples},
-                 input, weights_, integer_views(), epilogue_views(), head);
+                 input, weights_, epilogue_views(), head);
   }
 
-  bool suits_winograd() const {
-    return window_.size() <= 3 && in_channels_ > 0 && !format_.is_integer() && constant_weights_;
-  }
+  bool suits_winograd() const { return window_.size() <= 3 && in_channels_ > 0 && constant_weights_; }
 
   WeightsKey weights_key() const { return {constant_weights_.raw(), weight_shape_, groups_}; }
 
@@ -176,7 +154,7 @@ class ConvBinder {
     if (stored.size() != groups_ * floats) {
       Tensor fresh(DType::kFloat32, {groups_ * floats});
       for (Index g = 0; g < groups_; ++g) {
-        kernel.transform_and_store(plan_.threads(), packed + g * packing_.group_words(),
+        kernel.transform_and_store(plan_.threads(), packed + g * packing_.group_floats(),
                                    fresh.mutable_data<float>() + g * floats);
       }
       stored = std::move(fresh);  // Only now, since the work may be cancelled.
@@ -203,38 +181,16 @@ class ConvBinder {
                          static_cast<double>(element_count(weight_shape_));
   }
 
-  // With the padding written out, every window is the same few runs of memory, and no table of pointers is needed.
   RowsView padded_input() {
     Shape before(input_shape_.size(), 0);
     Shape after = before;
     for (std::size_t i = 0; i < window_.size(); ++i) {
-      const WindowAxis& axis = window_[i];
-      before[i + 2] = axis.pad_begin;
-      after[i + 2] = std::max<Index>((axis.output - 1) * axis.stride + axis.extent() - axis.pad_begin - axis.input, 0);
+      before[i + 2] = window_[i].pad_begin;
+      after[i + 2] = padding_read_after(window_[i]);
     }
     if (before == after && std::ranges::max(before) == 0) return input_rows();
-    const View zero = format_.is_integer()
-                          ? as_words(plan_, binding_.input(conv_.factors.zero_word).reshaped({format_.per_word()}), {0})
-                          : plan_.constant(Tensor::zeros(DType::kFloat32, {}));
-    return plan_.rows(emit_padded(plan_, input_view(), order_, before, after, zero), order_);
-  }
-
-  // The loops over the input of a window that needs no padding: one step for each output pixel, and one for each tap.
-  struct WindowWalks {
-    Walk outputs;
-    Walk taps;
-  };
-
-  WindowWalks walks_over(const RowsView& input) const {
-    WindowWalks walks;
-    Index stride = input.pitch;
-    for (std::size_t i = window_.size(); i-- > 0;) {
-      walks.outputs.insert(walks.outputs.begin(), {window_[i].output, checked_mul(stride, window_[i].stride)});
-      walks.taps.insert(walks.taps.begin(), {window_[i].kernel, checked_mul(stride, window_[i].dilation)});
-      stride *= input.shape()[i + 2];
-    }
-    walks.outputs.insert(walks.outputs.begin(), {input_shape_[0], stride});
-    return walks;
+    const View zero = plan_.constant(Tensor::zeros(DType::kFloat32, {}));
+    return plan_.rows(emit_padded(plan_, binding_.input(conv_.factors.x), order_, before, after, zero), order_);
   }
 
   kernels::GemmProblem product_over(const Walk& outputs) const {
@@ -249,25 +205,17 @@ class ConvBinder {
 
   void bind_direct() {
     const RowsView input = padded_input();
-    auto [outputs, taps] = walks_over(input);
+    auto [outputs, taps] = walks_over(input, window_);
     kernels::GemmProblem problem = product_over(outputs);
-    Index segments = window_size(window_, &WindowAxis::kernel);
-    // Neighbouring taps that follow one another in memory make one longer run, which matters with few channels.
-    for (; !taps.empty() && (taps.back().size == 1 || taps.back().stride == problem.segment_depth); taps.pop_back()) {
-      problem.segment_depth *= taps.back().size;
-      segments /= taps.back().size;
-    }
-    problem.segments.resize(segments);
-    kernels::offsets_from(taps, 0, problem.segments);
-
-    const IntegerViews integers = integer_views();
-    emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_, integers,
+    problem.segments = segments_of(std::move(taps), in_channels_);
+    problem.segment_depth *= window_size(window_, &WindowAxis::kernel) / std::ssize(problem.segments);
+    emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_,
                  epilogue_views());
   }
 
   // A region's product, which passes over the weights of the taps that it lacks.
   kernels::GemmProblem region_product(const RowsView& input, const WindowRegion& region) const {
-    auto [outputs, taps] = walks_over(input);
+    auto [outputs, taps] = walks_over(input, window_);
     Walk in_weights = taps;
     Index first_tap = 0;
     Index first_source = 0;
@@ -293,7 +241,6 @@ class ConvBinder {
 
   void bind_by_regions(const std::vector<WindowRegion>& regions) {
     const RowsView input = input_rows();
-    const IntegerViews integers = integer_views();
     const EpilogueViews whole = epilogue_views();
     std::vector<PlanBuilder::Move> moves;
     for (const WindowRegion& region : regions) {
@@ -309,7 +256,7 @@ class ConvBinder {
       tail.output = in_place ? *in_place : plan_.rows(plan_.temporary(DType::kFloat32, place.shape(), order_), order_);
       if (!in_place) moves.push_back({tail.output, place});
       tail.bound = {tail.residual.pitch, tail.output.pitch, whole.bound.activation};
-      emit_product(plan_, name("by regions"), region_product(input, region), input, weights_, integers, tail);
+      emit_product(plan_, name("by regions"), region_product(input, region), input, weights_, tail);
     }
     plan_.copy(moves, "join regions", whole.output.shape());
   }
@@ -317,8 +264,7 @@ class ConvBinder {
   NodeBinding& binding_;
   PlanBuilder& plan_;
   PackedConv conv_;
-  const kernels::ProductFormat& format_;
-  Shape input_shape_;  // These two count words.
+  Shape input_shape_;
   Shape weight_shape_;
   Window window_;
   AxisOrder order_;

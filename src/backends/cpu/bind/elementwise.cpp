@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "backends/cpu/bind/binders.hpp"
-#include "fused/elementwise.hpp"
+#include "backends/cpu/byte_operators.hpp"
 #include "kernels/rows/elementwise_chain.hpp"
 #include "tensor/half.hpp"
 
@@ -47,17 +47,30 @@ struct ElementwiseOperands {
   kernels::LoopNest nest;
 };
 
-bool bind_chain(NodeBinding& binding, SharedByPlans& /*shared*/) {
-  const auto op = fused::read<fused::Elementwise>(binding.node());
+// `grids` are the result's and then the inputs'.
+bool emit_chain(NodeBinding& binding, const fused::Elementwise& op, std::string name,
+                std::vector<ByteGrid> grids = {}) {
   const std::size_t inputs = op.inputs.size();
   const ElementwiseOperands operands(binding);
-  const kernels::ElementwiseChain chain(operands.nest, op.links);
-  binding.plan().emit(op.text(), chain.demand(), operands.views, [chain, inputs](const StepCall& call) {
-    std::array<const float*, kernels::kMaxChainInputs> pointers{};
-    for (std::size_t i = 0; i < inputs; ++i) pointers.at(i) = call.at(i);
-    chain.run(call.workspace(), pointers, call.at(inputs));
+  const kernels::ElementwiseChain chain(operands.nest, op.links, std::move(grids));
+  binding.plan().emit(std::move(name), chain.demand(), operands.views, [chain, inputs](const StepCall& call) {
+    std::array<const void*, kernels::kMaxChainInputs> pointers{};
+    for (std::size_t i = 0; i < inputs; ++i) pointers.at(i) = call.at<void>(i);
+    chain.run(call.workspace(), pointers, call.at<void>(inputs));
   });
   return true;
+}
+
+bool bind_chain(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  const auto op = fused::read<fused::Elementwise>(binding.node());
+  return emit_chain(binding, op, op.text());
+}
+
+bool bind_byte_chain(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  const auto op = fused::read<ByteChain>(binding.node());
+  std::vector<ByteGrid> grids = op.input_grids;
+  grids.insert(grids.begin(), op.result);
+  return emit_chain(binding, op.chain, op.text(), std::move(grids));
 }
 
 // One operand's part of a row.
@@ -158,7 +171,8 @@ bool bind_cast(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return from == DType::kInt64 && emit_scalar_map<float, std::int64_t>(binding, "cast", to_float);
 }
 
-// Whether a QuantizeLinear or DequantizeLinear has one float32 scale and one zero point.
+// Whether a QuantizeLinear or DequantizeLinear has one float32 scale and one zero point. Where those are constant,
+// it has become a ByteChain.
 bool is_per_tensor(const NodeBinding& binding) {
   const auto is_single = [&](int i) {
     const TensorInfo& info = binding.input_info(i);
@@ -202,6 +216,7 @@ bool bind_dequantize(NodeBinding& binding, SharedByPlans& /*shared*/) {
 
 void add_elementwise_binders(BinderTable& table) {
   table.of<fused::Elementwise>() = bind_chain;
+  table.of<ByteChain>() = bind_byte_chain;
   table["Where"] = bind_where;
   table["Cast"] = bind_cast;
   table["QuantizeLinear"] = bind_quantize;

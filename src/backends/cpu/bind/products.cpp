@@ -4,30 +4,22 @@ namespace tindra::cpu {
 
 View packed_weights(NodeBinding& binding, const PackedFactors& factors, const WeightPacking& packing) {
   View weights = binding.plan().row_major(binding.input(factors.weights));
-  const Index wanted = checked_mul(packing.words(), factors.format->per_word());
+  const Index wanted = packing.floats();
   TINDRA_REQUIRE(weights.layout.size() == wanted, kInvalidModel,
                  "the packed weights have {} elements, and those of the shape {} have {}", weights.layout.size(),
                  to_string(factors.weight_shape), wanted);
-  return factors.format->is_integer() ? as_words(binding.plan(), weights.reshaped({wanted}), {0}) : weights;
+  return weights;
 }
 
 View emit_packing(PlanBuilder& plan, const View& weights, const WeightPacking& packing) {
-  View packed = plan.temporary(DType::kFloat32, {packing.words()});
-  if (packing.words() == 0) return packed;
-  const double cycles = 0.5 * static_cast<double>(packing.words()) / static_cast<double>(packing.tasks());
+  View packed = plan.temporary(DType::kFloat32, {packing.floats()});
+  if (packing.floats() == 0) return packed;
+  const double cycles = 0.5 * static_cast<double>(packing.floats()) / static_cast<double>(packing.tasks());
   emit_by_rows(plan, "pack", packing.tasks(), cycles, {}, {weights, packed},
                [packing](const StepCall& call, Index first, Index count, int) {
                  for (Index task = first; task < first + count; ++task) packing.pack(task, call.at(0), call.at(1));
                });
   return packed;
-}
-
-View as_words(PlanBuilder& plan, const View& integers, const AxisOrder& order) {
-  const std::optional<Layout> nested = integers.layout.transposed(order);
-  const bool is_dense = nested && nested->is_row_major() && nested->offset() == 0;
-  Shape shape = integers.shape();
-  shape[order.back()] /= kernels::kWordBytes / static_cast<Index>(size_of(integers.type));
-  return {(is_dense ? integers : plan.copy(integers, order)).buffer, DType::kUInt32, Layout::dense(shape, order)};
 }
 
 EpilogueViews::EpilogueViews(NodeBinding& binding, const fused::Epilogue& epilogue, const AxisOrder& order)
@@ -41,33 +33,40 @@ EpilogueViews::EpilogueViews(NodeBinding& binding, const fused::Epilogue& epilog
   bound = {residual.pitch, output.pitch, epilogue.activation};
 }
 
-IntegerViews::IntegerViews(NodeBinding& binding, const PackedFactors& factors, Index columns)
-    : format(factors.format), column_sums(binding.plan().row_major(binding.input(factors.column_sums))) {
-  PlanBuilder& plan = binding.plan();
-  const auto flat = [](const View& view) { return view.reshaped({view.layout.size()}); };
-  if (const View given = binding.input(factors.zero_word)) zero_word = as_words(plan, flat(given), {0});
-  if (const View given = binding.input(factors.scale)) scale = plan.row_major(plan.broadcast(flat(given), {columns}));
+MatrixBatch::MatrixBatch(PlanBuilder& plan, View given, const Shape& b_batch) : a(std::move(given)) {
+  Shape batch;
+  if (element_count(b_batch) != 1) {
+    batch =
+        to_constants(broadcast(to_syms(std::span(a.shape()).first(a.rank() - 2)), to_syms(b_batch))).value_or(Shape{});
+    Shape full = batch;
+    full.insert(full.end(), a.shape().end() - 2, a.shape().end());
+    a = plan.broadcast(a, full);
+    b_matrices = Layout::row_major(b_batch).broadcast_to(batch).value_or(Layout()).walk();
+  }
+  const auto batch_rank = static_cast<int>(batch.size());
+  const int last = a.rank() - 1;
+  // The last axis must be consecutive, and the rows must have loops of their own.
+  const std::optional<Walk> depth = a.layout.walk(last, last + 1);
+  if (!depth || !Layout({a.shape()[last]}, *depth, 0).is_row_major() || !a.layout.walk(batch_rank, last))
+    a = plan.row_major(a);
+  rows = element_count(std::span(a.shape()).subspan(batch_rank, last - batch_rank));
+  row_walk = a.layout.walk(batch_rank, last).value_or(Walk{});
+  matrices = element_count(batch);
+  a_matrices = a.layout.walk(0, batch_rank).value_or(Walk{});
 }
 
 void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
-                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail,
-                  const PrologueViews& head) {
+                  const View& weights, const EpilogueViews& tail, const PrologueViews& head) {
   kernels::Gemm gemm(std::move(problem));
-  kernels::Demand demand = gemm.demand();
-  demand.flops *= static_cast<double>(integers.format->per_word());
-  plan.emit(integers.format->is_integer() ? "integer " + name : name, demand,
-            {a, weights, integers.column_sums, integers.scale, integers.zero_word, head.scale, head.shift, tail.bias,
-             tail.residual, tail.output},
-            [gemm = std::move(gemm), arithmetic = integers.format->kernel, tail = tail.bound,
-             scale_pitch = head.scale.pitch, activation = head.activation](const StepCall& call) {
-              const std::uint8_t* zero = call.at<std::uint8_t>(4);
-              gemm.run(call.workspace(),
-                       {call.at<void>(0),
-                        call.at<void>(1),
-                        tail.output(call, 7),
-                        tail.epilogue(call, 7),
-                        {arithmetic, call.at<std::int32_t>(2), zero != nullptr ? *zero : 0, call.at(3)},
-                        {call.rows(5, scale_pitch), call.at(6), activation}});
+  const kernels::Demand demand = gemm.demand();
+  plan.emit(name, demand, {a, weights, head.scale, head.shift, tail.bias, tail.residual, tail.output},
+            [gemm = std::move(gemm), tail = tail.bound, scale_pitch = head.scale.pitch,
+             activation = head.activation](const StepCall& call) {
+              gemm.run(call.workspace(), {call.at(0),
+                                          call.at(1),
+                                          tail.output(call, 4),
+                                          tail.epilogue(call, 4),
+                                          {call.rows(2, scale_pitch), call.at(3), activation}});
             });
 }
 

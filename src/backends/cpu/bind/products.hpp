@@ -1,12 +1,12 @@
 #pragma once
 
 #include "backends/cpu/bind/binders.hpp"
+#include "backends/cpu/bind/window_walks.hpp"
 #include "backends/cpu/operators.hpp"
 #include "backends/cpu/weight_packing.hpp"
 #include "kernels/product/gemm.hpp"
 
-// What the binders of convolutions and matrix products share. Their kernels count in words of 32 bits, each of which
-// holds one float or several small integers.
+// What the binders of convolutions and matrix products share.
 
 namespace tindra::cpu {
 
@@ -15,9 +15,6 @@ View packed_weights(NodeBinding& binding, const PackedFactors& factors, const We
 
 // A step that packs float32 weights in every run.
 View emit_packing(PlanBuilder& plan, const View& weights, const WeightPacking& packing);
-
-// Small integers as words, which run along the innermost axis of `order`.
-View as_words(PlanBuilder& plan, const View& integers, const AxisOrder& order);
 
 // The bias, residual and output of a fused operator, which a step lists in that order after its other operands.
 struct EpilogueViews {
@@ -41,14 +38,17 @@ struct EpilogueViews {
   Bound bound{};
 };
 
-// What an integer product adds to those. All are absent for a product of floats.
-struct IntegerViews {
-  IntegerViews(NodeBinding& binding, const PackedFactors& factors, Index columns);
+// The first factor of a MatMul as batches of rows, and which matrices meet in each product.
+struct MatrixBatch {
+  // `b_batch` is the leading axes of the second factor. With a single matrix there, all of A's are rows of one product.
+  MatrixBatch(PlanBuilder& plan, View given, const Shape& b_batch);
 
-  const kernels::ProductFormat* format;
-  View column_sums;
-  View scale;
-  View zero_word;
+  View a;
+  Index rows = 0;
+  Walk row_walk;
+  Index matrices = 1;
+  Walk a_matrices;  // In elements.
+  Walk b_matrices;  // In matrices.
 };
 
 // The operands of a convolution's prologue, if it has one.
@@ -60,7 +60,6 @@ struct PrologueViews {
 
 // The step of a MatMul, or of a convolution as a matrix product.
 void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
-                  const View& weights, const IntegerViews& integers, const EpilogueViews& tail,
-                  const PrologueViews& head = {});
+                  const View& weights, const EpilogueViews& tail, const PrologueViews& head = {});
 
 }  // namespace tindra::cpu

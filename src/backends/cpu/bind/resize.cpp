@@ -38,9 +38,20 @@ View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order,
   const View input = plan.rows(view, order, view.rank());
   Shape shape = input.shape();
   shape[axis] = table.output;
-  View output = plan.temporary(DType::kFloat32, shape, order);
+  View output = plan.temporary(view.type, shape, order);
   Index inner = 1;
   for (auto later = order.rbegin(); *later != axis; ++later) inner *= shape[*later];
+  if (view.type != DType::kFloat32) {
+    emit_by_rows(
+        plan, "resize bytes", output.layout.size() / inner, static_cast<double>(inner) / 16 + 8, {}, {input, output},
+        [sources = table.sources, inner, from = table.input](const StepCall& call, Index first, Index count, int) {
+          const auto to = std::ssize(sources);
+          for (Index i = first; i < first + count; ++i)
+            std::copy_n(call.at<std::byte>(0) + (i / to * from + sources[i % to]) * inner, inner,
+                        call.at<std::byte>(1) + i * inner);
+        });
+    return output;
+  }
   const auto kernel = [taps = ResizeTaps(table), inner, from = table.input, to = table.output](
                           const StepCall& call, Index first, Index count, int thread) {
     auto** sources = reinterpret_cast<const float**>(call.workspace().scratch(thread));
@@ -71,9 +82,17 @@ View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order,
 
 bool bind_resize(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const auto is_known = [](const TensorInfo* info) { return info == nullptr || info->constant; };
-  if (!is_simple_float_node(binding) || !std::ranges::all_of(binding.input_infos().subspan(1), is_known)) return false;
+  const DType type = binding.input_info(0).type;
+  const bool has_bytes = type == DType::kUInt8 || type == DType::kInt8;
+  if (!is_simple_node(binding, has_bytes ? type : DType::kFloat32) ||
+      !std::ranges::all_of(binding.input_infos().subspan(1), is_known))
+    return false;
   const std::vector<ResizeAxis> tables = resize_tables(binding.node(), binding.input_infos());
   if (std::ranges::any_of(tables, [](const ResizeAxis& table) { return !table.outside.empty(); })) return false;
+  const auto only_selects = [](const ResizeAxis& table) {
+    return table.is_identity() || (table.taps == 1 && std::ranges::count(table.weights, 1) == table.output);
+  };
+  if (has_bytes && !std::ranges::all_of(tables, only_selects)) return false;
   View view = binding.input(0);
   const AxisOrder order = view.layout.memory_order();
   // An inner axis has the shortest rows, so it goes while the data is smallest: after shrinking, before enlarging.

@@ -228,8 +228,7 @@ bool bind_deform_conv(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const kernels::ImageSweep sweep = sweep_of(
       shape[0], fixed_window(WindowKind::kConv, binding.attributes(), shape, std::span(weights.shape()).subspan(2)));
   const auto [input, layout] = sampled_input(binding, sweep.output_pixels() * sweep.taps());
-  const View packed_weights =
-      emit_packing(plan, weights, WeightPacking::of_conv({}, kernels::float32_format(), weights.shape()));
+  const View packed_weights = emit_packing(plan, weights, WeightPacking::of_conv({}, weights.shape()));
   const View offsets = plan.row_major(binding.input(2));
   const View bias = plan.row_major(binding.input(3));
   const View mask = plan.row_major(binding.input(4));

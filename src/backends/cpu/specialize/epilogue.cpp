@@ -3,7 +3,7 @@
 
 namespace tindra::cpu {
 
-ValueId add_epilogue(Rewrite& r, ValueId image, const fused::Epilogue& epilogue, ValueId scale) {
+ValueId add_epilogue(Rewrite& r, ValueId image, const fused::Epilogue& epilogue) {
   using kernels::BinaryOp;
   using kernels::ChainLink;
   Ints per_channel(r.shape(image).size() - 1, 1);
@@ -14,7 +14,6 @@ ValueId add_epilogue(Rewrite& r, ValueId image, const fused::Epilogue& epilogue,
     chain.links.push_back({.kind = ChainLink::Kind::kBinary, .binary = op, .b = chain.inputs.size()});
     chain.inputs.push_back(is_per_channel ? r.add("Reshape", {operand, r.add_ints(per_channel)}) : operand);
   };
-  combine(BinaryOp::kMul, scale, true);
   combine(BinaryOp::kAdd, epilogue.bias, true);
   combine(BinaryOp::kAdd, epilogue.residual, false);
   if (epilogue.has_activation()) chain.links.push_back({.unary = epilogue.activation});

@@ -1,0 +1,48 @@
+#include "kernels/conv/padded_bytes.hpp"
+
+#include <cstring>
+
+#include "kernels/simd/byte_products.hpp"
+#include "kernels/simd/byte_rows.hpp"
+
+namespace tindra::kernels {
+
+PaddedBytes::PaddedBytes(std::vector<Axis> axes, Index channels)
+    : axes_(std::move(axes)), channels_(channels), line_bytes_(checked_mul(axes_.back().padded, channels)) {
+  Index lines = 1;
+  for (std::size_t i = 0; i + 1 < axes_.size(); ++i) lines = checked_mul(lines, axes_[i].padded);
+  lines_ = Pieces(lines, worthwhile_tasks(static_cast<double>(lines) * (static_cast<double>(line_bytes_) / 4 + 40)));
+}
+
+Index PaddedBytes::bytes() const {
+  return checked_add(checked_mul(lines_.start(lines_.count()), line_bytes_), 2 * kWordBytes);
+}
+
+void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, bool is_signed, std::uint8_t filler,
+                      std::uint8_t* out) const {
+  const Axis& along = axes_.back();
+  const Index before = along.before * channels_;
+  const Index inside = along.size * channels_;
+  workspace.threads.run(lines_.count(), [&](Index task, int) {
+    for (Index line = lines_.start(task); line < lines_.start(task + 1); ++line) {
+      std::uint8_t* const to = out + line * line_bytes_;
+      Index source = 0;
+      bool is_inside = true;
+      Index stride = along.size;
+      for (Index rest = line, axis = std::ssize(axes_) - 2; axis >= 0; rest /= axes_[axis--].padded) {
+        const Index position = rest % axes_[axis].padded - axes_[axis].before;
+        is_inside = is_inside && position >= 0 && position < axes_[axis].size;
+        source += position * stride;
+        stride *= axes_[axis].size;
+      }
+      std::memset(to, filler, is_inside ? before : line_bytes_);
+      if (!is_inside) continue;
+      const bool is_dense = in.pitch == channels_;
+      copy_as_unsigned(in.from(source), is_signed, {to + before, channels_}, is_dense ? 1 : along.size,
+                       is_dense ? inside : channels_);
+      std::memset(to + before + inside, filler, line_bytes_ - before - inside);
+    }
+  });
+}
+
+}  // namespace tindra::kernels

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/byte_grid.hpp"
+#include "kernels/work.hpp"
+
+namespace tindra::kernels {
+
+// Makes the input of a ByteGemm where that cannot read it as it lies: a dense copy of channels-last pixels as unsigned
+// bytes, with the zero point around them, and room after them for the reading of whole steps.
+class PaddedBytes {
+ public:
+  struct Axis {
+    Index size;
+    Index before;
+    Index padded;  // With what is before and after.
+  };
+
+  // The outermost axis comes first.
+  PaddedBytes(std::vector<Axis> axes, Index channels);
+
+  Index bytes() const;
+  Demand demand() const { return {.tasks = lines_.count()}; }
+  void run(const Workspace& workspace, ConstByteRows in, bool is_signed, std::uint8_t filler, std::uint8_t* out) const;
+
+ private:
+  std::vector<Axis> axes_;
+  Index channels_;
+  Index line_bytes_;
+  Pieces lines_;
+};
+
+}  // namespace tindra::kernels

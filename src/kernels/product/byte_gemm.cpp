@@ -1,0 +1,163 @@
+#include "kernels/product/byte_gemm.hpp"
+
+#include <array>
+
+#include "kernels/simd/byte_grids.hpp"
+
+namespace tindra::kernels {
+namespace {
+
+constexpr Index kMostByteBlockRows = 384;
+
+// The sums of so many rows and columns wait for their epilogue in the first-level cache. Both are whole tiles.
+constexpr Index kRowsOfSums = 48;
+constexpr Index kColumnsOfSums = kMaxBytePanelWidth;
+
+}  // namespace
+
+ByteGemm::ByteGemm(ByteGemmProblem problem)
+    : problem_(std::move(problem)),
+      segment_depth_(problem_.weights.depth() * problem_.weights.segments() / std::ssize(problem_.segments)),
+      panels_at_once_(kColumnsOfSums / problem_.weights.tile().columns) {
+  split_into_tasks();
+}
+
+void ByteGemm::split_into_tasks() {
+  const ByteShape& weights = problem_.weights;
+  const TileShape& tile = weights.tile();
+  const Index rows = problem_.rows;
+  const Index instances = std::max<Index>(std::ssize(problem_.instances), 1);
+  const Index row_bytes = std::max<Index>(weights.column_bytes(), 1);
+  const Index weight_bytes = weights.bytes() / std::max<Index>(weights.matrices(), 1);
+  // A few rows are bound by streaming the weights, and a shallow product by its epilogue.
+  constexpr Index kDepthOfEpilogue = 32;
+  const double cycles = static_cast<double>(std::max(rows, 2 * tile.rows) * instances) *
+                        static_cast<double>(weights.columns() * (row_bytes + kDepthOfEpilogue)) /
+                        static_cast<double>(6 * tile.lanes);
+  const Index wanted = ceil_div(worthwhile_tasks(cycles), instances);
+
+  // Threads that split the rows must each fetch all the weights, and those that split the columns all the rows.
+  panels_outermost_ = weights.panels_in_matrix() > 1 && rows * segment_depth_ < weight_bytes;
+  const Index most_rows =
+      std::clamp(cache_bytes() / 3 / std::max<Index>(segment_depth_, 1), kRowsOfSums, kMostByteBlockRows - tile.rows);
+  Index blocks = ceil_div(rows, most_rows);
+  const bool weights_stay_cached = weight_bytes <= cache_bytes() / 2;
+  if (!panels_outermost_)
+    blocks = round_up(weights_stay_cached ? std::max(blocks, std::min(wanted, rows / kRowsOfSums)) : blocks, 2);
+  const Index groups = panels_outermost_ ? wanted : ceil_div(wanted, std::max<Index>(blocks, 1));
+  panel_groups_ = Pieces(weights.panels_in_matrix(), groups,
+                         weights.panels_in_matrix() >= 8 * panels_at_once_ ? panels_at_once_ : 1);
+  // Splitting the rows further costs nothing when consecutive tasks share a panel.
+  if (panels_outermost_ || panel_groups_.count() == 1)
+    blocks = std::max(blocks, std::min(wanted / panel_groups_.count(), rows / (4 * tile.rows)));
+  row_blocks_ = Pieces(rows, blocks, tile.rows);
+}
+
+Demand ByteGemm::demand() const {
+  const ByteShape& weights = problem_.weights;
+  const Index most_extra_steps = sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * panels_at_once_ : 0;
+  return {.tasks = tasks(),
+          .thread_floats = kRowsOfSums * kColumnsOfSums + most_extra_steps * kFloatsPerPointer,
+          .flops = 2.0 * static_cast<double>(std::ssize(problem_.instances) * problem_.rows) *
+                   static_cast<double>(weights.segments() * weights.depth() * weights.columns())};
+}
+
+void ByteGemm::run(const Workspace& workspace, const Operands& operands) const {
+  if (problem_.rows == 0 || problem_.weights.columns() == 0) return;
+  workspace.threads.run(tasks(),
+                        [&](Index task, int thread) { run_task(task_at(task), operands, workspace.scratch(thread)); });
+}
+
+ByteGemm::Task ByteGemm::task_at(Index index) const {
+  const Index blocks = row_blocks_.count();
+  const Index groups = panel_groups_.count();
+  const auto instances = std::ssize(problem_.instances);
+  // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
+  const bool interleaves = problem_.instances_share_rows && !panels_outermost_;
+  const ByteGemmProblem::Instance& instance =
+      problem_.instances[interleaves ? index % instances : index / (blocks * groups)];
+  const Index within = interleaves ? index / instances : index % (blocks * groups);
+  const Index group = panels_outermost_ ? within / blocks : within % groups;
+  const Index first = instance.matrix * problem_.weights.panels_in_matrix();
+  return {&instance, panels_outermost_ ? within % blocks : within / groups, first + panel_groups_.start(group),
+          first + panel_groups_.start(group + 1)};
+}
+
+// Where in a row each extra step of a panel reads.
+std::span<const Index> ByteGemm::extra_offsets(const std::int32_t* index, Index panel, Index* offsets) const {
+  const std::int32_t* const steps = index + problem_.weights.panels() + 1;
+  const Index steps_in_segment = problem_.weights.steps() / std::ssize(problem_.segments);
+  Index segment = 0;
+  Index* next = offsets;
+  for (const std::int32_t step : std::span(steps + index[panel], steps + index[panel + 1])) {
+    while (step >= (segment + 1) * steps_in_segment) ++segment;
+    *next++ = problem_.segments[segment] + (step - segment * steps_in_segment) * kWordBytes;
+  }
+  return {offsets, next};
+}
+
+void ByteGemm::run_task(const Task& task, const Operands& operands, float* scratch) const {
+  const ByteShape& shape = problem_.weights;
+  const TileShape& tile = shape.tile();
+  const Index first_row = row_blocks_.start(task.block);
+  const Index rows = row_blocks_.size(task.block);
+  std::array<Index, kMostByteBlockRows> offset_memory;
+  const std::span<Index> offsets = std::span(offset_memory).first(rows);
+  offsets_from(problem_.row_walk, first_row, offsets);
+  const SegmentedRows a{operands.a + task.instance->a, offsets, problem_.segments, segment_depth_, operands.zero_point};
+  std::array<std::int32_t, kMostByteBlockRows> row_sums;
+  if (operands.packed.zero_points != nullptr) sum_byte_rows(a, row_sums.data());
+
+  const Rows sums{scratch, kColumnsOfSums};
+  const Pieces parts(rows, ceil_div(rows, kRowsOfSums), tile.rows);
+  const Index column_bytes = shape.column_bytes();
+  Index column = shape.first_column(task.first_panel);
+  Index padded_column = shape.first_padded_column(task.first_panel);
+  constexpr Index kMostPanelsAtOnce = kColumnsOfSums / 2;
+  std::array<std::span<const Index>, kMostPanelsAtOnce> extras;
+  for (Index first = task.first_panel; first < task.end_panel; first += panels_at_once_) {
+    const Index panels = std::min(panels_at_once_, task.end_panel - first);
+    const Index columns = std::min(panels * tile.columns, shape.columns() - column);
+    const Index width = round_up(columns, tile.lanes);
+    auto* room = reinterpret_cast<Index*>(sums.row(kRowsOfSums));
+    for (Index i = 0; operands.extra_index != nullptr && i < panels; room += extras[i++].size())
+      extras[i] = extra_offsets(operands.extra_index, first + i, room);
+    const std::int8_t* const weights = operands.packed.weights + padded_column * column_bytes;
+    // The rows that share these panels each fetch their share of the next ones.
+    const Index next_bytes = std::min(width, shape.padded_columns() - padded_column - width) * column_bytes;
+    const Index sharing_rows = panels_outermost_ ? problem_.rows : rows;
+    const auto fetched_before = [&](Index row) {
+      return next_bytes * (panels_outermost_ ? first_row + row : row) / sharing_rows;
+    };
+    for (Index part = 0, row = 0; part < parts.count(); ++part) {
+      const Index count = parts.size(part);
+      const Index share = (fetched_before(row + count) - fetched_before(row)) / panels;
+      BytePanelProduct product{.dot = shape.dot(), .a = a};
+      product.a.offsets = offsets.subspan(row, count);
+      product.upcoming = {weights + width * column_bytes + fetched_before(row), share};
+      for (Index i = 0, at = 0; i < panels; ++i, at += tile.columns) {
+        product.panel = weights + at * column_bytes;
+        product.width = std::min(tile.columns, width - at);
+        product.column_sums = operands.packed.column_sums + padded_column + at;
+        product.sums = sums.from(0, at);
+        if (operands.extra_index != nullptr) {
+          product.extra_offsets = extras[i];
+          product.extra_weights = operands.extra_weights + operands.extra_index[first + i] * shape.extra_step_bytes();
+        }
+        multiply_byte_panel(product);
+        product.upcoming.data = static_cast<const char*>(product.upcoming.data) + share;
+      }
+      if (operands.packed.zero_points != nullptr) {
+        subtract_zero_points(std::span(row_sums).subspan(row, count), operands.packed.zero_points + padded_column, sums,
+                             columns);
+      }
+      finish_sums(operands.epilogue.from(task.instance->row + first_row + row, task.instance->column + column), sums,
+                  false, count, columns);
+      row += count;
+    }
+    column += columns;
+    padded_column += width;
+  }
+}
+
+}  // namespace tindra::kernels
