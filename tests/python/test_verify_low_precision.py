@@ -94,12 +94,12 @@ def test_a_pruned_channel_excuses_nothing(make_model):
 
 def test_one_quantised_step_is_rounding(make_model):
     graph = """(float[1024, 384] x) => (float[1024, 384] y)
-        <uint8 zero = {128}, float a = {0.065}, float b = {0.001}, float c = {0.0451237}> {
+        <uint8 zero = {128}, float a = {0.065}, float c = {0.045}> {
         xq = QuantizeLinear(x, a, zero)  xd = DequantizeLinear(xq, a, zero)  wd = DequantizeLinear(w, b)
         p = MatMul(xd, wd)  pq = QuantizeLinear(p, c, zero)  y = DequantizeLinear(pq, c, zero)
     }"""
     rng = np.random.default_rng(0)
-    model = make_model(graph, w=rng.integers(-90, 90, (384, 384), "i1"))
+    model = make_model(graph, w=rng.integers(-90, 90, (384, 384), "i1"), b=np.float32(rng.uniform(9e-4, 1e-3, 384)))
     errors = []
     for _ in range(12):
         x = rng.normal(0, 0.6, (1024, 384)).astype("f4")
@@ -107,7 +107,7 @@ def test_one_quantised_step_is_rounding(make_model):
         result = tindra.verify(model, inputs={"x": x})
         assert result.passed, result
         errors.append(result.outputs[0].max_absolute.error)
-    assert max(errors) == pytest.approx(0.0451237, rel=1e-3), "no value was moved by a step, so this proved nothing"
+    assert max(errors) == pytest.approx(0.045, rel=1e-3), "no value was moved by a step, so this proved nothing"
 
 
 def test_dynamic_quantisation_raises_no_alarm(make_model):
