@@ -51,13 +51,13 @@ struct SumsEpilogue {
   GridRows result;
   const std::uint8_t* table = nullptr;
 
-  SumsEpilogue from(Index row, Index column) const {
-    SumsEpilogue part = *this;
-    if (scale != nullptr && !has_one_scale) part.scale += column;
-    if (bias != nullptr) part.bias += column;
-    part.residual = residual.from(row, column);
-    part.result = result.from(row, column);
-    return part;
+  // Makes this copy of `whole` its part from that row and column on. Copying it anew would slow a shallow product.
+  const SumsEpilogue& move_to(const SumsEpilogue& whole, Index row, Index column) {
+    if (scale != nullptr && !has_one_scale) scale = whole.scale + column;
+    if (bias != nullptr) bias = whole.bias + column;
+    residual.data = whole.residual.from(row, column).data;
+    result.data = whole.result.from(row, column).data;
+    return *this;
   }
 };
 

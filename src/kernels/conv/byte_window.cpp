@@ -45,9 +45,9 @@ ByteWindow::ByteWindow(const ImageSweep& sweep, Index channels, Index group_size
   const Index wanted = worthwhile_tasks(2 * demand().flops / static_cast<double>(tile_shape().lanes));
   // So do the pieces of rows.
   const Index across = columns_.count() * bands_.count();
-  const Index most_pieces = std::max<Index>(sweep.output_rows() / (3 * sweep.height.kernel), 1);
+  const Index most_pieces = std::max<Index>(sweep.output_rows() / (3 * sweep.height.kernel), 2);
   rows_ = Pieces(sweep.output_rows(), std::min(round_up(ceil_div(wanted, across), Index{2}), most_pieces));
-  tasks_ = Pieces(blocks(), wanted);
+  tasks_ = Pieces(blocks(), wanted > 1 ? round_up(wanted, Index{2}) : 1);
 }
 
 Index ByteWindow::widest_input() const {
@@ -108,6 +108,7 @@ void ByteWindow::sum_block(const Block& block, const GridRows& in, const float* 
   auto* const held = reinterpret_cast<HeldLine*>(widened.row(lines_));
   auto* const lines = reinterpret_cast<WindowLine*>(held + lines_);
   for (Index i = 0; i < lines_; ++i) held[i] = {-1, widened.row(i)};
+  SumsEpilogue part = epilogue;
   const ByteGrid centred{in.grid.kind, 1, in.grid.zero_point};
   for (Index row = block.first_row; row < block.end_row; ++row) {
     // The lines that are held stay in the order of the window, so those that are left behind are at the front.
@@ -125,7 +126,7 @@ void ByteWindow::sum_block(const Block& block, const GridRows& in, const float* 
       lines[count++] = {place->pixels, weights_.of_line(weights, line, block.channel)};
     });
     kernel({{lines, lines + count}, pitch, width, 0, width.output, block.channels, sums}, sweep_.padded_lines(row));
-    finish_sums(epilogue.from(row * sweep_.width.output + block.first_column, block.channel), sums, true, width.output,
+    finish_sums(part.move_to(epilogue, row * sweep_.width.output + block.first_column, block.channel), sums, true, width.output,
                 block.channels);
   }
 }

@@ -37,9 +37,7 @@ void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, bool is_sign
       }
       std::memset(to, filler, is_inside ? before : line_bytes_);
       if (!is_inside) continue;
-      const bool is_dense = in.pitch == channels_;
-      copy_as_unsigned(in.from(source), is_signed, {to + before, channels_}, is_dense ? 1 : along.size,
-                       is_dense ? inside : channels_);
+      copy_as_unsigned(in.from(source), is_signed, {to + before, channels_}, along.size, channels_);
       std::memset(to + before + inside, filler, line_bytes_ - before - inside);
     }
   });

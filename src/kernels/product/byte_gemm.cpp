@@ -13,6 +13,8 @@ constexpr Index kMostByteBlockRows = 384;
 constexpr Index kRowsOfSums = 48;
 constexpr Index kColumnsOfSums = kMaxBytePanelWidth;
 
+constexpr Index kWeightsThatStayNear = Index{16} << 10U;  // Bytes, which are not worth fetching ahead.
+
 }  // namespace
 
 ByteGemm::ByteGemm(ByteGemmProblem problem)
@@ -83,77 +85,78 @@ ByteGemm::Task ByteGemm::task_at(Index index) const {
           first + panel_groups_.start(group + 1)};
 }
 
-// Where in a row each extra step of a panel reads.
-std::span<const Index> ByteGemm::extra_offsets(const std::int32_t* index, Index panel, Index* offsets) const {
+// Where in a row each extra step of these panels reads.
+void ByteGemm::locate_extra_steps(const std::int32_t* index, Index first_panel, Index end_panel, Index* offsets) const {
   const std::int32_t* const steps = index + problem_.weights.panels() + 1;
   const Index steps_in_segment = problem_.weights.steps() / std::ssize(problem_.segments);
-  Index segment = 0;
-  Index* next = offsets;
-  for (const std::int32_t step : std::span(steps + index[panel], steps + index[panel + 1])) {
-    while (step >= (segment + 1) * steps_in_segment) ++segment;
-    *next++ = problem_.segments[segment] + (step - segment * steps_in_segment) * kWordBytes;
+  for (Index panel = first_panel; panel < end_panel; ++panel) {
+    Index segment = 0;
+    for (const std::int32_t step : std::span(steps + index[panel], steps + index[panel + 1])) {
+      while (step >= (segment + 1) * steps_in_segment) ++segment;
+      *offsets++ = problem_.segments[segment] + (step - segment * steps_in_segment) * kWordBytes;
+    }
   }
-  return {offsets, next};
+}
+
+// The rows that share some panels each fetch their share of the next ones. This is the share of one row.
+float ByteGemm::bytes_to_fetch(Index padded_column, Index width, Index rows) const {
+  const ByteShape& shape = problem_.weights;
+  if (shape.bytes() <= kWeightsThatStayNear) return 0;
+  const Index bytes = std::min(width, shape.padded_columns() - padded_column - width) * shape.column_bytes();
+  return static_cast<float>(bytes) / static_cast<float>(panels_outermost_ ? problem_.rows : rows);
 }
 
 void ByteGemm::run_task(const Task& task, const Operands& operands, float* scratch) const {
   const ByteShape& shape = problem_.weights;
-  const TileShape& tile = shape.tile();
+  const Index panel_width = shape.tile().columns;
+  const Index column_bytes = shape.column_bytes();
   const Index first_row = row_blocks_.start(task.block);
-  const Index rows = row_blocks_.size(task.block);
+  const Index rows = row_blocks_.start(task.block + 1) - first_row;
   std::array<Index, kMostByteBlockRows> offset_memory;
   const std::span<Index> offsets = std::span(offset_memory).first(rows);
   offsets_from(problem_.row_walk, first_row, offsets);
-  const SegmentedRows a{operands.a + task.instance->a, offsets, problem_.segments, segment_depth_, operands.zero_point};
+  BytePanelProduct product{shape.dot(), {operands.a + task.instance->a, offsets, problem_.segments, segment_depth_, operands.zero_point}};
   std::array<std::int32_t, kMostByteBlockRows> row_sums;
-  if (operands.packed.zero_points != nullptr) sum_byte_rows(a, row_sums.data());
+  if (operands.packed.zero_points != nullptr) sum_byte_rows(product.a, row_sums.data());
 
   const Rows sums{scratch, kColumnsOfSums};
-  const Pieces parts(rows, ceil_div(rows, kRowsOfSums), tile.rows);
-  const Index column_bytes = shape.column_bytes();
+  auto* const extra_offsets = reinterpret_cast<Index*>(sums.row(kRowsOfSums));
+  const std::int32_t* const extra_starts = operands.extra_index;
+  SumsEpilogue epilogue = operands.epilogue;
   Index column = shape.first_column(task.first_panel);
   Index padded_column = shape.first_padded_column(task.first_panel);
-  constexpr Index kMostPanelsAtOnce = kColumnsOfSums / 2;
-  std::array<std::span<const Index>, kMostPanelsAtOnce> extras;
   for (Index first = task.first_panel; first < task.end_panel; first += panels_at_once_) {
-    const Index panels = std::min(panels_at_once_, task.end_panel - first);
-    const Index columns = std::min(panels * tile.columns, shape.columns() - column);
-    const Index width = round_up(columns, tile.lanes);
-    auto* room = reinterpret_cast<Index*>(sums.row(kRowsOfSums));
-    for (Index i = 0; operands.extra_index != nullptr && i < panels; room += extras[i++].size())
-      extras[i] = extra_offsets(operands.extra_index, first + i, room);
+    const Index end = std::min(first + panels_at_once_, task.end_panel);
+    const Index columns = std::min((end - first) * panel_width, shape.columns() - column);
+    const Index width = round_up(columns, shape.tile().lanes);
+    if (extra_starts != nullptr) locate_extra_steps(extra_starts, first, end, extra_offsets);
     const std::int8_t* const weights = operands.packed.weights + padded_column * column_bytes;
-    // The rows that share these panels each fetch their share of the next ones.
-    const Index next_bytes = std::min(width, shape.padded_columns() - padded_column - width) * column_bytes;
-    const Index sharing_rows = panels_outermost_ ? problem_.rows : rows;
-    const auto fetched_before = [&](Index row) {
-      return next_bytes * (panels_outermost_ ? first_row + row : row) / sharing_rows;
-    };
-    for (Index part = 0, row = 0; part < parts.count(); ++part) {
-      const Index count = parts.size(part);
-      const Index share = (fetched_before(row + count) - fetched_before(row)) / panels;
-      BytePanelProduct product{.dot = shape.dot(), .a = a};
+    const float fetched = bytes_to_fetch(padded_column, width, rows);
+    const std::int8_t* upcoming =
+        weights + width * column_bytes + (panels_outermost_ ? static_cast<Index>(fetched * static_cast<float>(first_row)) : 0);
+    for (Index row = 0; row < rows; row += kRowsOfSums) {
+      const Index count = std::min(kRowsOfSums, rows - row);
+      const auto share = static_cast<Index>(fetched * static_cast<float>(count) / static_cast<float>(end - first));
       product.a.offsets = offsets.subspan(row, count);
-      product.upcoming = {weights + width * column_bytes + fetched_before(row), share};
-      for (Index i = 0, at = 0; i < panels; ++i, at += tile.columns) {
+      for (Index panel = first, at = 0; panel < end; ++panel, at += panel_width, upcoming += share) {
         product.panel = weights + at * column_bytes;
-        product.width = std::min(tile.columns, width - at);
+        product.width = std::min(panel_width, width - at);
         product.column_sums = operands.packed.column_sums + padded_column + at;
         product.sums = sums.from(0, at);
-        if (operands.extra_index != nullptr) {
-          product.extra_offsets = extras[i];
-          product.extra_weights = operands.extra_weights + operands.extra_index[first + i] * shape.extra_step_bytes();
+        product.upcoming = {upcoming, share};
+        if (extra_starts != nullptr) {
+          product.extra_offsets = {extra_offsets + (extra_starts[panel] - extra_starts[first]),
+                                   extra_offsets + (extra_starts[panel + 1] - extra_starts[first])};
+          product.extra_weights = operands.extra_weights + extra_starts[panel] * shape.extra_step_bytes();
         }
         multiply_byte_panel(product);
-        product.upcoming.data = static_cast<const char*>(product.upcoming.data) + share;
       }
       if (operands.packed.zero_points != nullptr) {
         subtract_zero_points(std::span(row_sums).subspan(row, count), operands.packed.zero_points + padded_column, sums,
                              columns);
       }
-      finish_sums(operands.epilogue.from(task.instance->row + first_row + row, task.instance->column + column), sums,
-                  false, count, columns);
-      row += count;
+      epilogue.move_to(operands.epilogue, task.instance->row + first_row + row, task.instance->column + column);
+      finish_sums(epilogue, sums, false, count, columns);
     }
     column += columns;
     padded_column += width;

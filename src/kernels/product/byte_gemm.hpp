@@ -56,7 +56,8 @@ class ByteGemm {
   Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
   void split_into_tasks();
   Task task_at(Index index) const;
-  std::span<const Index> extra_offsets(const std::int32_t* index, Index panel, Index* offsets) const;
+  void locate_extra_steps(const std::int32_t* index, Index first_panel, Index end_panel, Index* offsets) const;
+  float bytes_to_fetch(Index padded_column, Index width, Index rows) const;
   void run_task(const Task& task, const Operands& operands, float* scratch) const;
 
   ByteGemmProblem problem_;

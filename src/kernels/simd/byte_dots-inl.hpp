@@ -55,13 +55,16 @@ HWY_INLINE void store_bytes(IntVec values, std::uint8_t* to, Lanes count) {
 #endif
 }
 
-// The same value, which the compiler can no longer regroup additions across. It would run out of registers.
-template <class Words>
-HWY_INLINE Words settled(Words words) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  asm("" : "+v"(words.raw));
+// As assembly, or GCC regroups the additions of a loop and runs out of registers, or else copies every sum.
+HWY_INLINE IntVec add_in_place(IntVec sums, IntVec addend) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(addend.raw));
+#elif HWY_ARCH_X86 && HWY_TARGET == HWY_SSE4
+  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(addend.raw));
+#else
+  sums = hn::Add(sums, addend);
 #endif
-  return words;
+  return sums;
 }
 
 // Multiplies unsigned by signed bytes, and adds each two neighbours in 16 bits, where they saturate.
@@ -82,8 +85,11 @@ HWY_INLINE Words byte_pairs(Words unsigned_bytes, [[maybe_unused]] Words signed_
 template <class Words>
 HWY_INLINE Words add_byte_pairs(Words unsigned_bytes, Words signed_bytes, Words sums) {
   const hn::Repartition<std::int16_t, hn::DFromV<Words>> halves;
-  const auto total = hn::Add(hn::BitCast(halves, sums), hn::BitCast(halves, byte_pairs(unsigned_bytes, signed_bytes)));
-  return settled(hn::BitCast(IntTag(), total));
+  auto total = hn::Add(hn::BitCast(halves, sums), hn::BitCast(halves, byte_pairs(unsigned_bytes, signed_bytes)));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  asm("" : "+v"(total.raw));  // Or the compiler regroups the additions, and runs out of registers.
+#endif
+  return hn::BitCast(IntTag(), total);
 }
 
 // Each lane is two signed 16-bit integers, whose two products are added.

@@ -1,5 +1,7 @@
 #include "kernels/simd/byte_grids.hpp"
 
+#include <utility>
+
 #include "kernels/simd/byte_rows.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/targets.hpp"
@@ -14,6 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
+
+constexpr bool kPacksFour = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 // What is too low for an int32 becomes the lowest one. Highway would spend two instructions on what is too high.
 HWY_INLINE IntVec nearest_unless_huge(Vec values) {
@@ -84,11 +88,46 @@ class ByteWriter {
   std::int32_t highest_;
 };
 
-template <class Lanes>
-HWY_INLINE Vec load_centred(const std::uint8_t* from, const ByteGrid& grid, Lanes lanes) {
-  const IntVec bytes = hn::Xor(load_bytes(from, lanes), splat_int(grid.flip()));
-  return hn::ConvertTo(Tag(), hn::Sub(bytes, splat_int(grid.unsigned_zero())));
-}
+// Quotients that are right to the last bit as far as a byte reaches. AVX-512's own division takes as long as twenty other
+// instructions, and one correction of a product with the reciprocal gives the same, unless something overflows.
+class Divider {
+ public:
+  HWY_INLINE explicit Divider(float divisor)
+      : multiplies_(kLanes == 16 && divisor > 0x1p-60F && divisor < 0x1p60F),
+        divisor_(splat(divisor)),
+        reciprocal_(splat(1 / divisor)),
+        bound_(splat(512 * divisor)) {}
+
+  HWY_INLINE Vec divide(Vec values) const {
+    if (!multiplies_) return hn::Div(values, divisor_);
+    values = at_most(at_least(values, hn::Neg(bound_)), bound_);
+    const Vec rough = hn::Mul(values, reciprocal_);
+    return hn::MulAdd(hn::NegMulAdd(rough, divisor_, values), reciprocal_, rough);
+  }
+
+ private:
+  bool multiplies_;
+  Vec divisor_;
+  Vec reciprocal_;
+  Vec bound_;
+};
+
+// Gives bytes less their zero point. A byte in the lowest bits of the float 2^23 is added to it.
+class ByteReader {
+ public:
+  HWY_INLINE explicit ByteReader(const ByteGrid& grid)
+      : bits_(hn::Or(as_ints(splat(0x1p23F)), splat_int(grid.flip()))),
+        zero_(splat(0x1p23F + static_cast<float>(grid.unsigned_zero()))) {}
+
+  template <class Lanes>
+  HWY_INLINE Vec read(const std::uint8_t* from, Lanes lanes) const {
+    return hn::Sub(as_floats(hn::Xor(load_bytes(from, lanes), bits_)), zero_);
+  }
+
+ private:
+  IntVec bits_;
+  Vec zero_;
+};
 
 // sums * scale + bias for a few vectors of columns, in units of `unit`.
 template <int kCount>
@@ -126,34 +165,35 @@ class ScaledSums {
 class ByteResidual {
  public:
   HWY_INLINE ByteResidual(const SumsEpilogue& epilogue, float result_unit)
-      : first_(epilogue.before_residual),
-        unit_(first_ ? first_.scale : result_unit),
-        own_factor_(unit_ / result_unit),
-        factor_(epilogue.residual.grid.scale / result_unit),
-        grid_(epilogue.residual.grid) {}
+      : rounds_first_(epilogue.before_residual),
+        unit_(rounds_first_ ? epilogue.before_residual.scale : result_unit),
+        lowest_(splat(static_cast<float>(-epilogue.before_residual.unsigned_zero()))),
+        highest_(hn::Add(lowest_, splat(255))),
+        own_factor_(splat(unit_ / result_unit)),
+        factor_(splat(epilogue.residual.grid.scale / result_unit)),
+        reader_(epilogue.residual.grid) {}
 
   HWY_INLINE float unit() const { return unit_; }
 
   template <int kCount, class Lanes>
   HWY_INLINE void add(const std::uint8_t* residual, Lanes lanes, Vec (&values)[kCount]) const {
-    if (first_) {
-      const auto lowest = static_cast<float>(-first_.unsigned_zero());
+    if (rounds_first_) {
       TINDRA_UNROLL
-      for (Vec& value : values) value = hn::Round(at_most(at_least(value, splat(lowest)), splat(lowest + 255)));
+      for (Vec& value : values) value = hn::Round(at_most(at_least(value, lowest_), highest_));
     }
     TINDRA_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const Vec addend = hn::Mul(load_centred(residual + i * kLanes, grid_, lanes), splat(factor_));
-      values[i] = hn::MulAdd(values[i], splat(own_factor_), addend);
-    }
+    for (int i = 0; i < kCount; ++i)
+      values[i] = hn::MulAdd(values[i], own_factor_, hn::Mul(reader_.read(residual + i * kLanes, lanes), factor_));
   }
 
  private:
-  ByteGrid first_;
+  bool rounds_first_;
   float unit_;
-  float own_factor_;
-  float factor_;
-  ByteGrid grid_;
+  Vec lowest_;
+  Vec highest_;
+  Vec own_factor_;
+  Vec factor_;
+  ByteReader reader_;
 };
 
 // From sums to bytes in one pass.
@@ -165,10 +205,26 @@ HWY_NOINLINE void requantize(const SumsEpilogue& epilogue, Rows sums, bool are_f
   const ByteRows out = epilogue.result.bytes();
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
     const ScaledSums<kCount> scaled(epilogue, at, lanes, residual.unit());
-    for (Index row = 0; row < rows; ++row) {
-      Vec values[kCount];
+    const auto read = [&](Index row, Vec(&values)[kCount]) TINDRA_INLINE_LAMBDA {
       scaled.read(sums.row(row) + at, are_floats, values);
       if constexpr (kHasResidual) residual.add(addends.row(row) + at, lanes, values);
+    };
+    Index row = 0;
+    if constexpr (kPacksFour && kCount == 1 && std::is_same_v<decltype(lanes), AllLanes>) {
+      // A lone vector of columns is narrowed four rows at a time.
+      for (; row + 4 <= rows; row += 4) {
+        Vec values[4][1];
+        TINDRA_UNROLL
+        for (int i = 0; i < 4; ++i) read(row + i, values[i]);
+        std::uint8_t bytes[4][kLanes];
+        writer.write({values[0][0], values[1][0], values[2][0], values[3][0]}, bytes[0], lanes);
+        TINDRA_UNROLL
+        for (int i = 0; i < 4; ++i) std::memcpy(out.row(row + i) + at, bytes[i], kLanes);
+      }
+    }
+    for (; row < rows; ++row) {
+      Vec values[kCount];
+      read(row, values);
       writer.write(values, out.row(row) + at, lanes);
     }
   };
@@ -204,13 +260,14 @@ HWY_NOINLINE void rescale(const SumsEpilogue& epilogue, Rows sums, bool are_floa
 }  // namespace
 
 void quantize_rows(ConstRows in, const ByteGrid& grid, ByteRows out, Index rows, Index columns) {
+  if (in.pitch == columns && out.pitch == columns) columns *= std::exchange(rows, 1);
   const ByteWriter writer(grid);
-  const Vec scale = splat(grid.scale);
+  const Divider divider(grid.scale);
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
     Vec steps[kCount];
     TINDRA_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const Vec quotient = hn::Div(load(in.data + at + i * kLanes, lanes), scale);
+      const Vec quotient = divider.divide(load(in.data + at + i * kLanes, lanes));
       steps[i] = hn::IfThenZeroElse(hn::IsNaN(quotient), quotient);  // No integer stands for NaN.
     }
     writer.write(steps, out.data + at, lanes);
@@ -219,11 +276,13 @@ void quantize_rows(ConstRows in, const ByteGrid& grid, ByteRows out, Index rows,
 }
 
 void dequantize_rows(ConstByteRows in, const ByteGrid& grid, Rows out, Index rows, Index columns) {
-  const ByteGrid own = grid;
+  if (in.pitch == columns && out.pitch == columns) columns *= std::exchange(rows, 1);
+  const ByteReader reader(grid);
+  const Vec scale = splat(grid.scale);
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
     TINDRA_UNROLL
     for (int i = 0; i < kCount; ++i, at += kLanes)
-      store(hn::Mul(load_centred(in.data + at, own, lanes), splat(own.scale)), out.data + at, lanes);
+      store(hn::Mul(reader.read(in.data + at, lanes), scale), out.data + at, lanes);
   };
   for (; rows > 0; --rows, in.data += in.pitch, out.data += out.pitch) for_each_bundle(columns, bundle);
 }

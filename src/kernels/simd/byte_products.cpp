@@ -80,14 +80,14 @@ HWY_INLINE void add_step(const std::uint8_t* const (&a)[kRows], Index at, const 
         sum = add_signed_quads(hn::Xor(word, splat_int(~0x7F7F7F7F)), b[v], sum);
       } else if constexpr (kDot == ByteDot::kWidened) {
         const Widened halves = widen_unsigned(word);
-        sum = settled(hn::Add(sum, hn::Add(pair_products(halves.even, b[v]), pair_products(halves.odd, more[v]))));
+        sum = add_in_place(sum, hn::Add(pair_products(halves.even, b[v]), pair_products(halves.odd, more[v])));
       } else if constexpr (kHasRelaxedDot) {
         sum = add_signed_quads(word, b[v], sum);
       } else {
         IntVec pairs = byte_pairs(word, b[v]);
         if constexpr (kDot == ByteDot::kDoublePairs)
           pairs = add_byte_pairs(splat_word(a[row] + at + kWordBytes), more[v], pairs);
-        sum = settled(hn::Add(sum, sum_of_halves(pairs)));
+        sum = add_in_place(sum, sum_of_halves(pairs));
       }
     }
   }

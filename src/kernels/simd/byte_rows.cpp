@@ -1,5 +1,7 @@
 #include "kernels/simd/byte_rows.hpp"
 
+#include <utility>
+
 #include "kernels/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -60,6 +62,7 @@ HWY_INLINE Index pool_channels(ByteTag bytes, const ByteWindowRow& row, Index at
 }  // namespace
 
 void copy_as_unsigned(ConstByteRows in, bool is_signed, ByteRows out, Index rows, Index columns) {
+  if (in.pitch == columns && out.pitch == columns) columns *= std::exchange(rows, 1);
   const hn::ScalableTag<std::uint8_t> bytes;
   constexpr auto kBytes = static_cast<Index>(hn::MaxLanes(hn::ScalableTag<std::uint8_t>()));
   const std::uint8_t flip = is_signed ? 128 : 0;
@@ -73,6 +76,7 @@ void copy_as_unsigned(ConstByteRows in, bool is_signed, ByteRows out, Index rows
 }
 
 void look_up_bytes(const std::uint8_t* table, ConstByteRows in, ByteRows out, Index rows, Index columns) {
+  if (in.pitch == columns && out.pitch == columns) columns *= std::exchange(rows, 1);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if (has_feature(CpuFeature::kAvx512Vbmi)) return look_up_by_permutations(table, in, out, rows, columns);
 #endif

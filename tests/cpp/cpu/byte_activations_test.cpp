@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/kernel_check.hpp"
+#include "kernels/isa.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/shape.hpp"
 
@@ -115,7 +116,7 @@ TEST_F(ByteActivations, DepthwiseAndSmallGroups) {
   for (int i = 0; i < 36; ++i) {
     GraphBuilder g;
     const std::int64_t size = i % 4 == 0 ? one_of({2, 4}) : 1;
-    const std::int64_t groups = i % 6 == 1 ? 150 : awkward_size() + 1;
+    const std::int64_t groups = i % 6 == 1 ? one_of({150, 196}) : awkward_size() * one_of({2, 4});
     const std::int64_t multiplier = size == 1 && i % 5 == 0 ? 2 : 1;
     const std::int64_t taps = one_of({2, 3, 3, 5});
     const std::int64_t stride = between(1, 2);
@@ -128,7 +129,9 @@ TEST_F(ByteActivations, DepthwiseAndSmallGroups) {
                                     {"pads", Ints{between(0, 2), between(0, 2), between(0, 2), between(0, 2)}}});
     expect_same_bytes(g, activated(g, conv), grid(1));
   }
-  EXPECT_TRUE(ran("depthwise + quantise"));
+  EXPECT_TRUE(ran("widened depthwise + quantise"));
+  const bool has_byte_products = kernels::has_feature(kernels::CpuFeature::kBytePairs) || kernels::has_feature(kernels::CpuFeature::kArmI8mm);
+  EXPECT_EQ(static_cast<bool>(ran("3x3 depthwise")), has_byte_products);
   EXPECT_TRUE(ran("small groups"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/bind/products.hpp"
 #include "backends/cpu/byte_operators.hpp"
+#include "kernels/conv/byte_depthwise.hpp"
 #include "kernels/conv/byte_window.hpp"
 #include "kernels/conv/padded_bytes.hpp"
 #include "kernels/product/byte_gemm.hpp"
@@ -170,16 +171,25 @@ class ByteProductBinder {
     RowsView input = binding_.input_rows(op_.x, order_);
     // With a channel multiplier, repeating each input channel leaves a plain depthwise convolution.
     if (channels != x_shape_[1]) input = plan_.rows(plan_.repeated(input, 1, channels / x_shape_[1]), order_);
-    const kernels::ByteWindow kernel(sweep_of(x_shape_[0], window_), channels, group_size);
+    const kernels::ImageSweep sweep = sweep_of(x_shape_[0], window_);
+    const Tensor& weights = binding_.input_info(op_.weights).constant;
+    std::vector<std::int32_t> words;
+    const auto by_words = group_size == 1 && weights
+                              ? kernels::ByteDepthwise::of(sweep, channels, weights.data<float>(), words)
+                              : std::nullopt;
+    if (by_words) views_[kWeights] = plan_.constant(Tensor::of({std::ssize(words)}, words));
+    const kernels::ByteWindow by_floats(sweep, channels, group_size);
     const BoundEpilogue epilogue = bind_epilogue();
     views_[kX] = input;
-    plan_.emit(
-        "integer " + conv_name(window_, group_size == 1 ? "depthwise" : "small groups") + op_.epilogue.text(),
-        kernel.demand(), views_, [kernel, epilogue, pitch = input.pitch, is_signed = is_signed_](const StepCall& call) {
-          ByteGrid grid{is_signed ? ByteGrid::Kind::kSigned : ByteGrid::Kind::kUnsigned};
-          grid.zero_point = unsigned_zero_at(call, kXZero, is_signed) - grid.flip();
-          kernel.convolve(call.workspace(), {call.at<void>(kX), pitch, grid}, call.at(kWeights), epilogue.in(call));
-        });
+    const char* const method = by_words ? "depthwise" : group_size == 1 ? "widened depthwise" : "small groups";
+    plan_.emit("integer " + conv_name(window_, method) + op_.epilogue.text(),
+               by_words ? by_words->demand() : by_floats.demand(), views_,
+               [=, pitch = input.pitch, is_signed = is_signed_](const StepCall& call) {
+                 kernels::GridRows x{call.at<void>(kX), pitch, {is_signed ? ByteGrid::Kind::kSigned : ByteGrid::Kind::kUnsigned}};
+                 x.grid.zero_point = unsigned_zero_at(call, kXZero, is_signed) - x.grid.flip();
+                 by_words ? by_words->run(call.workspace(), x, call.at<std::int32_t>(kWeights), epilogue.in(call))
+                          : by_floats.convolve(call.workspace(), x, call.at(kWeights), epilogue.in(call));
+               });
   }
 
   // `b_batch` is the leading axes of the second factor.

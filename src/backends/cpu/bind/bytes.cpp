@@ -53,13 +53,12 @@ bool bind_table(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const RowsView input = binding.input_rows(look_up.x, order, order.empty() ? 0 : 1);
   const RowsView output = binding.new_output_rows(0, order);
   const Index length = order.empty() ? 1 : input.shape()[order.back()];
-  const bool is_dense = input.pitch == length && output.pitch == length;
   emit_by_rows(binding.plan(), "table", input.layout.size() / length, static_cast<double>(length) / 2, {},
                {input, binding.plan().row_major(binding.input(look_up.table)), output},
                [=, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count, int) {
                  kernels::look_up_bytes(call.at<std::uint8_t>(1), {call.at<std::uint8_t>(0) + first * in, in},
-                                        {call.at<std::uint8_t>(2) + first * out, out}, is_dense ? 1 : count,
-                                        is_dense ? count * length : length);
+                                        {call.at<std::uint8_t>(2) + first * out, out}, count,
+                                        length);
                });
   return true;
 }
