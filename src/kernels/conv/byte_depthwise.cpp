@@ -50,8 +50,10 @@ std::optional<ByteDepthwise> ByteDepthwise::of(const ImageSweep& sweep, Index ch
       words[rows * pitch + channel] += to[channel * kWordBytes] = static_cast<std::int8_t>(weight);
     }
   }
-  const BytePanel all{bytes, pitch, rows};
-  return has_quads || next_unsafe_step(all, 0, 1) == rows ? std::optional(kernel) : std::nullopt;
+  for (Index channel = 0; !has_quads && channel < channels; channel += tile_shape().lanes) {
+    if (next_unsafe_step({bytes, pitch, rows}, channel, 0, 1) != rows) return std::nullopt;
+  }
+  return kernel;
 }
 
 Index ByteDepthwise::sums_floats() const {
@@ -80,14 +82,15 @@ void ByteDepthwise::run(const Workspace& workspace, const GridRows& in, const st
       row.first = columns_.start(piece % columns_.count());
       row.end = columns_.start(piece % columns_.count() + 1);
       std::ranges::fill(lines, nullptr);
-      sweep_.for_each_line(y, [&](Index source, Index line) { lines[line] = in.bytes().row(source * sweep_.width.input); });
+      sweep_.for_each_line(
+          y, [&](Index source, Index line) { lines[line] = in.bytes().row(source * sweep_.width.input); });
       for (Index band = 0, channel = 0; channel < channels_; channel += row.channels) {
         row.channels = bands_.start(++band) - channel;
         row.weights = {words + channel, pitch()};
         row.sums = {scratch, round_up(row.channels, kMaxLanes)};
         byte_depthwise_row(row);
-        finish_sums(part.move_to(epilogue, y * sweep_.width.output + row.first, channel), row.sums, false, row.end - row.first,
-                    row.channels);
+        finish_sums(part.move_to(epilogue, y * sweep_.width.output + row.first, channel), row.sums, false,
+                    row.end - row.first, row.channels);
         for (const std::uint8_t*& line : lines) line += line != nullptr ? row.channels : 0;
       }
     }

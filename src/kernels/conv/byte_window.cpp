@@ -126,8 +126,8 @@ void ByteWindow::sum_block(const Block& block, const GridRows& in, const float* 
       lines[count++] = {place->pixels, weights_.of_line(weights, line, block.channel)};
     });
     kernel({{lines, lines + count}, pitch, width, 0, width.output, block.channels, sums}, sweep_.padded_lines(row));
-    finish_sums(part.move_to(epilogue, row * sweep_.width.output + block.first_column, block.channel), sums, true, width.output,
-                block.channels);
+    finish_sums(part.move_to(epilogue, row * sweep_.width.output + block.first_column, block.channel), sums, true,
+                width.output, block.channels);
   }
 }
 

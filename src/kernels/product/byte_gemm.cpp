@@ -57,7 +57,7 @@ void ByteGemm::split_into_tasks() {
 
 Demand ByteGemm::demand() const {
   const ByteShape& weights = problem_.weights;
-  const Index most_extra_steps = sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * panels_at_once_ : 0;
+  const Index most_extra_steps = sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * kColumnsOfSums / weights.tile().lanes : 0;
   return {.tasks = tasks(),
           .thread_floats = kRowsOfSums * kColumnsOfSums + most_extra_steps * kFloatsPerPointer,
           .flops = 2.0 * static_cast<double>(std::ssize(problem_.instances) * problem_.rows) *
@@ -85,13 +85,13 @@ ByteGemm::Task ByteGemm::task_at(Index index) const {
           first + panel_groups_.start(group + 1)};
 }
 
-// Where in a row each extra step of these panels reads.
-void ByteGemm::locate_extra_steps(const std::int32_t* index, Index first_panel, Index end_panel, Index* offsets) const {
-  const std::int32_t* const steps = index + problem_.weights.panels() + 1;
+// Where in a row each extra step of these vectors of columns reads.
+void ByteGemm::locate_extra_steps(const std::int32_t* index, Index first_vector, Index vectors, Index* offsets) const {
+  const std::int32_t* const steps = index + problem_.weights.vectors() + 1;
   const Index steps_in_segment = problem_.weights.steps() / std::ssize(problem_.segments);
-  for (Index panel = first_panel; panel < end_panel; ++panel) {
+  for (Index vector = first_vector; vector < first_vector + vectors; ++vector) {
     Index segment = 0;
-    for (const std::int32_t step : std::span(steps + index[panel], steps + index[panel + 1])) {
+    for (const std::int32_t step : std::span(steps + index[vector], steps + index[vector + 1])) {
       while (step >= (segment + 1) * steps_in_segment) ++segment;
       *offsets++ = problem_.segments[segment] + (step - segment * steps_in_segment) * kWordBytes;
     }
@@ -108,6 +108,7 @@ float ByteGemm::bytes_to_fetch(Index padded_column, Index width, Index rows) con
 
 void ByteGemm::run_task(const Task& task, const Operands& operands, float* scratch) const {
   const ByteShape& shape = problem_.weights;
+  const Index lanes = shape.tile().lanes;
   const Index panel_width = shape.tile().columns;
   const Index column_bytes = shape.column_bytes();
   const Index first_row = row_blocks_.start(task.block);
@@ -115,25 +116,26 @@ void ByteGemm::run_task(const Task& task, const Operands& operands, float* scrat
   std::array<Index, kMostByteBlockRows> offset_memory;
   const std::span<Index> offsets = std::span(offset_memory).first(rows);
   offsets_from(problem_.row_walk, first_row, offsets);
-  BytePanelProduct product{shape.dot(), {operands.a + task.instance->a, offsets, problem_.segments, segment_depth_, operands.zero_point}};
+  BytePanelProduct product{
+      shape.dot(), {operands.a + task.instance->a, offsets, problem_.segments, segment_depth_, operands.zero_point}};
   std::array<std::int32_t, kMostByteBlockRows> row_sums;
   if (operands.packed.zero_points != nullptr) sum_byte_rows(product.a, row_sums.data());
 
   const Rows sums{scratch, kColumnsOfSums};
   auto* const extra_offsets = reinterpret_cast<Index*>(sums.row(kRowsOfSums));
-  const std::int32_t* const extra_starts = operands.extra_index;
+  const std::int32_t* const extra_index = operands.packed.extra_index;
   SumsEpilogue epilogue = operands.epilogue;
   Index column = shape.first_column(task.first_panel);
   Index padded_column = shape.first_padded_column(task.first_panel);
   for (Index first = task.first_panel; first < task.end_panel; first += panels_at_once_) {
     const Index end = std::min(first + panels_at_once_, task.end_panel);
     const Index columns = std::min((end - first) * panel_width, shape.columns() - column);
-    const Index width = round_up(columns, shape.tile().lanes);
-    if (extra_starts != nullptr) locate_extra_steps(extra_starts, first, end, extra_offsets);
+    const Index width = round_up(columns, lanes);
+    if (extra_index != nullptr) locate_extra_steps(extra_index, padded_column / lanes, width / lanes, extra_offsets);
     const std::int8_t* const weights = operands.packed.weights + padded_column * column_bytes;
     const float fetched = bytes_to_fetch(padded_column, width, rows);
-    const std::int8_t* upcoming =
-        weights + width * column_bytes + (panels_outermost_ ? static_cast<Index>(fetched * static_cast<float>(first_row)) : 0);
+    const std::int8_t* upcoming = weights + width * column_bytes +
+                                  (panels_outermost_ ? static_cast<Index>(fetched * static_cast<float>(first_row)) : 0);
     for (Index row = 0; row < rows; row += kRowsOfSums) {
       const Index count = std::min(kRowsOfSums, rows - row);
       const auto share = static_cast<Index>(fetched * static_cast<float>(count) / static_cast<float>(end - first));
@@ -144,10 +146,10 @@ void ByteGemm::run_task(const Task& task, const Operands& operands, float* scrat
         product.column_sums = operands.packed.column_sums + padded_column + at;
         product.sums = sums.from(0, at);
         product.upcoming = {upcoming, share};
-        if (extra_starts != nullptr) {
-          product.extra_offsets = {extra_offsets + (extra_starts[panel] - extra_starts[first]),
-                                   extra_offsets + (extra_starts[panel + 1] - extra_starts[first])};
-          product.extra_weights = operands.extra_weights + extra_starts[panel] * shape.extra_step_bytes();
+        if (extra_index != nullptr) {
+          product.extra_starts = extra_index + (padded_column + at) / lanes;
+          product.extra_offsets = extra_offsets + (*product.extra_starts - extra_index[padded_column / lanes]);
+          product.extra_weights = operands.packed.extra_weights + *product.extra_starts * shape.vector_bytes();
         }
         multiply_byte_panel(product);
       }

@@ -36,9 +36,7 @@ class ByteGemm {
   struct Operands {
     const std::uint8_t* a = nullptr;
     std::int32_t zero_point = 0;
-    BytePanelsOf<const std::int8_t, const std::int32_t> packed;
-    const std::int32_t* extra_index = nullptr;  // These two are UnsafeWeights, or null.
-    const std::int8_t* extra_weights = nullptr;
+    PackedBytes packed;
     SumsEpilogue epilogue;
   };
 
@@ -56,7 +54,7 @@ class ByteGemm {
   Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
   void split_into_tasks();
   Task task_at(Index index) const;
-  void locate_extra_steps(const std::int32_t* index, Index first_panel, Index end_panel, Index* offsets) const;
+  void locate_extra_steps(const std::int32_t* index, Index first_vector, Index vectors, Index* offsets) const;
   float bytes_to_fetch(Index padded_column, Index width, Index rows) const;
   void run_task(const Task& task, const Operands& operands, float* scratch) const;
 

@@ -11,8 +11,6 @@
 namespace tindra::kernels {
 namespace {
 
-using WritablePanels = BytePanelsOf<std::int8_t, std::int32_t>;
-
 BytePanel panel_in(const ByteShape& shape, std::int8_t* weights, Index panel) {
   return {weights + shape.first_padded_column(panel) * shape.column_bytes(), shape.width(panel), shape.steps()};
 }
@@ -72,44 +70,39 @@ void pack_panel(const ByteShape& shape, const ByteSource& source, Index panel, B
     shift_columns(out.from(segment * out.steps / shape.segments()), shape.depth(), shifts.data());
 }
 
-// Leaves in each 16-bit sum of `steps` as much as is safe, and moves the rest to the same places of `rest`.
-void move_excess(BytePanel steps, std::int8_t* rest) {
-  const Index step_bytes = steps.width * kWordBytes;
-  for (Index pair = 0; pair < step_bytes; pair += 2) {
+// Leaves as much as is safe in each 16-bit sum of `steps` vectors, and moves the rest to the same places of `rest`.
+void move_excess(RowsOf<std::int8_t> vectors, Index steps, RowsOf<std::int8_t> rest) {
+  for (Index pair = 0; pair < rest.pitch; pair += 2) {
     int positive = kLargestSafeSum;
     int negative = kLargestSafeSum;
-    for (Index i = 0; i < 2 * steps.steps; ++i) {
-      const Index at = pair + i / 2 * step_bytes + i % 2;
-      const int kept = std::clamp<int>(steps.data[at], -negative, positive);
+    for (Index i = 0; i < 2 * steps; ++i) {
+      std::int8_t& weight = vectors.row(i / 2)[pair + i % 2];
+      const int kept = std::clamp<int>(weight, -negative, positive);
       positive -= std::max(kept, 0);
       negative += std::min(kept, 0);
-      rest[at] = static_cast<std::int8_t>(steps.data[at] - kept);
-      steps.data[at] = static_cast<std::int8_t>(kept);
+      rest.row(i / 2)[pair + i % 2] = static_cast<std::int8_t>(weight - kept);
+      weight = static_cast<std::int8_t>(kept);
     }
   }
 }
 
-// The index of the result has just the steps.
-UnsafeWeights take_unsafe_weights(const ByteShape& shape, BytePanel panel) {
+// Of the vector that begins at `column`. The index of the result has just the steps.
+UnsafeWeights take_unsafe_weights(const ByteShape& shape, BytePanel panel, Index column) {
   UnsafeWeights unsafe;
-  if (!sums_in_16_bits(shape.dot())) return unsafe;
   const Index together = steps_at_once(shape.dot());
-  const Index step_bytes = panel.width * kWordBytes;
-  constexpr Index kMostStepBytes = kMaxBytePanelWidth * kWordBytes;
-  std::array<std::int8_t, 2 * kMostStepBytes> rest{};
-  std::array<std::int8_t, kMostStepBytes> further{};
-  for (Index first = next_unsafe_step(panel, 0, together); first < panel.steps;
-       first = next_unsafe_step(panel, first + together, together)) {
-    move_excess(panel.from(first, together), rest.data());
+  const Index bytes = shape.vector_bytes();
+  std::array<std::int8_t, 3 * kMaxLanes * kWordBytes> memory{};
+  const RowsOf<std::int8_t> rest{memory.data(), bytes};
+  for (Index first = next_unsafe_step(panel, column, 0, together); first < panel.steps;
+       first = next_unsafe_step(panel, column, first + together, together)) {
+    move_excess({panel.from(first).data + column * kWordBytes, panel.width * kWordBytes}, together, rest);
     for (Index step = 0; step < together; ++step) {
       // An extra step sums pairs too, so it may need one more.
-      const std::span<std::int8_t> left(rest.data() + step * step_bytes, step_bytes);
-      while (std::ranges::count(left, 0) != step_bytes) {
-        move_excess({left.data(), panel.width, 1}, further.data());
+      while (std::count(rest.row(step), rest.row(step + 1), 0) != bytes) {
+        move_excess(rest.from(step), 1, rest.from(together));
         unsafe.index.push_back(static_cast<std::int32_t>(first + step));
-        unsafe.weights.insert(unsafe.weights.end(), left.begin(), left.end());
-        unsafe.weights.resize(unsafe.index.size() * shape.extra_step_bytes());
-        std::copy_n(further.begin(), step_bytes, left.begin());
+        unsafe.weights.insert(unsafe.weights.end(), rest.row(step), rest.row(step + 1));
+        std::copy_n(rest.row(together), bytes, rest.row(step));
       }
     }
   }
@@ -130,34 +123,56 @@ ByteShape::ByteShape(ByteDot dot, Index matrices, Index columns, Index segments,
               checked_mul(segments, checked_add(depth, 2 * kWordBytes)));
 }
 
-void pack_byte_panel(const ByteShape& shape, const ByteSource& source, Index panel, const WritablePanels& packed,
+void pack_byte_panel(const ByteShape& shape, const ByteSource& source, Index panel, const BytePanels& packed,
                      float* scratch) {
   const Index column = shape.first_padded_column(panel);
   pack_panel(shape, source, panel, panel_in(shape, packed.weights, panel), packed.column_sums + column,
              packed.zero_points + column, scratch);
 }
 
-UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source, const WritablePanels& packed,
+UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source, const BytePanels& packed,
                          const Threads& threads) {
-  std::vector<UnsafeWeights> by_panel(shape.panels());
+  std::vector<UnsafeWeights> by_vector(sums_in_16_bits(shape.dot()) ? shape.vectors() : 0);
   const Pieces pieces(shape.panels(), worthwhile_tasks(static_cast<double>(shape.bytes()) / 4));
   std::vector<std::vector<float>> scratch(threads.count());
   threads.run(pieces.count(), [&](Index piece, int thread) {
     scratch[thread].resize(shape.packing_floats());
     for (Index panel = pieces.start(piece); panel < pieces.start(piece + 1); ++panel) {
       pack_byte_panel(shape, source, panel, packed, scratch[thread].data());
-      by_panel[panel] = take_unsafe_weights(shape, panel_in(shape, packed.weights, panel));
+      for (Index at = 0; !by_vector.empty() && at < shape.width(panel); at += shape.tile().lanes) {
+        by_vector[(shape.first_padded_column(panel) + at) / shape.tile().lanes] =
+            take_unsafe_weights(shape, panel_in(shape, packed.weights, panel), at);
+      }
     }
   });
   UnsafeWeights all{.index = {0}};
-  for (const UnsafeWeights& own : by_panel)
+  for (const UnsafeWeights& own : by_vector)
     all.index.push_back(all.index.back() + static_cast<std::int32_t>(own.index.size()));
   if (all.index.back() == 0) return {};
-  for (const UnsafeWeights& own : by_panel) {
+  for (const UnsafeWeights& own : by_vector) {
     all.index.insert(all.index.end(), own.index.begin(), own.index.end());
     all.weights.insert(all.weights.end(), own.weights.begin(), own.weights.end());
   }
   return all;
+}
+
+std::vector<std::int16_t> unpack_byte_panel(const ByteShape& shape, const PackedBytes& packed, Index panel) {
+  const Index first = shape.first_padded_column(panel);
+  const Index step_bytes = shape.width(panel) * kWordBytes;
+  const std::int8_t* const stored = packed.weights + first * shape.column_bytes();
+  std::vector<std::int16_t> weights(stored, stored + shape.steps() * step_bytes);
+  const auto add = [&](Index at, int value) { weights[at] = static_cast<std::int16_t>(weights[at] + value); };
+  for (Index at = 0; packed.zero_points != nullptr && at < std::ssize(weights); ++at)
+    add(at, -packed.zero_points[first + at % step_bytes / kWordBytes]);
+  const Index bytes = shape.vector_bytes();
+  for (Index at = 0; packed.extra_index != nullptr && at < step_bytes; at += bytes) {
+    const std::int32_t* const starts = packed.extra_index + (first * kWordBytes + at) / bytes;
+    for (Index extra = starts[0]; extra < starts[1]; ++extra) {
+      const Index step = packed.extra_index[shape.vectors() + 1 + extra];
+      for (Index i = 0; i < bytes; ++i) add(step * step_bytes + at + i, packed.extra_weights[extra * bytes + i]);
+    }
+  }
+  return weights;
 }
 
 double share_of_extra_steps(const ByteShape& shape, const ByteSource& source) {
@@ -168,16 +183,16 @@ double share_of_extra_steps(const ByteShape& shape, const ByteSource& source) {
   std::array<std::int32_t, kMaxBytePanelWidth> sums{};
   std::array<std::int32_t, kMaxBytePanelWidth> zero_points{};
   pack_panel(shape, source, panel, sample, sums.data(), zero_points.data(), memory.data() + shape.packing_floats());
-  return static_cast<double>(take_unsafe_weights(shape, sample).index.size()) / static_cast<double>(shape.steps());
+  return static_cast<double>(take_unsafe_weights(shape, sample, 0).index.size()) / static_cast<double>(shape.steps());
 }
 
 void require_valid_index(const ByteShape& shape, std::span<const std::int32_t> index, Index weight_bytes) {
-  const Index panels = shape.panels();
-  const Index count = std::ssize(index) - panels - 1;
-  bool is_valid = count > 0 && index[0] == 0 && index[panels] == count &&
-                  std::ranges::is_sorted(index.first(panels + 1)) && weight_bytes == count * shape.extra_step_bytes();
-  for (Index panel = 0; is_valid && panel < panels; ++panel) {
-    const std::span steps = index.subspan(panels + 1 + index[panel], index[panel + 1] - index[panel]);
+  const Index vectors = shape.vectors();
+  const Index count = std::ssize(index) - vectors - 1;
+  bool is_valid = count > 0 && index[0] == 0 && index[vectors] == count &&
+                  std::ranges::is_sorted(index.first(vectors + 1)) && weight_bytes == count * shape.vector_bytes();
+  for (Index vector = 0; is_valid && vector < vectors; ++vector) {
+    const std::span steps = index.subspan(vectors + 1 + index[vector], index[vector + 1] - index[vector]);
     is_valid = steps.empty() || (std::ssize(steps) <= 2 * shape.steps() && std::ranges::is_sorted(steps) &&
                                  steps.front() >= 0 && steps.back() < shape.steps());
   }

@@ -39,7 +39,8 @@ class ByteShape {
 
   Index column_bytes() const { return steps() * kWordBytes; }
   Index bytes() const { return padded_columns() * column_bytes(); }
-  Index extra_step_bytes() const { return tile_.columns * kWordBytes; }
+  Index vectors() const { return padded_columns() / tile_.lanes; }
+  Index vector_bytes() const { return tile_.lanes * kWordBytes; }
   Index packing_floats() const { return tile_.columns * steps(); }  // Of scratch memory, for one panel.
 
  private:
@@ -63,27 +64,39 @@ struct ByteSource {
 
 // The column sums and zero points have an entry for each padded column. A column's weights are moved as near to a zero
 // point of 0 as 8 bits allow, and what is left of it is kept.
-template <class Byte, class Int>
-struct BytePanelsOf {
-  Byte* weights = nullptr;
-  Int* column_sums = nullptr;
-  Int* zero_points = nullptr;  // May be null for reading, if all are 0.
+struct BytePanels {
+  std::int8_t* weights = nullptr;
+  std::int32_t* column_sums = nullptr;
+  std::int32_t* zero_points = nullptr;
 };
 
-void pack_byte_panel(const ByteShape& shape, const ByteSource& source, Index panel,
-                     const BytePanelsOf<std::int8_t, std::int32_t>& packed, float* scratch);
+void pack_byte_panel(const ByteShape& shape, const ByteSource& source, Index panel, const BytePanels& packed,
+                     float* scratch);
 
-// What had to be taken out of the panels, since it could saturate a 16-bit sum. It is multiplied in extra steps.
+// What had to be taken out of the panels, since it could saturate a 16-bit sum. It is multiplied in extra steps, each
+// of which has one vector of columns.
 struct UnsafeWeights {
-  std::vector<std::int32_t> index;  // Where each panel's extra steps start, and the last one's end. Then their steps.
+  std::vector<std::int32_t> index;  // Where each vector's extra steps start, and the last one's end. Then their steps.
   std::vector<std::int8_t> weights;
 };
 
+// Both, for reading. The last three may be null: the zero points if all are 0, and the others if nothing was unsafe.
+struct PackedBytes {
+  const std::int8_t* weights = nullptr;
+  const std::int32_t* column_sums = nullptr;
+  const std::int32_t* zero_points = nullptr;
+  const std::int32_t* extra_index = nullptr;
+  const std::int8_t* extra_weights = nullptr;
+};
+
+// A panel's weights in its own order, whole again and less their zero points.
+std::vector<std::int16_t> unpack_byte_panel(const ByteShape& shape, const PackedBytes& packed, Index panel);
+
 // Packs all panels, and makes them safe. The result is empty if they were.
 UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source,
-                         const BytePanelsOf<std::int8_t, std::int32_t>& packed, const Threads& threads);
+                         const BytePanels& packed, const Threads& threads);
 
-// How many extra steps there would be for each ordinary one, judging by one panel.
+// How many extra steps there would be for each ordinary one, judging by one vector of columns.
 double share_of_extra_steps(const ByteShape& shape, const ByteSource& source);
 
 // Throws unless that is an UnsafeWeights::index for so many bytes of weights.

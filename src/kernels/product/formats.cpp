@@ -12,19 +12,16 @@ namespace {
 
 // The cheapest comes first.
 constexpr auto kByteFormats = std::to_array<ByteFormat>({
-    {"AVX-512 VNNI", ByteDot::kQuads, CpuFeature::kAvx512Vnni, 0.35},
-    {"AVX-VNNI", ByteDot::kQuads, CpuFeature::kAvxVnni, 0.35},
-    {"Arm i8mm", ByteDot::kQuads, CpuFeature::kArmI8mm, 0.35},
-    {"Arm dot product", ByteDot::kSignedQuads, CpuFeature::kArmDotProduct, 0.4},
-    {"signed relaxed dot product", ByteDot::kSignedQuads, CpuFeature::kRelaxedSimd, 0.5},
-    {"double pairs", ByteDot::kDoublePairs, CpuFeature::kBytePairs, 0.8},
-    {"pairs", ByteDot::kPairs, CpuFeature::kBytePairs, 1},
-    {"unsigned relaxed dot product", ByteDot::kPairs, CpuFeature::kRelaxedSimd, 1},
-    {"widened", ByteDot::kWidened, CpuFeature::kNone, 1.7},
+    {"AVX-512 VNNI", ByteDot::kQuads, CpuFeature::kAvx512Vnni},
+    {"AVX-VNNI", ByteDot::kQuads, CpuFeature::kAvxVnni},
+    {"Arm i8mm", ByteDot::kQuads, CpuFeature::kArmI8mm},
+    {"Arm dot product", ByteDot::kSignedQuads, CpuFeature::kArmDotProduct},
+    {"signed relaxed dot product", ByteDot::kSignedQuads, CpuFeature::kRelaxedSimd},
+    {"double pairs", ByteDot::kDoublePairs, CpuFeature::kBytePairs},
+    {"pairs", ByteDot::kPairs, CpuFeature::kBytePairs},
+    {"unsigned relaxed dot product", ByteDot::kPairs, CpuFeature::kRelaxedSimd},
+    {"widened", ByteDot::kWidened, CpuFeature::kNone},
 });
-
-// An extra step costs more than its arithmetic, since its weights must be fetched too.
-constexpr double kCostOfExtraStep = 1.4;
 
 // By the same instruction as one of those, which has then proved itself.
 bool has_byte_quads() {
@@ -87,6 +84,19 @@ bool multiplies_rightly(const ByteFormat& format) {
 
 std::span<const ByteFormat> all_byte_formats() { return kByteFormats; }
 
+double cost_of_step(ByteDot dot, double extra_steps) {
+  constexpr double kCostOfExtraStep = 1.3;  // It shares less of its loading, and its weights must be fetched too.
+  switch (dot) {
+    case ByteDot::kWidened: return 1.8;
+    case ByteDot::kPairs: return 1 + kCostOfExtraStep * extra_steps;
+    case ByteDot::kDoublePairs: return 0.82 + kCostOfExtraStep * extra_steps;
+    case ByteDot::kHalves: return 0.68;
+    case ByteDot::kQuads:
+    case ByteDot::kSignedQuads: break;
+  }
+  return 0.35;
+}
+
 // The machines that run the tests need not have a feature, and browsers differ in what a relaxed instruction does. So a
 // kernel that needs a feature proves itself before its first use.
 bool is_available(const ByteFormat& format) {
@@ -113,8 +123,8 @@ const ByteFormat& byte_format_for(const ByteSource& source, FunctionRef<ByteShap
     if (!is_available(format)) continue;
     const ByteShape shape = shape_for(format.dot);
     const auto steps = static_cast<double>(shape.steps());
-    if (best != nullptr && steps * format.cost >= lowest) continue;
-    const double cost = steps * (format.cost + kCostOfExtraStep * share_of_extra_steps(shape, source));
+    if (best != nullptr && steps * cost_of_step(format.dot) >= lowest) continue;
+    const double cost = steps * cost_of_step(format.dot, share_of_extra_steps(shape, source));
     if (best != nullptr && cost >= lowest) continue;
     best = &format;
     lowest = cost;

@@ -16,10 +16,12 @@ struct ByteFormat {
   std::string_view name;  // Prepared models store it.
   ByteDot dot;
   CpuFeature needs;
-  double cost;  // Of a step, roughly, as a share of one by 16-bit pairs of bytes.
 };
 
 std::span<const ByteFormat> all_byte_formats();
+
+// Roughly how long a step takes, as a share of one by kPairs, if each has so many extra steps.
+double cost_of_step(ByteDot dot, double extra_steps = 0);
 
 // Whether this processor has what the format needs, under the active instruction set.
 bool is_available(const ByteFormat& format);

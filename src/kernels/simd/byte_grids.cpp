@@ -88,8 +88,8 @@ class ByteWriter {
   std::int32_t highest_;
 };
 
-// Quotients that are right to the last bit as far as a byte reaches. AVX-512's own division takes as long as twenty other
-// instructions, and one correction of a product with the reciprocal gives the same, unless something overflows.
+// Quotients that are right to the last bit as far as a byte reaches. AVX-512's own division takes as long as twenty
+// other instructions, and one correction of a product with the reciprocal gives the same, unless something overflows.
 class Divider {
  public:
   HWY_INLINE explicit Divider(float divisor)

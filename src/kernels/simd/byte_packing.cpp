@@ -66,22 +66,20 @@ void shift_columns(BytePanel panel, Index depth, const std::int32_t* shifts) {
   }
 }
 
-Index next_unsafe_step(BytePanel panel, Index first, Index together) {
+Index next_unsafe_step(BytePanel panel, Index column, Index first, Index together) {
   for (; first < panel.steps; first += together) {
     // The larger of the positive and the negative weights' sums is half of their sizes' sum and their own sum's size.
     IntVec twice_largest = hn::Zero(IntTag());
-    for (Index at = 0; at < panel.width; at += kLanes) {
-      TINDRA_UNROLL
-      for (int pair = 0; pair < kWordBytes; pair += 2) {
-        IntVec sum = hn::Zero(IntTag());
-        IntVec sizes = sum;
-        for (Index step = first; step < first + together; ++step) {
-          const IntVec words = load_words(panel.from(step).data + at * kWordBytes);
-          sum = hn::Add(sum, hn::Add(signed_byte(words, pair), signed_byte(words, pair + 1)));
-          sizes = hn::Add(sizes, hn::Add(hn::Abs(signed_byte(words, pair)), hn::Abs(signed_byte(words, pair + 1))));
-        }
-        twice_largest = hn::Max(twice_largest, hn::Add(sizes, hn::Abs(sum)));
+    TINDRA_UNROLL
+    for (int pair = 0; pair < kWordBytes; pair += 2) {
+      IntVec sum = hn::Zero(IntTag());
+      IntVec sizes = sum;
+      for (Index step = first; step < first + together; ++step) {
+        const IntVec words = load_words(panel.from(step).data + column * kWordBytes);
+        sum = hn::Add(sum, hn::Add(signed_byte(words, pair), signed_byte(words, pair + 1)));
+        sizes = hn::Add(sizes, hn::Add(hn::Abs(signed_byte(words, pair)), hn::Abs(signed_byte(words, pair + 1))));
       }
+      twice_largest = hn::Max(twice_largest, hn::Add(sizes, hn::Abs(sum)));
     }
     if (!hn::AllFalse(IntTag(), hn::Gt(twice_largest, splat_int(2 * kLargestSafeSum)))) return first;
   }
@@ -106,8 +104,8 @@ void shift_columns(BytePanel panel, Index depth, const std::int32_t* shifts) {
   TINDRA_DISPATCH(shift_columns)(panel, depth, shifts);
 }
 
-Index next_unsafe_step(BytePanel panel, Index first, Index together) {
-  return TINDRA_DISPATCH(next_unsafe_step)(panel, first, together);
+Index next_unsafe_step(BytePanel panel, Index column, Index first, Index together) {
+  return TINDRA_DISPATCH(next_unsafe_step)(panel, column, first, together);
 }
 
 }  // namespace tindra::kernels

@@ -29,7 +29,8 @@ void flip_and_survey(BytePanel panel, std::uint8_t flip, ColumnSurvey& survey);
 // Subtracts a number for each column from the first `depth` weights of it, which must still fit.
 void shift_columns(BytePanel panel, Index depth, const std::int32_t* shifts);
 
-// The first step from `first` on that starts `together` steps whose weights are unsafe, or else the number of steps.
-Index next_unsafe_step(BytePanel panel, Index first, Index together);
+// The first step from `first` on that starts `together` steps whose weights are unsafe in the vector that begins at
+// `column`, or else the number of steps.
+Index next_unsafe_step(BytePanel panel, Index column, Index first, Index together);
 
 }  // namespace tindra::kernels

@@ -19,9 +19,9 @@ constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET
 constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 constexpr Index kVectorBytes = kLanes * kWordBytes;
 
-// One instruction needs no registers for what lies between several.
+// The other ways need registers for what lies between their instructions.
 constexpr int tile_rows(ByteDot dot) {
-  return !HWY_ARCH_WASM && (dot == ByteDot::kQuads || dot == ByteDot::kSignedQuads) ? 6 : 4;
+  return !HWY_ARCH_WASM && (dot == ByteDot::kQuads || dot == ByteDot::kSignedQuads || dot == ByteDot::kHalves) ? 6 : 4;
 }
 
 HWY_INLINE IntVec splat_word(const std::uint8_t* from) {
@@ -78,6 +78,8 @@ HWY_INLINE void add_step(const std::uint8_t* const (&a)[kRows], Index at, const 
         sum = add_byte_quads(word, b[v], sum);
       } else if constexpr (kDot == ByteDot::kSignedQuads) {
         sum = add_signed_quads(hn::Xor(word, splat_int(~0x7F7F7F7F)), b[v], sum);
+      } else if constexpr (kDot == ByteDot::kHalves) {
+        sum = add_in_place(sum, pair_products(word, b[v]));
       } else if constexpr (kDot == ByteDot::kWidened) {
         const Widened halves = widen_unsigned(word);
         sum = add_in_place(sum, hn::Add(pair_products(halves.even, b[v]), pair_products(halves.odd, more[v])));
@@ -90,6 +92,23 @@ HWY_INLINE void add_step(const std::uint8_t* const (&a)[kRows], Index at, const 
         sum = add_in_place(sum, sum_of_halves(pairs));
       }
     }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_extra_steps(const BytePanelProduct& product, const std::uint8_t* const (&a)[kRows],
+                                IntVec (&sums)[kRows][kVectors]) {
+  const Index* at = product.extra_offsets;
+  const std::int8_t* weights = product.extra_weights;
+  TINDRA_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    IntVec column[kRows][1];
+    TINDRA_UNROLL
+    for (int row = 0; row < kRows; ++row) column[row][0] = sums[row][v];
+    for (std::int32_t i = product.extra_starts[v]; i != product.extra_starts[v + 1]; ++i, weights += kVectorBytes)
+      add_step<ByteDot::kPairs>(a, *at++, weights, column);
+    TINDRA_UNROLL
+    for (int row = 0; row < kRows; ++row) sums[row][v] = column[row][0];
   }
 }
 
@@ -138,9 +157,7 @@ HWY_NOINLINE void multiply_byte_tiles(const BytePanelProduct& product, Index fir
       }
     }
     if constexpr (kDot == ByteDot::kPairs || kDot == ByteDot::kDoublePairs) {
-      weights = product.extra_weights;
-      for (const Index at : product.extra_offsets)
-        add_step<ByteDot::kPairs>(a, at, std::exchange(weights, weights + kPanelVectors * kVectorBytes), sums);
+      if (product.extra_starts != nullptr) add_extra_steps(product, a, sums);
     }
     float* out = product.sums.row(first);
     const Index pitch = product.sums.pitch;
@@ -185,6 +202,7 @@ void multiply_byte_panel(const BytePanelProduct& product) {
   using enum ByteDot;
   switch (product.dot) {
     case kWidened: return multiply_by<kWidened>(product);
+    case kHalves: return multiply_if<kHalves, (kLanes > 1)>(product);
     case kPairs: return multiply_if<kPairs, (kMayHaveBytePairs || kHasRelaxedDot)>(product);
     case kDoublePairs: return multiply_if<kDoublePairs, kMayHaveBytePairs>(product);
     case kQuads: return multiply_if<kQuads, kMayHaveByteQuads>(product);

@@ -19,6 +19,7 @@ enum class ByteDot : std::uint8_t {
   kDoublePairs,  // Those of two steps are.
   kQuads,        // By one instruction.
   kSignedQuads,  // By one that takes signed activations.
+  kHalves,       // A word is two signed 16-bit integers instead, for Winograd's transformed factors.
 };
 
 inline bool sums_in_16_bits(ByteDot dot) { return dot == ByteDot::kPairs || dot == ByteDot::kDoublePairs; }
@@ -48,8 +49,9 @@ struct BytePanelProduct {
   Index width = 0;
   const std::int32_t* column_sums = nullptr;  // They take the zero point of `a` out again.
 
-  // Further steps with what was unsafe in the panel: where each reads a row, and its weights, a full panel wide.
-  std::span<const Index> extra_offsets;
+  // Further steps with what was unsafe in the panel, each for one vector of its columns. Null if there are none.
+  const std::int32_t* extra_starts = nullptr;  // Each vector's first, and the end of the last one's.
+  const Index* extra_offsets = nullptr;        // Where each reads a row. These two begin with the panel's first.
   const std::int8_t* extra_weights = nullptr;
 
   Rows sums;  // They are int32, and wrap.

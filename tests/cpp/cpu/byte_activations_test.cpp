@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cpu/kernel_check.hpp"
-#include "kernels/isa.hpp"
+#include "kernels/product/formats.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/shape.hpp"
 
@@ -112,6 +112,23 @@ TEST_F(ByteActivations, ConvolutionsOfEveryWindowRequantise) {
   EXPECT_FALSE(ran("dequantise"));
 }
 
+TEST_F(ByteActivations, WinogradGivesTheSameBytes) {
+  for (int i = 0; i < 12; ++i) {
+    GraphBuilder g;
+    const std::int64_t channels = one_of({64, 96});
+    const ValueId x = input_on(g, {between(1, 2), channels, between(9, 12), between(11, 14)}, grid(1));
+    const bool adds = i % 3 == 0;
+    const Ints pads = adds ? Ints(4, 1) : Ints{between(0, 2), between(0, 2), between(1, 2), between(1, 2)};
+    const ValueId conv = convolved(g, x, {adds ? channels : one_of({56, 67, 140}), channels, 3, 3}, {{"pads", pads}});
+    expect_same_bytes(g, activated(g, adds ? g.op("Add", {conv, x}) : conv), grid(2));
+  }
+  // It is slower than one instruction for four bytes.
+  EXPECT_EQ(static_cast<bool>(ran("winograd")), std::ranges::any_of(kernels::available_isas(), [](kernels::Isa isa) {
+              kernels::set_active_isa(isa);
+              return isa != kernels::Isa::kBaseline && kernels::byte_format_for_any_weights().dot == kernels::ByteDot::kWidened;
+            }));
+}
+
 TEST_F(ByteActivations, DepthwiseAndSmallGroups) {
   for (int i = 0; i < 36; ++i) {
     GraphBuilder g;
@@ -130,7 +147,8 @@ TEST_F(ByteActivations, DepthwiseAndSmallGroups) {
     expect_same_bytes(g, activated(g, conv), grid(1));
   }
   EXPECT_TRUE(ran("widened depthwise + quantise"));
-  const bool has_byte_products = kernels::has_feature(kernels::CpuFeature::kBytePairs) || kernels::has_feature(kernels::CpuFeature::kArmI8mm);
+  const bool has_byte_products =
+      kernels::has_feature(kernels::CpuFeature::kBytePairs) || kernels::has_feature(kernels::CpuFeature::kArmI8mm);
   EXPECT_EQ(static_cast<bool>(ran("3x3 depthwise")), has_byte_products);
   EXPECT_TRUE(ran("small groups"));
 }

@@ -49,9 +49,9 @@ void expect_exact_sums(const ByteFormat& format, const Weights& weights, std::ve
   a.resize(a.size() + 2 * kWordBytes, 255);
   gemm.run({.per_thread = scratch.data()}, {a.data(),
                                             kZeroPoint,
-                                            {panels.data(), column_sums.data(), zero_points.data()},
-                                            unsafe.index.empty() ? nullptr : unsafe.index.data(),
-                                            unsafe.weights.data(),
+                                            {panels.data(), column_sums.data(), zero_points.data(),
+ unsafe.index.empty() ? nullptr : unsafe.index.data(),
+                                            unsafe.weights.data()},
                                             {.result = {sums.data(), weights.columns}}});
   for (Index at = 0; at < std::ssize(sums); ++at) {
     std::int32_t expected = 0;
@@ -115,7 +115,7 @@ TEST(ByteFormats, TheChoiceWeighsTheExtraSteps) {
 
 TEST(ByteFormats, ExtraStepsOutsideThePanelAreRefused) {
   const ByteShape shape(ByteDot::kPairs, 1, 1, 1, 8);
-  const Index bytes = shape.extra_step_bytes();
+  const Index bytes = shape.vector_bytes();
   require_valid_index(shape, std::vector{0, 1, 1}, bytes);
   for (const std::vector<int>& index : {std::vector{0, 1, 2}, {0, 1, -1}, {0, 2, 1}, {1, 1, 1}, {0, 1}, {}})
     EXPECT_TRUE(testing::fails_with([&] { require_valid_index(shape, index, bytes); }, "extra steps"));

@@ -25,7 +25,7 @@ struct WeightsKey {
 
 // One of Winograd's ways to transform them.
 struct WinogradKey {
-  enum class Tiles : std::uint8_t { kSquares, kRows, kColumns };
+  enum class Tiles : std::uint8_t { kSquares, kRows, kColumns, kIntegers };
 
   WeightsKey weights;
   Tiles tiles;

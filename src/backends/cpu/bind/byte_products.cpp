@@ -6,6 +6,7 @@
 #include "backends/cpu/byte_operators.hpp"
 #include "kernels/conv/byte_depthwise.hpp"
 #include "kernels/conv/byte_window.hpp"
+#include "kernels/conv/byte_winograd.hpp"
 #include "kernels/conv/padded_bytes.hpp"
 #include "kernels/product/byte_gemm.hpp"
 
@@ -40,8 +41,9 @@ std::int32_t unsigned_zero_at(const StepCall& call, std::size_t slot, bool is_si
 
 class ByteProductBinder {
  public:
-  explicit ByteProductBinder(NodeBinding& binding)
+  ByteProductBinder(NodeBinding& binding, SharedByPlans& shared)
       : binding_(binding),
+        shared_(shared),
         plan_(binding.plan()),
         op_(fused::read<ByteProduct>(binding.node())),
         x_shape_(binding.input_shape(op_.x)),
@@ -133,15 +135,61 @@ class ByteProductBinder {
                  gemm.run(call.workspace(), {call.at<std::uint8_t>(kX),
                                              unsigned_zero_at(call, kXZero, is_signed),
                                              {call.at<std::int8_t>(kWeights), call.at<std::int32_t>(kColumnSums),
-                                              call.at<std::int32_t>(kWeightsZero)},
+                                              call.at<std::int32_t>(kWeightsZero),
                                              call.at<std::int32_t>(kExtraIndex),
-                                             call.at<std::int8_t>(kExtraWeights),
+                                             call.at<std::int8_t>(kExtraWeights)},
                                              epilogue.in(call)});
                });
   }
 
+  std::optional<kernels::ByteWinograd> winograd_for(const kernels::ByteShape& panels) const {
+    const auto suits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; };
+    const auto is_constant = [&](ValueId id) { return id == ValueId::kNone || binding_.input_info(id).constant; };
+    if (!shared_.uses_winograd || op_.window.groups != 1 || window_.size() != 2 || !std::ranges::all_of(window_, suits) ||
+        !std::ranges::all_of(std::array{op_.weights, op_.weights_zero, op_.extra_weights}, is_constant))
+      return std::nullopt;
+    const Index extra_bytes = views_[kExtraWeights] ? views_[kExtraWeights].layout.size() : 0;
+    return kernels::ByteWinograd::if_faster(panels, static_cast<double>(extra_bytes) / static_cast<double>(panels.bytes()),
+                                            x_shape_[0], window_[0].output, window_[1].output);
+  }
+
+  template <class Element>
+  const Element* constant_data(ValueId id) const {
+    return id != ValueId::kNone ? binding_.input_info(id).constant.data<Element>() : nullptr;
+  }
+
+  Tensor transformed_weights(const kernels::ByteWinograd& kernel) {
+    const kernels::PackedBytes packed{constant_data<std::int8_t>(op_.weights), nullptr, constant_data<std::int32_t>(op_.weights_zero),
+                                      constant_data<std::int32_t>(op_.extra_index), constant_data<std::int8_t>(op_.extra_weights)};
+    const std::scoped_lock lock(shared_.mutex);
+    Tensor& stored = shared_.winograd_weights[{{packed.weights, op_.weight_shape, 1}, WinogradKey::Tiles::kIntegers}];
+    if (stored.size() != kernel.stored_halves()) {
+      Tensor fresh(DType::kInt16, {kernel.stored_halves()});
+      kernel.transform_and_store(plan_.threads(), packed, fresh.mutable_data<std::int16_t>());
+      stored = std::move(fresh);  // Only now, since the work may be cancelled.
+    }
+    return stored;
+  }
+
+  void bind_winograd(const kernels::ByteWinograd& kernel) {
+    views_[kWeights] = plan_.constant(transformed_weights(kernel));
+    views_[kX] = padded_copy(binding_.input_rows(op_.x, order_), order_,
+                             {{x_shape_[0], 0, x_shape_[0]},
+                              {window_[0].input, window_[0].pad_begin, kernel.padded_height()},
+                              {window_[1].input, window_[1].pad_begin, kernel.padded_width()}});
+    const BoundEpilogue epilogue = bind_epilogue();
+    Step& step = plan_.emit("integer " + conv_name(window_, "winograd F(2,3)") + op_.epilogue.text(), kernel.demand(), views_,
+                            [kernel, epilogue, is_signed = is_signed_](const StepCall& call) {
+                              kernel.run(call.workspace(), call.at<std::uint8_t>(kX), unsigned_zero_at(call, kXZero, is_signed),
+                                         call.at<std::int16_t>(kWeights), epilogue.in(call));
+                            });
+    step.nominal_flops = 2.0 * static_cast<double>(x_shape_[0] * window_size(window_, &WindowAxis::output)) *
+                         static_cast<double>(element_count(op_.weight_shape));
+  }
+
   void bind_conv() {
     const kernels::ByteShape panels = checked_panels();
+    if (const std::optional<kernels::ByteWinograd> kernel = winograd_for(panels)) return bind_winograd(*kernel);
     const Index groups = op_.window.groups;
     const Index channels = op_.weight_shape[1];
     RowsView input = binding_.input_rows(op_.x, order_);
@@ -185,7 +233,8 @@ class ByteProductBinder {
     plan_.emit("integer " + conv_name(window_, method) + op_.epilogue.text(),
                by_words ? by_words->demand() : by_floats.demand(), views_,
                [=, pitch = input.pitch, is_signed = is_signed_](const StepCall& call) {
-                 kernels::GridRows x{call.at<void>(kX), pitch, {is_signed ? ByteGrid::Kind::kSigned : ByteGrid::Kind::kUnsigned}};
+                 kernels::GridRows x{
+                     call.at<void>(kX), pitch, {is_signed ? ByteGrid::Kind::kSigned : ByteGrid::Kind::kUnsigned}};
                  x.grid.zero_point = unsigned_zero_at(call, kXZero, is_signed) - x.grid.flip();
                  by_words ? by_words->run(call.workspace(), x, call.at<std::int32_t>(kWeights), epilogue.in(call))
                           : by_floats.convolve(call.workspace(), x, call.at(kWeights), epilogue.in(call));
@@ -246,6 +295,7 @@ class ByteProductBinder {
   }
 
   NodeBinding& binding_;
+  SharedByPlans& shared_;
   PlanBuilder& plan_;
   ByteProduct op_;
   Shape x_shape_;
@@ -258,8 +308,8 @@ class ByteProductBinder {
 }  // namespace
 
 void add_byte_product_binders(BinderTable& table) {
-  table.of<ByteProduct>() = [](NodeBinding& binding, SharedByPlans& /*shared*/) {
-    ByteProductBinder(binding).bind();
+  table.of<ByteProduct>() = [](NodeBinding& binding, SharedByPlans& shared) {
+    ByteProductBinder(binding, shared).bind();
     return true;
   };
 }

@@ -57,8 +57,7 @@ bool bind_table(NodeBinding& binding, SharedByPlans& /*shared*/) {
                {input, binding.plan().row_major(binding.input(look_up.table)), output},
                [=, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count, int) {
                  kernels::look_up_bytes(call.at<std::uint8_t>(1), {call.at<std::uint8_t>(0) + first * in, in},
-                                        {call.at<std::uint8_t>(2) + first * out, out}, count,
-                                        length);
+                                        {call.at<std::uint8_t>(2) + first * out, out}, count, length);
                });
   return true;
 }
