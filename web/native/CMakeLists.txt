@@ -5,6 +5,13 @@
 
 set(root ${PROJECT_SOURCE_DIR})
 
+# What runs only while a model opens is made as small as can be. From a cold page it opens no slower for that.
+foreach(folder formats_onnx formats_onnx_read fused fused_rules graph passes passes_rules runtime_bind runtime_compiled
+               runtime_load backends_cpu backends_cpu_specialize)
+  set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/tindra_core.dir/Unity/unity_in_src_${folder}_cxx.cxx
+                              TARGET_DIRECTORY tindra_core PROPERTIES COMPILE_OPTIONS -Oz)
+endforeach()
+
 # The parts of the tools that need no codec.
 set(tools
     formats/image/image formats/image/planes formats/image/resize

@@ -13,6 +13,7 @@ import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
 
 TESTS = Path(__file__).parents[2] / "tests"
 
@@ -80,13 +81,23 @@ def write_compiled(folder: Path) -> None:
     write_case(folder, sample.read_bytes(), dict(inputs), {"scores": outputs["scores"]})
 
 
-def write_integer_product(folder: Path) -> None:
-    """With constant weights, which ONNX's own tests lack and the tuned kernel needs."""
-    random = np.random.default_rng(0)
-    x, w = random.integers(0, 256, (13, 71), np.uint8), random.integers(-128, 128, (71, 27), np.int8)
-    model = parse("product", "(uint8[13,71] x) => (int32[13,27] y) <uint8 z = {9}> { y = MatMulInteger(x, w, z) }")
-    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
-    write_case(folder, model.SerializeToString(), {"x": x}, {"y": (x.astype(np.int32) - 9) @ w.astype(np.int32)})
+def write_integer_network(folder: Path) -> None:
+    """With constant weights, which ONNX's own tests lack. The scales are powers of two, so every byte is exact."""
+    graph = """(uint8[1,64,12,13] x) => (int32[1,64,6,27] y) <uint8 z = {99}, float s = {1}, float t = {0.0009765625}> {
+        xf = DequantizeLinear(x, s, z)  densef = DequantizeLinear(dense, t)  depthwisef = DequantizeLinear(depthwise, t)
+        a = Conv <pads = [1, 1, 1, 1]> (xf, densef)  aq = QuantizeLinear(a, s, z)  af = DequantizeLinear(aq, s, z)
+        b = Add(af, xf)  bq = QuantizeLinear(b, s, z)  bf = DequantizeLinear(bq, s, z)
+        c = Conv <pads = [1, 1, 1, 1], group = 64> (bf, depthwisef)  cq = QuantizeLinear(c, s, z)
+        d = MaxPool <kernel_shape = [2, 1], strides = [2, 1]> (cq)
+        y = MatMulInteger(d, head, z)
+    }"""
+    random, model = np.random.default_rng(0), parse("network", graph)
+    for name, shape in {"dense": (64, 64, 3, 3), "depthwise": (64, 1, 3, 3), "head": (13, 27)}.items():
+        weights = np.clip(random.normal(0, 45, shape), -128, 127).astype(np.int8)
+        model.graph.initializer.append(numpy_helper.from_array(weights, name))
+    inputs = {"x": random.integers(0, 256, (1, 64, 12, 13), np.uint8)}
+    (y,) = ReferenceEvaluator(model).run(None, inputs)
+    write_case(folder, model.SerializeToString(), inputs, {"y": y})
 
 
 def write_node_cases(folder: Path) -> None:
@@ -129,7 +140,7 @@ def main() -> None:
     write_external(folder, "external", ["w0.bin", "more weights/w#1.bin"])
     write_external(folder / "inner", "escaping", ["w0.bin", "../w1.bin"])
     write_compiled(folder / "compiled")
-    write_integer_product(folder / "integers")
+    write_integer_network(folder / "integers")
     write_node_cases(folder / "nodes")
 
 

@@ -149,11 +149,12 @@ test("a compiled file opens", async ({ run }) => {
   expect(await run(({ errorOf }) => errorOf("models/compiled"))).toBeLessThan(1e-4);
 });
 
-test("a product of 8-bit integers is exact", async ({ run }) => {
-  expect(await run(({ errorOf }) => errorOf("models/integers"))).toBe(0);
-});
-
 for (const simd of [true, "fixed"] as const) {
+  test(`a network of 8-bit integers is exact with simd = ${simd}`, async ({ run }) => {
+    await run(({ ort }, chosen) => void (ort.env.wasm.simd = chosen), simd);
+    expect(await run(({ errorOf }) => errorOf("models/integers"))).toBe(0);
+  });
+
   test(`the traps pass with simd = ${simd}`, async ({ run }) => {
     const traps = readdirSync(join(MODELS, "traps"));
     expect(traps).toHaveLength(35);

@@ -31,7 +31,8 @@ ByteWinograd::ByteWinograd(const ByteShape& weights, Index batch, Index height, 
   blocks_ = Pieces(tiles, blocks, blocks > 2 ? byte_tile_shape(ByteDot::kHalves).rows : 2);
   // Each group of panels transforms its inputs again.
   constexpr Index kEnoughTasks = 8;
-  panel_groups_ = Pieces(weights.panels(), ceil_div(kEnoughTasks, blocks_.count()), kMaxBytePanelWidth / weights.tile().columns);
+  panel_groups_ =
+      Pieces(weights.panels(), ceil_div(kEnoughTasks, blocks_.count()), kMaxBytePanelWidth / weights.tile().columns);
 }
 
 std::optional<ByteWinograd> ByteWinograd::if_faster(const ByteShape& weights, double extra_steps, Index batch,
@@ -40,14 +41,16 @@ std::optional<ByteWinograd> ByteWinograd::if_faster(const ByteShape& weights, do
   constexpr Index kMostChannels = (Index{1} << 29U) / (kTapsOfWindow * 255 * 255);
   constexpr Index kFewestTiles = 24;  // With fewer, the larger weights take longer to fetch than to multiply.
   const Index lanes = weights.tile().lanes;
-  if (lanes == 1 || weights.segments() != kTapsOfWindow || weights.depth() % (2 * lanes) != 0 || weights.depth() > kMostChannels)
+  if (lanes == 1 || weights.segments() != kTapsOfWindow || weights.depth() % (2 * lanes) != 0 ||
+      weights.depth() > kMostChannels)
     return std::nullopt;
   const ByteWinograd kernel(weights, batch, height, width);
   const Index tiles = kernel.blocks_.start(kernel.blocks_.count());
   // The transforms take about as long as so many more channels in, and so many more out.
   const double overhead = 1 + 10 / static_cast<double>(weights.depth()) + 6 / static_cast<double>(weights.columns());
   const double cost = static_cast<double>(tiles * kTilePositions) * 2 * cost_of_step(ByteDot::kHalves) * overhead;
-  const double direct = static_cast<double>(batch * height * width * kTapsOfWindow) * cost_of_step(weights.dot(), extra_steps);
+  const double direct =
+      static_cast<double>(batch * height * width * kTapsOfWindow) * cost_of_step(weights.dot(), extra_steps);
   const bool is_small = kernel.stored_halves() * Index{sizeof(std::int16_t)} <= kMostStoredWeightBytes;
   return is_small && tiles >= kFewestTiles && cost < direct ? std::optional(kernel) : std::nullopt;
 }
@@ -63,9 +66,11 @@ void ByteWinograd::transform_and_store(const Threads& threads, const PackedBytes
     std::int16_t* const out = stored + weights_.first_column(panel) * kTilePositions * channels();
     for (Index channel = 0; channel < channels(); ++channel) {
       for (Index column = 0; column < width; ++column) {
-        const std::int16_t* const taps = &given[(channel / kWordBytes * width + column) * kWordBytes + channel % kWordBytes];
+        const std::int16_t* const taps =
+            &given[(channel / kWordBytes * width + column) * kWordBytes + channel % kWordBytes];
         std::array<std::array<int, 4>, 3> lines{};
-        for (Index y = 0; y < 3; ++y) lines[y] = transformed_taps(taps[3 * y * plane], taps[(3 * y + 1) * plane], taps[(3 * y + 2) * plane]);
+        for (Index y = 0; y < 3; ++y)
+          lines[y] = transformed_taps(taps[3 * y * plane], taps[(3 * y + 1) * plane], taps[(3 * y + 2) * plane]);
         std::int16_t* const to = out + (channel / 2 * width + column) * 2 + channel % 2;
         for (Index x = 0; x < 4; ++x) {
           const std::array down = transformed_taps(lines[0][x], lines[1][x], lines[2][x]);
@@ -86,7 +91,8 @@ Demand ByteWinograd::demand() const {
                    static_cast<double>(channels() * weights_.columns())};
 }
 
-void ByteWinograd::transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Index block, Rows transformed) const {
+void ByteWinograd::transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Index block,
+                                    Rows transformed) const {
   const Index line_pitch = padded_width() * channels();
   for (Index tile = blocks_.start(block), end = blocks_.start(block + 1); tile < end; ++tile) {
     const Index row = tile / tiles_across_;
@@ -131,7 +137,8 @@ void ByteWinograd::finish_tiles(const SumsEpilogue& epilogue, Index block, Index
     count = std::min(end, (row + 1) * tiles_across_) - tile;
     for (Index line = y; line < std::min(y + 2, height_); ++line) {
       part.move_to(epilogue, (row / tiles_down_ * height_ + line) * width_ + x, column);
-      finish_sums(part, (line == y ? upper : lower).from(2 * (tile - first)), false, std::min(2 * count, width_ - x), columns);
+      finish_sums(part, (line == y ? upper : lower).from(2 * (tile - first)), false, std::min(2 * count, width_ - x),
+                  columns);
     }
   }
 }
@@ -151,7 +158,8 @@ void ByteWinograd::run(const Workspace& workspace, const std::uint8_t* in, std::
     Index waiting = 0;  // Columns in `upper` and `lower`.
     for (Index panel = panel_groups_.start(group), end = panel_groups_.start(group + 1); panel < end; ++panel) {
       multiply_panel(transformed, tiles, stored, panel, products);
-      transform_tile_sums(products, panel_width, tiles, weights_.columns(panel), upper.from(0, waiting), lower.from(0, waiting));
+      transform_tile_sums(products, panel_width, tiles, weights_.columns(panel), upper.from(0, waiting),
+                          lower.from(0, waiting));
       const Index column = weights_.first_column(panel) - waiting;
       waiting += weights_.columns(panel);
       if (waiting == kMaxBytePanelWidth || panel + 1 == end)

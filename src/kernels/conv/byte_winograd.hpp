@@ -35,7 +35,8 @@ class ByteWinograd {
   Index position_floats() const;  // Of the transformed inputs of one block.
   void transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Index block, Rows transformed) const;
   void multiply_panel(ConstRows transformed, Index tiles, const std::int16_t* stored, Index panel, Rows products) const;
-  void finish_tiles(const SumsEpilogue& epilogue, Index block, Index column, Index columns, Rows upper, Rows lower) const;
+  void finish_tiles(const SumsEpilogue& epilogue, Index block, Index column, Index columns, Rows upper,
+                    Rows lower) const;
 
   ByteShape weights_;
   Index height_;

@@ -18,8 +18,8 @@ Index PaddedBytes::bytes() const {
   return checked_add(checked_mul(lines_.start(lines_.count()), line_bytes_), 2 * kWordBytes);
 }
 
-void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, bool is_signed, std::uint8_t filler,
-                      std::uint8_t* out) const {
+void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, const ByteGrid& grid, std::uint8_t* out) const {
+  const int filler = grid.unsigned_zero();
   const Axis& along = axes_.back();
   const Index before = along.before * channels_;
   const Index inside = along.size * channels_;
@@ -37,7 +37,7 @@ void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, bool is_sign
       }
       std::memset(to, filler, is_inside ? before : line_bytes_);
       if (!is_inside) continue;
-      copy_as_unsigned(in.from(source), is_signed, {to + before, channels_}, along.size, channels_);
+      copy_as_unsigned(in.from(source), grid.flip() != 0, {to + before, channels_}, along.size, channels_);
       std::memset(to + before + inside, filler, line_bytes_ - before - inside);
     }
   });

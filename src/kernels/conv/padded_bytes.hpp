@@ -22,7 +22,7 @@ class PaddedBytes {
 
   Index bytes() const;
   Demand demand() const { return {.tasks = lines_.count()}; }
-  void run(const Workspace& workspace, ConstByteRows in, bool is_signed, std::uint8_t filler, std::uint8_t* out) const;
+  void run(const Workspace& workspace, ConstByteRows in, const ByteGrid& grid, std::uint8_t* out) const;
 
  private:
   std::vector<Axis> axes_;

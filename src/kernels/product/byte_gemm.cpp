@@ -57,7 +57,8 @@ void ByteGemm::split_into_tasks() {
 
 Demand ByteGemm::demand() const {
   const ByteShape& weights = problem_.weights;
-  const Index most_extra_steps = sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * kColumnsOfSums / weights.tile().lanes : 0;
+  const Index most_extra_steps =
+      sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * kColumnsOfSums / weights.tile().lanes : 0;
   return {.tasks = tasks(),
           .thread_floats = kRowsOfSums * kColumnsOfSums + most_extra_steps * kFloatsPerPointer,
           .flops = 2.0 * static_cast<double>(std::ssize(problem_.instances) * problem_.rows) *

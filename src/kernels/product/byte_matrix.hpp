@@ -93,8 +93,8 @@ struct PackedBytes {
 std::vector<std::int16_t> unpack_byte_panel(const ByteShape& shape, const PackedBytes& packed, Index panel);
 
 // Packs all panels, and makes them safe. The result is empty if they were.
-UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source,
-                         const BytePanels& packed, const Threads& threads);
+UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source, const BytePanels& packed,
+                         const Threads& threads);
 
 // How many extra steps there would be for each ordinary one, judging by one vector of columns.
 double share_of_extra_steps(const ByteShape& shape, const ByteSource& source);

@@ -37,7 +37,8 @@ void transform_byte_tile(ConstByteRows pixels, Index line_pitch, std::int32_t ze
       // The zero point cancels everywhere else.
       if (x == 1) column[1] = hn::Sub(column[1], hn::Set(halves, static_cast<std::int16_t>(4 * zero_point)));
       TINDRA_UNROLL
-      for (int y = 0; y < 4; ++y) hn::StoreU(column[y], halves, reinterpret_cast<std::int16_t*>(out.row(4 * y + x)) + at);
+      for (int y = 0; y < 4; ++y)
+        hn::StoreU(column[y], halves, reinterpret_cast<std::int16_t*>(out.row(4 * y + x)) + at);
     }
   }
 }
@@ -48,7 +49,9 @@ void transform_tile_sums(ConstRows positions, Index tile_pitch, Index tiles, Ind
       IntVec lines[2][4];
       TINDRA_UNROLL
       for (int x = 0; x < 4; ++x) {
-        const auto sum = [&](int y) TINDRA_INLINE_LAMBDA { return load_words(positions.row(4 * y + x) + tile * tile_pitch + at); };
+        const auto sum = [&](int y) TINDRA_INLINE_LAMBDA {
+          return load_words(positions.row(4 * y + x) + tile * tile_pitch + at);
+        };
         lines[0][x] = hn::Add(hn::Add(sum(0), sum(1)), sum(2));
         lines[1][x] = hn::Sub(hn::Sub(sum(1), sum(2)), sum(3));
       }

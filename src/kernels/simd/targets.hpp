@@ -26,7 +26,11 @@
                             HWY_CHOOSE_AVX3(function))
 #endif
 
+#ifdef TINDRA_SANITIZED
+#define TINDRA_UNROLL  // Unrolled loops with a check at every access take minutes to compile.
+#else
 #define TINDRA_UNROLL _Pragma("GCC unroll 16")
+#endif
 #define TINDRA_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 namespace tindra::kernels {

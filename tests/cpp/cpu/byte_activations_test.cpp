@@ -125,7 +125,8 @@ TEST_F(ByteActivations, WinogradGivesTheSameBytes) {
   // It is slower than one instruction for four bytes.
   EXPECT_EQ(static_cast<bool>(ran("winograd")), std::ranges::any_of(kernels::available_isas(), [](kernels::Isa isa) {
               kernels::set_active_isa(isa);
-              return isa != kernels::Isa::kBaseline && kernels::byte_format_for_any_weights().dot == kernels::ByteDot::kWidened;
+              return isa != kernels::Isa::kBaseline &&
+                     kernels::byte_format_for_any_weights().dot == kernels::ByteDot::kWidened;
             }));
 }
 

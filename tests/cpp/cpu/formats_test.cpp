@@ -47,12 +47,12 @@ void expect_exact_sums(const ByteFormat& format, const Weights& weights, std::ve
   std::vector<float> scratch(gemm.demand().thread_floats);
   std::vector<std::int32_t> sums(rows * weights.columns);
   a.resize(a.size() + 2 * kWordBytes, 255);
-  gemm.run({.per_thread = scratch.data()}, {a.data(),
-                                            kZeroPoint,
-                                            {panels.data(), column_sums.data(), zero_points.data(),
- unsafe.index.empty() ? nullptr : unsafe.index.data(),
-                                            unsafe.weights.data()},
-                                            {.result = {sums.data(), weights.columns}}});
+  gemm.run({.per_thread = scratch.data()},
+           {a.data(),
+            kZeroPoint,
+            {panels.data(), column_sums.data(), zero_points.data(),
+             unsafe.index.empty() ? nullptr : unsafe.index.data(), unsafe.weights.data()},
+            {.result = {sums.data(), weights.columns}}});
   for (Index at = 0; at < std::ssize(sums); ++at) {
     std::int32_t expected = 0;
     for (Index i = 0; i < weights.depth; ++i)

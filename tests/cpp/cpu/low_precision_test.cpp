@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "cpu/kernel_check.hpp"
+#include "kernels/simd/byte_grids.hpp"
 #include "tensor/convert.hpp"
 
 namespace tindra::testing {
@@ -108,6 +109,27 @@ TEST_F(LowPrecision, QuantizingRoundsToEvenAndSaturates) {
     g.output(quantized);
     g.output(g.op("DequantizeLinear", {quantized, g.scalar(2), zero}));
     check(g, {{"x0", Tensor::of<float>({9}, {1, 3, 5, -1, -3, 1e9F, -1e9F, INFINITY, NAN})}}, 0);
+  }
+}
+
+// AVX-512 divides by way of a reciprocal, which must not move any value across the middle of two steps.
+TEST_F(LowPrecision, QuantizingIsExactBesideEveryTie) {
+  for (const kernels::Isa isa : kernels::available_isas()) {
+    kernels::set_active_isa(isa);
+    for (int i = 0; i < 200; ++i) {
+      const float mantissa = i == 0 ? std::nextafter(2.0F, 0.0F) : std::uniform_real_distribution<float>(1, 2)(random_);
+      const float scale = std::ldexp(mantissa, static_cast<int>(between(-70, 70)));
+      Floats values;
+      for (int step = -130; step < 130; ++step) {
+        const float tie = (static_cast<float>(step) + 0.5F) * scale;
+        values.insert(values.end(), {std::nextafter(tie, -INFINITY), tie, std::nextafter(tie, INFINITY)});
+      }
+      std::vector<std::uint8_t> bytes(values.size());
+      kernels::quantize_rows({values.data()}, {kernels::ByteGrid::Kind::kUnsigned, scale, 127}, {bytes.data()}, 1,
+                             std::ssize(values));
+      for (std::size_t at = 0; at < values.size(); ++at)
+        ASSERT_EQ(bytes[at], std::clamp(std::nearbyint(values[at] / scale) + 127, 0.0F, 255.0F)) << scale;
+    }
   }
 }
 
