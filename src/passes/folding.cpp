@@ -4,6 +4,7 @@
 
 #include "ops/evaluate.hpp"
 #include "ops/quantization.hpp"
+#include "passes/operands.hpp"
 #include "tensor/dtype.hpp"
 
 namespace tindra {
@@ -41,6 +42,20 @@ bool is_only_multiplied_or_looked_up(const Graph& graph, ValueId weights, bool m
     if (reader.is("Transpose") && reader.output() != ValueId::kNone)
       return may_be_transposed && is_only_multiplied_or_looked_up(graph, reader.output(), false);
     return reader.is("Gather") ? use.slot == 0 : use.slot < 2 && (reader.is("MatMul") || reader.is("Gemm"));
+  });
+}
+
+// Whether a product multiplies these weights, or the transpose of this matrix, by something dequantised.
+bool meets_quantized_input(const Graph& graph, ValueId weights, bool may_be_transposed = true) {
+  return std::ranges::any_of(graph.value(weights).uses, [&](Use use) {
+    const Node& reader = graph.node(use.node);
+    if (reader.is("Transpose") && reader.output() != ValueId::kNone)
+      return may_be_transposed && graph.info(weights).rank() == 2 &&
+             meets_quantized_input(graph, reader.output(), false);
+    if (use.slot != 1 || !(reader.is("Conv") || reader.is("MatMul") || reader.is("Gemm"))) return false;
+    const Node* left = graph.producer(reader.input(0));
+    while (left != nullptr && selects_from_first_input(graph, *left)) left = graph.producer(left->input(0));
+    return left != nullptr && left->is("DequantizeLinear");
   });
 }
 
@@ -107,16 +122,10 @@ bool ConstantFolder::is_better_unfolded(const Graph& graph, const Node& node) co
 
   // So does Tindra, which multiplies the integers themselves if both factors are quantised.
   if (node.is("DequantizeLinear") && node.output() != ValueId::kNone) {
-    const auto is_quantized_product = [&](Use use) {
-      const Node& reader = graph.node(use.node);
-      const Node* left = graph.producer(reader.input(0));
-      return use.slot == 1 && (reader.is("Conv") || reader.is("MatMul") || reader.is("Gemm")) && left != nullptr &&
-             left->is("DequantizeLinear");
-    };
     // It also keeps a large matrix of weights in its few bits.
     const Tensor& numbers = graph.constant(node.input(0));
     const bool is_large = numbers.rank() == 2 && numbers.size() >= kFewestNarrowWeights;
-    return std::ranges::any_of(graph.value(node.output()).uses, is_quantized_product) ||
+    return meets_quantized_input(graph, node.output()) ||
            (is_large && is_only_multiplied_or_looked_up(graph, node.output()));
   }
 

@@ -1,5 +1,6 @@
 #include "passes/operands.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "passes/pattern.hpp"
@@ -44,6 +45,31 @@ std::optional<Ints> pad_widths_of(const Graph& graph, const Node& pad) {
     all[rank + axis] = (*widths)[axes->size() + i];
   }
   return all;
+}
+
+bool has_plain_windows(const Node& pool) {
+  const Ints kernel = pool.attributes.get_ints("kernel_shape", {});
+  const Ints pads = pool.attributes.get_ints("pads", {});
+  const Ints dilations = pool.attributes.get_ints("dilations", {});
+  if (kernel.empty() || kernel.size() > 3 || std::ranges::count(dilations, 1) != std::ssize(dilations)) return false;
+  for (std::size_t i = 0; i < pads.size(); ++i) {
+    if (pads[i] >= kernel[i % kernel.size()]) return false;
+  }
+  return true;
+}
+
+bool selects_from_first_input(const Graph& graph, const Node& node) {
+  if (node.is("MaxPool")) return node.outputs.size() == 1 && has_plain_windows(node);
+  // Before opset 11, Pad takes only floats.
+  if (node.is("Pad"))
+    return node.input_count() > 1 && (node.input(2) == ValueId::kNone || scalar_of(graph, node.input(2)) == 0);
+  if (node.is("Resize") || node.is("Upsample")) {
+    return node.attributes.get_string("mode") == "nearest" &&
+           node.attributes.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+  }
+  const OpDef* def = node.op->def;
+  return def != nullptr && (def->has(kReshapes) || def->has(kPassesElementsOn)) && !node.is("Concat") &&
+         !node.op->name.starts_with("Cast");
 }
 
 }  // namespace tindra

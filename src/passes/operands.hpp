@@ -23,4 +23,10 @@ Ints permutation_of(const Graph& graph, const Node& transpose);
 // A Pad's widths for every axis, first all those before and then all those after, if they are constant.
 std::optional<Ints> pad_widths_of(const Graph& graph, const Node& pad);
 
+// Whether a pool has at most three axes, and each of its windows surely has a tap inside the input.
+bool has_plain_windows(const Node& pool);
+
+// Whether each element of its results is a zero or one of input 0's, chosen by place or by order.
+bool selects_from_first_input(const Graph& graph, const Node& node);
+
 }  // namespace tindra

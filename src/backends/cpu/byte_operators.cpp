@@ -66,8 +66,9 @@ DType ByteEpilogue::checked_type(const Operands& operands, const SymShape& shape
   }
   const DType type = fused::product_type(operands, {.is_present = true, .scale = scale, .x_scale = x_scale},
                                          but_for_bytes, shape, channels);
-  TINDRA_REQUIRE((type == DType::kFloat32 || !(result || residual_grid)) && (residual_grid || !before_residual) &&
-                     (floats.residual != ValueId::kNone || !residual_grid) && (result || table == ValueId::kNone),
+  TINDRA_REQUIRE((type == DType::kFloat32 || !(result || residual_grid)) &&
+                     (floats.residual != ValueId::kNone || !(residual_grid || before_residual)) &&
+                     (result || table == ValueId::kNone),
                  kInvalidModel, "its epilogue has a grid or a table with nothing to apply it to");
   return table != ValueId::kNone ? checked_table_type(operands, table) : result ? type_on(result) : type;
 }

@@ -10,6 +10,7 @@ namespace tindra::fused {
 // Each is in a file of this folder.
 std::set<ValueId> widen_float16(Graph& graph, const FusionOptions& options);
 std::vector<Rule> quantized_operator_rules(const Claims& claims);
+std::vector<Rule> byte_movement_rules(const Claims& claims);
 std::vector<Rule> integer_product_rules(const Claims& claims);
 std::vector<Rule> dequantization_rules(const Claims& claims);
 std::vector<Rule> einsum_rules(const Claims& claims);
@@ -33,6 +34,7 @@ constexpr std::string_view kChainRule = "fuse-elementwise";
 
 // Whole patterns come first, before their parts are taken for something smaller.
 constexpr std::array kStages = {quantized_operator_rules,
+                                byte_movement_rules,
                                 integer_product_rules,
                                 dequantization_rules,
                                 einsum_rules,

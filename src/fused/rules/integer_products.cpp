@@ -1,9 +1,15 @@
 // Products of 8-bit activations with 8-bit weights, or with one another, become quantised Conv and MatMul nodes,
 // whether they are written as ConvInteger and MatMulInteger or as float operators between DequantizeLinear nodes.
 
+#include <algorithm>
+#include <limits>
+
 #include "fused/products.hpp"
 #include "fused/rules/claims.hpp"
 #include "fused/rules/quantized_operand.hpp"
+#include "passes/operands.hpp"
+#include "passes/rules/channel_affine.hpp"
+#include "tensor/convert.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra::fused {
@@ -18,8 +24,35 @@ bool can_multiply(const Match& m, const QuantizedOperand& x, const QuantizedOper
   if (!is_per_tensor_byte(graph, x)) return false;
   if (is_convolution(m.root())) return is_byte_weight(graph, weights, column_axis);
   const int rank = graph.info(weights.values).rank();
-  return (rank == 2 && is_byte_weight(graph, weights, column_axis)) ||
-         (rank >= 2 && is_per_tensor_byte(graph, weights));
+  if (rank == 2 && is_byte_weight(graph, weights, column_axis)) return true;
+  // MatMulInteger's second factor may have a zero point for each column.
+  const bool has_zero_for_each_column =
+      rank >= 2 && weights.scale == ValueId::kNone &&
+      graph.info(weights.zero_point).shape == SymShape{m.shape(weights.values).back()};
+  return rank >= 2 && is_per_tensor_byte(graph, has_zero_for_each_column ? QuantizedOperand{weights.values} : weights);
+}
+
+// Integer operators may wrap around, but a product of floats must not.
+bool sums_fit_in_int32(const Match& m, const QuantizedOperand& weights, int column_axis) {
+  constexpr std::int64_t kLargestSumOfWeights = std::numeric_limits<std::int32_t>::max() / 255;
+  const SymShape& shape = m.shape(weights.values);
+  const Sym depth = column_axis == 0 ? product(std::span(shape).subspan(1)) : shape[shape.size() - 2];
+  if (depth.is_constant() && depth.value() <= kLargestSumOfWeights / 255) return true;
+  if (!is_byte_weight(m.graph(), weights, column_axis)) return false;
+  const Tensor& values = m.graph().constant(weights.values);
+  const Ints zero_points =
+      weights.zero_point != ValueId::kNone ? to_int64s(m.graph().constant(weights.zero_point)) : Ints{0};
+  const int flip = values.type() == DType::kInt8 ? 128 : 0;
+  const std::int64_t run = column_axis == 0 ? depth.value() : 1;  // Of weights in one column.
+  Ints sizes(column_axis == 0 ? values.shape().front() : values.shape().back());
+  const auto* weight = static_cast<const std::uint8_t*>(values.raw());
+  for (const std::uint8_t* const end = weight + values.size(); weight != end;) {
+    for (std::size_t column = 0; column < sizes.size(); ++column) {
+      const std::int64_t zero_point = zero_points[zero_points.size() == 1 ? 0 : column] + flip;
+      for (std::int64_t i = 0; i < run; ++i) sizes[column] += std::abs((*weight++ ^ flip) - zero_point);
+    }
+  }
+  return std::ranges::max(sizes) <= kLargestSumOfWeights;
 }
 
 // The root's product, as int32 or, given scales, as float32. Weights with `column_axis` 0 have a row for each column.
@@ -52,8 +85,12 @@ void replace_dequantized_product(Rewrite& r) {
   QuantizedOperand x = operand_of(r.node("x"));
   QuantizedOperand weights = operand_of(r.node("w"));
   const bool is_gemm = node.is("Gemm");
-  const int column_axis = node.is("Conv") || (is_gemm && node.attributes.get_flag("transB")) ? 0 : 1;
-  if (!can_multiply(r, x, weights, column_axis) || (is_gemm && !is_plain_gemm(node.attributes))) return;
+  if (r.has("transposed") && permutation_of(r.graph(), r.node("transposed")) != Ints{1, 0}) return;
+  const bool is_transposed = r.has("transposed") != (is_gemm && node.attributes.get_flag("transB"));
+  const int column_axis = node.is("Conv") || is_transposed ? 0 : 1;
+  if (!can_multiply(r, x, weights, column_axis) || (is_gemm && !is_plain_gemm(node.attributes)) ||
+      !sums_fit_in_int32(r, weights, column_axis))
+    return;
   if (!has_one_element(r.graph(), weights.scale) &&
       normalize_axis(r.node("w").attributes.get_int("axis"), r.info("w").rank()) != column_axis)
     return;
@@ -94,20 +131,42 @@ void take_in_scale(Rewrite& r) {
   r.replace_root(add(r, std::move(scaled)));
 }
 
+// Quantisation-aware training leaves a batch norm after its convolution, since the weights are rounded without it.
+void take_in_batch_norm(Rewrite& r) {
+  auto conv = read<Conv>(r.node("conv"));
+  const Tensor& scales = r.graph().constant(conv.quantization.scale);
+  const Tensor& bias = r.graph().constant(conv.epilogue.bias);
+  if (!scales || (!bias && conv.epilogue.bias != ValueId::kNone)) return;
+  const std::int64_t channels = r.graph().constant(conv.weights).shape()[0];
+  const std::optional<ChannelAffine> norm = batch_norm_as_affine(r.graph(), r.root(), channels);
+  if (!norm) return;
+  ChannelAffine own{to_doubles(scales), bias ? to_doubles(bias) : std::vector<double>(channels)};
+  own.scale.resize(channels, double{own.scale.front()});
+  const ChannelAffine both = own.then(*norm);
+  if (!both.fits_float()) return;
+  conv.quantization.scale = r.add_constant(convert(Tensor::of({channels}, both.scale), DType::kFloat32));
+  conv.epilogue.bias = r.add_constant(convert(Tensor::of({channels}, both.shift), DType::kFloat32));
+  r.replace_root(add(r, std::move(conv)));
+}
+
 }  // namespace
 
 std::vector<Rule> integer_product_rules(const Claims& claims) {
   const auto on_floats = [&claims](const Match& m) { return claims.may_take(m.graph(), m.root()); };
   const Pattern x = op("DequantizeLinear").shared().named("x");
   const Pattern w = op("DequantizeLinear").shared().named("w");
+  const Pattern matrix = w | op("Transpose", {w}).shared().named("transposed");
   const auto scaled = [](const Pattern& sums) { return op("Cast", {sums.named("sums")}) * any("scale"); };
   return {
       {"integer-products", op("ConvInteger") | op("MatMulInteger"), claims.on_data(), replace_integer_operator},
-      {"integer-products", op("Conv", {x, w, optional(any())}) | op("Gemm", {x, w, optional(any())}) | matmul(x, w),
+      {"integer-products",
+       op("Conv", {x, w, optional(any())}) | op("Gemm", {x, matrix, optional(any())}) | matmul(x, matrix),
        [=, &claims](const Match& m) { return claims.options().has_byte_kernels && on_floats(m); },
        replace_dequantized_product},
       {"integer-products", scaled(pattern_of<Conv>()), on_floats, take_in_scale<Conv>},
       {"integer-products", scaled(pattern_of<MatMul>()), on_floats, take_in_scale<MatMul>},
+      {"integer-products", op("BatchNormalization", {pattern_of<Conv>().named("conv"), any(), any(), any(), any()}),
+       on_floats, take_in_batch_norm},
   };
 }
 

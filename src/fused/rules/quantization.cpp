@@ -15,7 +15,8 @@ namespace {
 
 using namespace pattern;
 
-// QLinearConv and QLinearMatMul as the float operator between DequantizeLinear and QuantizeLinear.
+// QLinearConv and QLinearMatMul as the float operator between DequantizeLinear and QuantizeLinear. That of two
+// activations stays a product of integers, which may wrap around, and so runs as one at any depth.
 void spell_out_qlinear(Rewrite& r) {
   const Graph& graph = r.graph();
   const Node& node = r.root();
@@ -34,6 +35,15 @@ void spell_out_qlinear(Rewrite& r) {
       (bias != ValueId::kNone && !graph.constant(bias)))
     return;
 
+  if (!convolves && !r.graph().constant(w.values) && r.shape(w.values).size() >= 2) {
+    const ValueId sums = r.add("MatMulInteger", {x.values, w.values, x.zero_point, w.zero_point});
+    const ValueId floats = r.add("Cast", {sums}, {{"to", static_cast<std::int64_t>(DType::kFloat32)}});
+    const ValueId scale = graph.constant(x.scale) && graph.constant(w.scale)
+                              ? r.add_constant(Tensor::of<float>({}, {*graph.constant(x.scale).data<float>() *
+                                                                      *graph.constant(w.scale).data<float>()}))
+                              : r.add("Mul", {x.scale, w.scale});
+    return r.replace_root(r.add("QuantizeLinear", {r.add("Mul", {floats, scale}), y.scale, y.zero_point}));
+  }
   const auto dequantized = [&](const QuantizedOperand& operand) {
     return r.add(onnx_operators().type("", "DequantizeLinear", kNewestOpset),
                  {operand.values, operand.scale, operand.zero_point}, {{"axis", std::int64_t{convolves ? 0 : 1}}});

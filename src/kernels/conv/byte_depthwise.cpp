@@ -27,10 +27,10 @@ ByteDepthwise::ByteDepthwise(const ImageSweep& sweep, Index channels, ByteDot do
 
 std::optional<ByteDepthwise> ByteDepthwise::of(const ImageSweep& sweep, Index channels, const float* whole_numbers,
                                                std::vector<std::int32_t>& words) {
-  const bool has_quads = byte_format_for_any_weights().dot == ByteDot::kQuads;
+  const bool has_quads = has_byte_quads();
   // All the pixels between the taps are made into words, and a single line fills only a quarter of each.
   constexpr Index kWidestStep = 16;
-  if (!(has_quads || has_feature(CpuFeature::kBytePairs)) || channels % kWordBytes != 0 ||
+  if (!(has_quads || has_byte_pairs()) || channels % kWordBytes != 0 ||
       std::max(sweep.width.dilation, sweep.width.stride) > kWidestStep ||
       (!has_quads && sweep.taps() == sweep.width.kernel))
     return std::nullopt;
@@ -47,7 +47,8 @@ std::optional<ByteDepthwise> ByteDepthwise::of(const ImageSweep& sweep, Index ch
     for (Index channel = 0; channel < channels; ++channel) {
       const float weight = given.row(tap)[channel];
       if (!(weight >= -128 && weight <= 127)) return std::nullopt;
-      words[rows * pitch + channel] += to[channel * kWordBytes] = static_cast<std::int8_t>(weight);
+      to[channel * kWordBytes] = static_cast<std::int8_t>(weight);
+      words[rows * pitch + channel] += static_cast<std::int32_t>(weight);
     }
   }
   for (Index channel = 0; !has_quads && channel < channels; channel += tile_shape().lanes) {

@@ -52,8 +52,12 @@ ByteWindow::ByteWindow(const ImageSweep& sweep, Index channels, Index group_size
 
 Index ByteWindow::widest_input() const {
   const Sweep& width = sweep_.width;
-  return std::clamp<Index>(width.source(columns_.largest() - 1, width.kernel - 1) + width.pad_before + 1, 1,
-                           width.input);
+  const Index reach = width.source(columns_.largest() - 1, width.kernel - 1) + width.pad_before + 1;
+  return std::max<Index>(std::min(reach, width.input), 1);
+}
+
+Demand ByteWindow::max_pool_demand() const {
+  return {.tasks = tasks_.count(), .thread_floats = lines_ * kFloatsPerPointer, .flops = demand().flops / 2};
 }
 
 Demand ByteWindow::demand() const {

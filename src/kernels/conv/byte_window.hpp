@@ -16,6 +16,7 @@ class ByteWindow {
   ByteWindow(const ImageSweep& sweep, Index channels, Index group_size = 1);
 
   Demand demand() const;
+  Demand max_pool_demand() const;
   void max_pool(const Workspace& workspace, ConstByteRows in, bool is_signed, ByteRows out) const;
 
   // For both, the epilogue has the scale of `in`. The weights are whole numbers, packed by SlidingWindow.

@@ -23,14 +23,6 @@ constexpr auto kByteFormats = std::to_array<ByteFormat>({
     {"widened", ByteDot::kWidened, CpuFeature::kNone},
 });
 
-// By the same instruction as one of those, which has then proved itself.
-bool has_byte_quads() {
-  return std::ranges::any_of(
-      kByteFormats, [](const ByteFormat& format) { return format.dot == ByteDot::kQuads && is_available(format); });
-}
-
-bool has_byte_pairs() { return has_feature(CpuFeature::kBytePairs); }
-
 constexpr auto kNarrowFormats = std::to_array<NarrowFormat>({
     {"4-bit by 8-bit", DType::kInt8, DType::kUInt4, ByteProducts::kQuads, has_byte_quads},
     {"4-bit by 8-bit", DType::kInt8, DType::kUInt4, ByteProducts::kPairs, has_byte_pairs},
@@ -57,13 +49,14 @@ bool multiplies_rightly(const ByteFormat& format) {
   std::array<std::int8_t, kDepth * kMaxBytePanelWidth> panel{};
   std::array<std::int32_t, kMaxBytePanelWidth> column_sums{};
   for (Index i = 0; i < kDepth; ++i) {
-    for (Index row = 0; row < kRows; ++row)
-      a[(offsets[row] = row * kDepth) + i] = static_cast<std::uint8_t>(activation(row, i));
+    for (Index row = 0; row < kRows; ++row) a[row * kDepth + i] = static_cast<std::uint8_t>(activation(row, i));
     for (Index column = 0; column < columns; ++column) {
-      column_sums[column] += panel[(i / kWordBytes * columns + column) * kWordBytes + i % kWordBytes] =
+      panel[(i / kWordBytes * columns + column) * kWordBytes + i % kWordBytes] =
           static_cast<std::int8_t>(weight(column, i));
+      column_sums[column] += static_cast<std::int32_t>(weight(column, i));
     }
   }
+  for (Index row = 0; row < kRows; ++row) offsets[row] = row * kDepth;
   std::array<std::int32_t, kRows * kMaxBytePanelWidth> sums{};
   const std::array<Index, 1> segments{};
   multiply_byte_panel({.dot = format.dot,
@@ -108,6 +101,10 @@ bool is_available(const ByteFormat& format) {
   if (proof == Proof::kUntried) proof = multiplies_rightly(format) ? Proof::kRight : Proof::kWrong;
   return proof == Proof::kRight;
 }
+
+bool has_byte_quads() { return byte_format_for_any_weights().dot == ByteDot::kQuads; }
+
+bool has_byte_pairs() { return is_available(*std::ranges::find(kByteFormats, "pairs", &ByteFormat::name)); }
 
 const ByteFormat& byte_format_named(std::string_view name) {
   const auto* const format = std::ranges::find(kByteFormats, name, &ByteFormat::name);

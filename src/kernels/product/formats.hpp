@@ -26,6 +26,10 @@ double cost_of_step(ByteDot dot, double extra_steps = 0);
 // Whether this processor has what the format needs, under the active instruction set.
 bool is_available(const ByteFormat& format);
 
+// For other kernels that use the instructions of those formats.
+bool has_byte_quads();
+bool has_byte_pairs();
+
 // Throws unless there is such a format and it is available.
 const ByteFormat& byte_format_named(std::string_view name);
 

@@ -160,11 +160,11 @@ class ScaledSums {
   Vec biases_[kCount];
 };
 
-// Rounds to the grid before the residual, if there is one, and adds a residual of bytes. It takes values in units of
+// Rounds to the grid before the residual, if there is one, and adds the residual. It takes values in units of
 // unit(), and gives them in units of `result_unit`.
-class ByteResidual {
+class Residual {
  public:
-  HWY_INLINE ByteResidual(const SumsEpilogue& epilogue, float result_unit)
+  HWY_INLINE Residual(const SumsEpilogue& epilogue, float result_unit)
       : rounds_first_(epilogue.before_residual),
         unit_(rounds_first_ ? epilogue.before_residual.scale : result_unit),
         lowest_(splat(static_cast<float>(-epilogue.before_residual.unsigned_zero()))),
@@ -177,16 +177,28 @@ class ByteResidual {
 
   template <int kCount, class Lanes>
   HWY_INLINE void add(const std::uint8_t* residual, Lanes lanes, Vec (&values)[kCount]) const {
-    if (rounds_first_) {
-      TINDRA_UNROLL
-      for (Vec& value : values) value = hn::Round(at_most(at_least(value, lowest_), highest_));
-    }
+    round_first(values);
     TINDRA_UNROLL
     for (int i = 0; i < kCount; ++i)
       values[i] = hn::MulAdd(values[i], own_factor_, hn::Mul(reader_.read(residual + i * kLanes, lanes), factor_));
   }
 
+  // The result's unit must be 1.
+  template <int kCount, class Lanes>
+  HWY_INLINE void add(const float* residual, Lanes lanes, Vec (&values)[kCount]) const {
+    round_first(values);
+    TINDRA_UNROLL
+    for (int i = 0; i < kCount; ++i) values[i] = hn::MulAdd(values[i], own_factor_, load(residual + i * kLanes, lanes));
+  }
+
  private:
+  template <int kCount>
+  HWY_INLINE void round_first(Vec (&values)[kCount]) const {
+    if (!rounds_first_) return;
+    TINDRA_UNROLL
+    for (Vec& value : values) value = hn::Round(at_most(at_least(value, lowest_), highest_));
+  }
+
   bool rounds_first_;
   float unit_;
   Vec lowest_;
@@ -200,7 +212,7 @@ class ByteResidual {
 template <bool kHasResidual>
 HWY_NOINLINE void requantize(const SumsEpilogue& epilogue, Rows sums, bool are_floats, Index rows, Index columns) {
   const ByteWriter writer(epilogue.result.grid, epilogue.activation);
-  const ByteResidual residual(epilogue, epilogue.result.grid.scale);
+  const Residual residual(epilogue, epilogue.result.grid.scale);
   const ByteRows addends = epilogue.residual.bytes();
   const ByteRows out = epilogue.result.bytes();
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
@@ -234,7 +246,7 @@ HWY_NOINLINE void requantize(const SumsEpilogue& epilogue, Rows sums, bool are_f
 // From sums to floats, with the activation if it is cheap.
 HWY_NOINLINE void rescale(const SumsEpilogue& epilogue, Rows sums, bool are_floats, Rows out, Index rows,
                           Index columns) {
-  const ByteResidual residual(epilogue, 1);
+  const Residual residual(epilogue, 1);
   const GridRows addends = epilogue.residual;
   const Unary activation = epilogue.activation;
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {
@@ -245,9 +257,7 @@ HWY_NOINLINE void rescale(const SumsEpilogue& epilogue, Rows sums, bool are_floa
       if (addends.grid) {
         residual.add(addends.bytes().row(row) + at, lanes, values);
       } else if (addends.data != nullptr) {
-        TINDRA_UNROLL
-        for (int i = 0; i < kCount; ++i)
-          values[i] = hn::Add(values[i], load(addends.floats().row(row) + at + i * kLanes, lanes));
+        residual.add(addends.floats().row(row) + at, lanes, values);
       }
       activate_in_registers(activation, values);
       TINDRA_UNROLL

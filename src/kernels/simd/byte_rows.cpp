@@ -95,6 +95,7 @@ void max_pool_byte_row(const ByteWindowRow& given) {
 }
 
 void mean_of_byte_columns(ConstByteRows in, const ByteGrid& grid, Index rows, Index columns, float* means) {
+  if (rows == 0) std::fill_n(means, columns, std::numeric_limits<float>::quiet_NaN());
   constexpr Index kMostRows = Index{1} << 22U;  // Their sum fits in an int32.
   const Vec factor = splat(grid.scale / static_cast<float>(rows));
   const auto bundle = [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto lanes) TINDRA_INLINE_LAMBDA {

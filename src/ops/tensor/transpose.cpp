@@ -97,9 +97,10 @@ void register_transpose(OpRegistry& registry) {
       {"Transpose", 1, "data -> transposed | perm:ints", infer_transpose, compute_transpose, kPassesElementsOn},
       batch_rule::along_any_axis);
   registry.add({"DepthToSpace", 1, "input -> output | blocksize:int!, mode:string=DCR@11-", infer_depth_to_space,
-                compute_depth_to_space},
+                compute_depth_to_space, kPassesElementsOn},
                batch_rule::per_image);
-  registry.add({"SpaceToDepth", 1, "input -> output | blocksize:int!", infer_space_to_depth, compute_space_to_depth},
+  registry.add({"SpaceToDepth", 1, "input -> output | blocksize:int!", infer_space_to_depth, compute_space_to_depth,
+                kPassesElementsOn},
                batch_rule::per_image);
 }
 

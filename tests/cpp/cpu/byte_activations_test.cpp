@@ -180,6 +180,62 @@ TEST_F(ByteActivations, ResidualsAreAddedInTheEpilogue) {
   EXPECT_FALSE(ran("dequantise"));
 }
 
+TEST_F(ByteActivations, ABiasThatWasQuantisedOnItsOwnIsAddedInTheEpilogue) {
+  for (int i = 0; i < 6; ++i) {
+    GraphBuilder g;
+    const std::int64_t columns = awkward_size() + 1;
+    const ValueId x = input_on(g, {2, 5, 24}, grid(1));
+    const ValueId product = g.op("MatMul", {x, g.op("Transpose", {byte_weights(g, {columns, 24})})});
+    const Grid own = grid(0.25F);
+    const ValueId bias = dequantized(g, g.constant(bytes(own.zero_point.type(), {columns})), own);
+    expect_same_bytes(g, g.op("Add", {rounded(g, product, grid(0.5F)), bias}), grid(2));
+  }
+  EXPECT_TRUE(ran("integer matmul + residual + quantise"));
+  EXPECT_FALSE(ran("dequantise"));
+}
+
+TEST_F(ByteActivations, ProductsLookPastMovementAndTakeInABatchNorm) {
+  GraphBuilder g;
+  const ValueId turned = g.op("Transpose", {input_on(g, {1, 5, 6, 8}, grid(1))}, {{"perm", Ints{0, 3, 1, 2}}});
+  const ValueId conv = convolved(g, g.op("Pad", {turned, g.ints({0, 0, 1, 2, 0, 0, 0, 1})}), {20, 8, 3, 3});
+  const auto whole = [&](std::int64_t lowest) { return g.constant(integers(DType::kFloat32, {20}, lowest, 2)); };
+  const ValueId ones = g.constant(Tensor::of({20}, Floats(20, 1)));
+  const ValueId norm = g.op("BatchNormalization", {conv, whole(1), whole(-2), whole(-2), ones}, {{"epsilon", 0.0F}});
+  const std::vector<ValueId> halves =
+      g.op_with_outputs(2, "Split", {rounded(g, norm, grid(2))}, {{"axis", 1}, {"num_outputs", 2}});
+  g.output(quantized(g, halves[1], grid(4)));
+  expect_same_bytes(g, g.op("Gemm", {g.op("Flatten", {halves[0]}), byte_weights(g, {7, 280})}, {{"transB", 1}}),
+                    grid(2));
+  EXPECT_TRUE(ran("integer conv 3x3 direct + quantise"));
+  EXPECT_TRUE(ran("integer matmul"));
+  EXPECT_FALSE(ran("dequantise"));
+}
+
+TEST_F(ByteActivations, AProductOfFloatsNeverWrapsAround) {
+  constexpr std::int64_t kDepth = 70000;
+  for (const std::int64_t weight : {100, 127}) {
+    forget_kernels();
+    GraphBuilder g;
+    const ValueId x = g.op("DequantizeLinear", {g.fixed_input({1, kDepth}, DType::kUInt8), g.scalar(1)});
+    const Tensor weights = integers(DType::kInt8, {kDepth, 2}, weight, weight);
+    g.output(g.op("MatMul", {x, g.op("DequantizeLinear", {g.constant(weights), g.scalar(1)})}));
+    check(g, {{"x0", integers(DType::kUInt8, {1, kDepth}, 255, 255)}}, 1e-3);
+    EXPECT_EQ(static_cast<bool>(ran("integer matmul")), weight == 100);
+  }
+}
+
+TEST_F(ByteActivations, WindowsWithNothingInThem) {
+  GraphBuilder g;
+  const ValueId empty = input_on(g, {1, 8, 0}, grid(1));
+  g.output(convolved(g, empty, {8, 1, 4}, {{"group", 8}, {"pads", Ints{3, 3}}}));
+  g.output(convolved(g, empty, {5, 8, 4}, {{"pads", Ints{3, 3}}}));
+  g.output(g.op("GlobalAveragePool", {empty}));
+  const ValueId x = input_on(g, {1, 8, 2}, grid(1));
+  const Attributes window = {{"kernel_shape", Ints{2}}, {"dilations", Ints{3}}, {"pads", Ints{1, 1}}};
+  g.output(quantized(g, g.op("AveragePool", {x}, window), grid(2)));
+  expect_same_bytes(g, g.op("MaxPool", {x}, window), grid(2));
+}
+
 TEST_F(ByteActivations, ASumThatOthersReadIsRoundedOnItsOwn) {
   GraphBuilder g;
   const ValueId x = input_on(g, {1, 20, 4, 5}, grid(1));
@@ -276,9 +332,10 @@ TEST_F(ByteActivations, ProductsOfTwoActivationsAreExact) {
     std::swap(axes[axes.size() - 2], axes.back());
     if (is_turned) b = g.op("Transpose", {b}, {{"perm", axes}});
     const ValueId a_zero = byte_input(g, {}, left);
-    const ValueId b_zero = byte_input(g, {}, right);
+    const bool is_per_column = i % 4 == 3;
+    const ValueId b_zero = byte_input(g, is_per_column ? Shape{columns} : Shape{}, right);
     g.output(g.op("MatMulInteger", {a, b, a_zero, b_zero}));
-    if (depth < 100) {
+    if (depth < 100 && !is_per_column) {
       g.output(g.op("QLinearMatMul", {a, g.scalar(0.5F), a_zero, b, g.scalar(0.125F), b_zero, g.scalar(32),
                                       g.constant(bytes(byte_type(), {}))}));
     }

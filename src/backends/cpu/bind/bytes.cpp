@@ -27,7 +27,8 @@ bool bind_dynamic_quantization(NodeBinding& binding, SharedByPlans& /*shared*/) 
     const kernels::Rows extremes{call.workspace().shared, 2};
     call.threads().run(pieces.count(), [&](Index piece, int) {
       float* const own = extremes.row(piece);
-      kernels::include_extremes(call.at(0) + pieces.start(piece), pieces.size(piece), own[0] = 0, own[1] = 0);
+      std::fill_n(own, 2, 0.0F);
+      kernels::include_extremes(call.at(0) + pieces.start(piece), pieces.size(piece), own[0], own[1]);
     });
     float lowest = 0;
     float highest = 0;

@@ -6,8 +6,7 @@ namespace {
 
 bool emit_byte_pool(PlanBuilder& plan, const Window& window, const RowsView& input, const RowsView& output) {
   const kernels::ByteWindow kernel(sweep_of(input.shape()[0], window), input.shape()[1]);
-  kernels::Demand demand = kernel.demand();
-  demand.flops /= 2;
+  const kernels::Demand demand = kernel.max_pool_demand();
   plan.emit(
       "integer max pool", demand, {input, output},
       [kernel, in = input.pitch, out = output.pitch, is_signed = input.type == DType::kInt8](const StepCall& call) {

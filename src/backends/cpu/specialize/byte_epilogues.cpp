@@ -9,6 +9,7 @@
 #include "backends/cpu/specialize/quantized_values.hpp"
 #include "kernels/simd/byte_grids.hpp"
 #include "ops/evaluate.hpp"
+#include "passes/operands.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -52,7 +53,15 @@ std::optional<kernels::Unary> activation_of_sum(const fused::Elementwise& chain)
   return links[1].kind == ChainLink::Kind::kUnary && links[1].a == 2 ? std::optional(links[1].unary) : std::nullopt;
 }
 
-// Quantize(activation(Dequantize(product) + Dequantize(residual))), with the product as input `side` of the sum.
+// Whether a residual is whole or, like a bias that was quantised on its own, one row for all.
+bool lies_in_rows(const ByteProduct& product, const SymShape& residual, const SymShape& result) {
+  const std::size_t from_end = product.convolves() ? result.size() - 1 : 1;
+  return residual == result ||
+         (residual.size() >= from_end && tindra::product(residual) == result[result.size() - from_end] &&
+          residual[residual.size() - from_end] == tindra::product(residual));
+}
+
+// Quantize(activation(Dequantize(product) + residual)), with the product as input `side` of the sum.
 void add_residual(Rewrite& r, const QuantizedValues& values, std::size_t side) {
   const Node* sum = claim_producer(r, values, r.root().input(0));
   if (sum == nullptr || !fused::is<fused::Elementwise>(*sum)) return;
@@ -60,19 +69,17 @@ void add_residual(Rewrite& r, const QuantizedValues& values, std::size_t side) {
   const std::optional<kernels::Unary> activation = activation_of_sum(chain);
   if (!activation) return;
   const auto own = values.dequantized_from(chain.inputs[side]);
-  const auto residual = values.dequantized_from(chain.inputs[1 - side]);
-  if (!own || !residual || claim_producer(r, values, chain.inputs[side]) == nullptr ||
-      r.shape(own->bytes) != r.shape(r.result()) || r.shape(residual->bytes) != r.shape(r.result()))
+  if (!own || claim_producer(r, values, chain.inputs[side]) == nullptr || r.shape(own->bytes) != r.shape(r.result()))
     return;
   std::optional<ByteProduct> product = claim_product(r, values, own->bytes);
-  if (!product) return;
+  const ValueId residual = chain.inputs[1 - side];
+  if (!product || !lies_in_rows(*product, r.shape(residual), r.shape(r.result()))) return;
   ByteEpilogue& epilogue = product->epilogue;
   if (epilogue.result != own->grid || epilogue.floats.residual != ValueId::kNone || epilogue.floats.has_activation() ||
       epilogue.table != ValueId::kNone)
     return;
   epilogue.before_residual = own->grid;
-  epilogue.floats.residual = residual->bytes;
-  epilogue.residual_grid = residual->grid;
+  epilogue.floats.residual = residual;
   epilogue.floats.activation = *activation;
   epilogue.result = values.quantized_to(r.result());
   r.replace_root(fused::add(r, std::move(*product)));
@@ -138,6 +145,20 @@ void make_table(Rewrite& r, const QuantizedValues& values) {
   r.replace_root(changes_nothing ? bytes : fused::add(r, ByteTable{bytes, r.add_constant(table)}));
 }
 
+// Each part then meets its own DequantizeLinear, and becomes a table or nothing.
+void quantize_parts(Rewrite& r, const QuantizedValues& values) {
+  const Node* concat = claim_producer(r, values, r.root().input(0));
+  const auto is_dequantized = [&](ValueId part) { return values.dequantized_from(part).has_value(); };
+  if (concat == nullptr || !concat->is("Concat") || std::ranges::none_of(concat->inputs, is_dequantized)) return;
+  std::vector<ValueId> parts = concat->inputs;
+  for (ValueId& part : parts) {
+    std::vector<ValueId> inputs = r.root().inputs;
+    inputs[0] = part;
+    part = r.add(r.root().op, std::move(inputs), r.root().attributes);
+  }
+  r.replace_root(r.add(concat->op, std::move(parts), concat->attributes));
+}
+
 void take_in_table(Rewrite& r, const QuantizedValues& values) {
   const auto look_up = fused::read<ByteTable>(r.root());
   std::optional<ByteProduct> product = claim_product(r, values, look_up.x);
@@ -153,6 +174,9 @@ void average_bytes(Rewrite& r, const QuantizedValues& values) {
   if (!source || rank < 3 || rank > 5) return;
   ByteAverage average{source->bytes, source->grid};
   if (pool.is("AveragePool")) {
+    // The lines of a larger window would not fit in the cache once widened.
+    constexpr std::int64_t kMostTaps = 256;
+    if (!has_plain_windows(pool) || element_count(pool.attributes.get_ints("kernel_shape")) > kMostTaps) return;
     average.window = fused::ConvWindow::of(pool);
     average.rounds_up = pool.attributes.get_int("ceil_mode", 0) != 0;
     average.counts_padding = pool.attributes.get_int("count_include_pad", 0) != 0;
@@ -180,6 +204,7 @@ std::vector<Rule> byte_epilogue_rules(const QuantizedValues& values) {
   return {
       on_quantize(requantize_product),
       on_quantize(make_table),
+      on_quantize(quantize_parts),
       on_quantize([](Rewrite& r, const QuantizedValues& all) { add_residual(r, all, 0); }),
       on_quantize([](Rewrite& r, const QuantizedValues& all) { add_residual(r, all, 1); }),
       on_quantize(requantize_average),

@@ -169,8 +169,10 @@ class BytePacker {
     for (Index channel = 0; channel < shape[0]; ++channel) {
       const int zero_point = (zero_points.empty() ? 0 : zero_points[channel % std::ssize(zero_points)]) ^ flip;
       double sizes = 0;
-      for (Index i = channel * terms; i < (channel + 1) * terms; ++i)
-        sizes += std::abs(centred[i] = static_cast<float>((bytes_in(given)[i] ^ flip) - zero_point));
+      for (Index i = channel * terms; i < (channel + 1) * terms; ++i) {
+        centred[i] = static_cast<float>((bytes_in(given)[i] ^ flip) - zero_point);
+        sizes += std::abs(centred[i]);
+      }
       if (sizes > kernels::ByteWindow::kLargestSumOfWeights) return false;
     }
     const WeightPacking packing = WeightPacking::of_conv(product.window, shape);

@@ -52,7 +52,7 @@ void keep_bytes(Graph& graph, const OwnNodes& own, const RewriteOptions& options
   if (std::ranges::none_of(graph.nodes(), converts)) return;
   const QuantizedValues values(graph, own);
   RuleCounts counts;
-  for (const auto rules : {byte_movement_rules, byte_epilogue_rules, byte_chain_rules, lone_conversion_rules})
+  for (const auto rules : {byte_epilogue_rules, byte_chain_rules, lone_conversion_rules})
     apply_rules(graph, RuleSet(rules(values)), options, counts);
 }
 

@@ -37,7 +37,6 @@ class QuantizedValues {
 const Node* claim_producer(Rewrite& r, const QuantizedValues& values, ValueId value);
 
 // The stages of keep_bytes().
-std::vector<Rule> byte_movement_rules(const QuantizedValues& values);
 std::vector<Rule> byte_epilogue_rules(const QuantizedValues& values);
 std::vector<Rule> byte_chain_rules(const QuantizedValues& values);
 std::vector<Rule> lone_conversion_rules(const QuantizedValues& values);
