@@ -211,6 +211,14 @@ TEST_F(ByteActivations, ProductsLookPastMovementAndTakeInABatchNorm) {
   EXPECT_FALSE(ran("dequantise"));
 }
 
+TEST_F(ByteActivations, AProductRequantisesBeforeItsPool) {
+  GraphBuilder g;
+  const ValueId conv = g.op("Relu", {convolved(g, input_on(g, {1, 8, 6, 7}, grid(1)), {20, 8, 1, 1})});
+  expect_same_bytes(g, g.op("MaxPool", {conv}, {{"kernel_shape", Ints{2, 2}}}), grid(2));
+  EXPECT_TRUE(ran("relu + quantise"));
+  EXPECT_TRUE(ran("integer max pool"));
+}
+
 TEST_F(ByteActivations, AProductOfFloatsNeverWrapsAround) {
   constexpr std::int64_t kDepth = 70000;
   for (const std::int64_t weight : {100, 127}) {

@@ -145,18 +145,36 @@ void make_table(Rewrite& r, const QuantizedValues& values) {
   r.replace_root(changes_nothing ? bytes : fused::add(r, ByteTable{bytes, r.add_constant(table)}));
 }
 
+// The root's QuantizeLinear, of another input.
+ValueId quantized_like_root(Rewrite& r, ValueId input) {
+  std::vector<ValueId> inputs = r.root().inputs;
+  inputs[0] = input;
+  return r.add(r.root().op, std::move(inputs), r.root().attributes);
+}
+
 // Each part then meets its own DequantizeLinear, and becomes a table or nothing.
 void quantize_parts(Rewrite& r, const QuantizedValues& values) {
   const Node* concat = claim_producer(r, values, r.root().input(0));
   const auto is_dequantized = [&](ValueId part) { return values.dequantized_from(part).has_value(); };
   if (concat == nullptr || !concat->is("Concat") || std::ranges::none_of(concat->inputs, is_dequantized)) return;
   std::vector<ValueId> parts = concat->inputs;
-  for (ValueId& part : parts) {
-    std::vector<ValueId> inputs = r.root().inputs;
-    inputs[0] = part;
-    part = r.add(r.root().op, std::move(inputs), r.root().attributes);
-  }
+  for (ValueId& part : parts) part = quantized_like_root(r, part);
   r.replace_root(r.add(concat->op, std::move(parts), concat->attributes));
+}
+
+// A product can then requantise. It must give no NaN, which a max pool passes on and a byte cannot hold.
+void quantize_before_movement(Rewrite& r, const QuantizedValues& values) {
+  const Node* movement = claim_producer(r, values, r.root().input(0));
+  if (movement == nullptr || !selects_from_first_input(r.graph(), *movement) || movement->is("Pad")) return;
+  std::vector<ValueId> inputs = movement->inputs;
+  const Node* product = r.sole_reader(inputs[0]) != NodeId::kNone ? values.producer(inputs[0]) : nullptr;
+  if (movement->outputs.size() != 1 || product == nullptr || !fused::is<ByteProduct>(*product)) return;
+  const ByteEpilogue epilogue = fused::read<ByteProduct>(*product).epilogue;
+  if (!has_modest_constants(r.graph(), epilogue) || epilogue.floats.residual != ValueId::kNone ||
+      epilogue.floats.activation.op > kernels::UnaryOp::kClip)
+    return;
+  inputs[0] = quantized_like_root(r, inputs[0]);
+  r.replace_root(r.add(movement->op, std::move(inputs), movement->attributes));
 }
 
 void take_in_table(Rewrite& r, const QuantizedValues& values) {
@@ -205,6 +223,7 @@ std::vector<Rule> byte_epilogue_rules(const QuantizedValues& values) {
       on_quantize(requantize_product),
       on_quantize(make_table),
       on_quantize(quantize_parts),
+      on_quantize(quantize_before_movement),
       on_quantize([](Rewrite& r, const QuantizedValues& all) { add_residual(r, all, 0); }),
       on_quantize([](Rewrite& r, const QuantizedValues& all) { add_residual(r, all, 1); }),
       on_quantize(requantize_average),
