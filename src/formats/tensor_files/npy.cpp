@@ -205,16 +205,27 @@ DType nearest_numpy_type(DType type) {
   return kind_of(type) == TypeKind::kSigned ? DType::kInt8 : DType::kUInt8;
 }
 
-}  // namespace
-
-Tensor parse_npy(std::string_view content) {
+// The layout, and the elements as the file has them.
+std::pair<NpyLayout, std::string_view> split_npy(std::string_view content) {
   TINDRA_REQUIRE(content.starts_with(kNpyMagic), kInvalidFile, "it is not a NumPy array");
   LittleEndianReader reader(content.substr(kNpyMagic.size()), "the NumPy array");
   const std::uint64_t version = reader.number(2) & 0xFFU;
   TINDRA_REQUIRE(version >= 1 && version <= 3, kUnsupported, "version {} of NumPy's format is not supported", version);
   const NpyLayout layout = NpyHeaderParser(reader.take(reader.number(version == 1 ? 2 : 4))).parse();
-  std::string_view data = reader.take(checked_mul(element_count(layout.shape), layout.item_bytes));
+  return {layout, reader.take(checked_mul(element_count(layout.shape), layout.item_bytes))};
+}
 
+}  // namespace
+
+Tensor view_npy(std::string_view content, std::shared_ptr<const void> owner) {
+  const auto [layout, data] = split_npy(content);
+  if (layout.big_endian || layout.fortran_order || layout.type == DType::kString || layout.type == DType::kBool)
+    return {};
+  return Tensor::borrow(layout.type, layout.shape, data.data(), std::move(owner));
+}
+
+Tensor parse_npy(std::string_view content) {
+  auto [layout, data] = split_npy(content);
   std::string reordered;
   if (layout.big_endian || layout.fortran_order) data = reordered = in_native_order(data, layout);
   Tensor tensor(layout.type, layout.shape);

@@ -62,7 +62,8 @@ DType safetensors_type_of(const nlohmann::json& entry) {
 }
 
 // `unclaimed` counts down the bytes of `data`, so that tensors which overlap cannot take more memory than the file.
-Tensor read_safetensor(const nlohmann::json& entry, std::string_view data, std::int64_t& unclaimed) {
+Tensor read_safetensor(const nlohmann::json& entry, std::string_view data, std::int64_t& unclaimed,
+                       const std::shared_ptr<const void>& owner) {
   const DType type = safetensors_type_of(entry);
   const Shape shape = sizes_in(entry, "shape");
   TINDRA_REQUIRE(shape.size() <= kMaxRank, kLimitExceeded, "its rank of {} is over the limit of {}", shape.size(),
@@ -75,6 +76,7 @@ Tensor read_safetensor(const nlohmann::json& entry, std::string_view data, std::
   const std::string_view bytes = LittleEndianReader(data, "the safetensors file").take(range[1]).substr(range[0]);
   unclaimed -= size;
   TINDRA_REQUIRE(unclaimed >= 0, kInvalidFile, "the header is damaged: tensors overlap");
+  if (owner && type != DType::kBool) return Tensor::borrow(type, shape, bytes.data(), owner);
   Tensor tensor(type, shape);
   unpack_elements(bytes, tensor);
   return tensor;
@@ -82,7 +84,7 @@ Tensor read_safetensor(const nlohmann::json& entry, std::string_view data, std::
 
 }  // namespace
 
-std::vector<NamedTensor> parse_safetensors(std::string_view content) {
+std::vector<NamedTensor> parse_safetensors(std::string_view content, const std::shared_ptr<const void>& owner) {
   LittleEndianReader reader(content, "the safetensors file");
   const std::string_view text = reader.take(reader.number(8));
   const std::string_view data = content.substr(8 + text.size());
@@ -92,8 +94,9 @@ std::vector<NamedTensor> parse_safetensors(std::string_view content) {
   std::int64_t unclaimed = std::ssize(data);
   for (const auto& entry : header.items()) {
     if (entry.key() == "__metadata__") continue;
-    tensors.push_back({entry.key(), with_context([&] { return fmt::format("tensor '{}'", printable(entry.key())); },
-                                                 [&] { return read_safetensor(entry.value(), data, unclaimed); })});
+    tensors.push_back(
+        {entry.key(), with_context([&] { return fmt::format("tensor '{}'", printable(entry.key())); },
+                                   [&] { return read_safetensor(entry.value(), data, unclaimed, owner); })});
   }
   return tensors;
 }

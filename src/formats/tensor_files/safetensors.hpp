@@ -7,7 +7,8 @@
 
 namespace tindra {
 
-// The tensors own their memory. They come in the order of their names, as the file keeps no other.
-std::vector<NamedTensor> parse_safetensors(std::string_view content);
+// The tensors come in the order of their names, as the file keeps no other. Given an `owner`, numbers borrow `content`
+// and hold on to it. Otherwise they own their memory.
+std::vector<NamedTensor> parse_safetensors(std::string_view content, const std::shared_ptr<const void>& owner = {});
 
 }  // namespace tindra

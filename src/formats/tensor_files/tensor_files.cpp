@@ -9,6 +9,7 @@
 #include "base/files.hpp"
 #include "formats/onnx/read/foreign_file.hpp"
 #include "formats/onnx/wire.hpp"
+#include "formats/tensor_files/little_endian.hpp"
 #include "formats/tensor_files/npy.hpp"
 #include "formats/tensor_files/safetensors.hpp"
 #include "formats/tensor_files/zip.hpp"
@@ -68,14 +69,50 @@ std::vector<NamedTensor> read_data_set(const fs::path& folder, TensorRole role, 
               inside.empty() ? "" : fmt::format("Name one of its data sets, such as '{}'", inside[0].string()));
 }
 
+// numpy.savez calls the arrays that it was given without names arr_0, arr_1 and so on.
+std::string array_name(std::string_view member) {
+  if (member.ends_with(".npy")) member.remove_suffix(4);
+  return number_between(member, "arr_", "") ? "" : std::string(member);
+}
+
+// libzip does not tell where a member lies, so this walks from one member's header to the next. It gives nothing
+// unless each is a plain array, and the archive's list of members follows the last.
+std::vector<NamedTensor> view_npz(std::string_view rest, const std::shared_ptr<const void>& owner) {
+  constexpr std::size_t kLengthsOffset = 26;
+  std::vector<NamedTensor> tensors;
+  while (rest.starts_with("PK\x03\x04")) {
+    LittleEndianReader header(rest, "the archive");
+    header.take(kLengthsOffset);
+    const std::uint64_t name_length = header.number(2);
+    const std::uint64_t extra_length = header.number(2);
+    const std::string_view name = header.take(name_length);
+    const std::string_view extra = header.take(extra_length);
+    rest.remove_prefix(extra.data() + extra.size() - rest.data());
+    const Tensor tensor = rest.starts_with(kNpyMagic) ? view_npy(rest, owner) : Tensor();
+    if (!tensor || tensor.size() == 0) return {};
+    const std::string_view elements = as_message(tensor.bytes());
+    rest.remove_prefix(elements.data() + elements.size() - rest.data());
+    tensors.push_back({array_name(name), tensor});
+  }
+  return rest.starts_with("PK\x01\x02") ? tensors : std::vector<NamedTensor>();
+}
+
+// Empty if the file has to be read.
+std::vector<NamedTensor> view_tensors(const std::shared_ptr<const MappedFile>& file) {
+  const std::string_view content = as_message(file->bytes());
+  const FileFormat format = format_of(content);
+  if (format == FileFormat::kZip) return view_npz(content, file);
+  if (format == FileFormat::kSafetensors) return parse_safetensors(content, file);
+  const Tensor array = format == FileFormat::kNpy ? view_npy(content, file) : Tensor();
+  return array ? std::vector<NamedTensor>{{"", array}} : std::vector<NamedTensor>();
+}
+
 std::vector<NamedTensor> parse_npz(std::string_view content) {
   std::vector<NamedTensor> tensors;
   read_zip(content, [&](std::string_view name, std::string_view member) {
     if (name.ends_with('/')) return;
     if (!member.starts_with(kNpyMagic)) refuse_foreign_file(member, "a NumPy array");
-    if (name.ends_with(".npy")) name.remove_suffix(4);
-    // numpy.savez calls the arrays that it was given without names arr_0, arr_1 and so on.
-    tensors.push_back({number_between(name, "arr_", "") ? "" : std::string(name), parse_npy(member)});
+    tensors.push_back({array_name(name), parse_npy(member)});
   });
   return tensors;
 }
@@ -159,6 +196,16 @@ std::vector<NamedTensor> read_tensors(const fs::path& path, TensorRole role, std
       return {std::move(*tensor)};
   }
   return with_context([&] { return fmt::format("'{}'", path.string()); }, [&] { return parse_marked_file(content); });
+}
+
+std::vector<NamedTensor> map_tensors(const fs::path& path, std::span<const DType> expected) {
+  if (tensor_format_by_name(path) != TensorFormat::kFolder) {
+    const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+    std::vector<NamedTensor> views =
+        with_context([&] { return fmt::format("'{}'", path.string()); }, [&] { return view_tensors(file); });
+    if (!views.empty()) return views;
+  }
+  return read_tensors(path, TensorRole::kInput, expected);
 }
 
 void write_tensors(const fs::path& path, std::span<const NamedTensor> tensors, TensorRole role) {

@@ -27,6 +27,10 @@ std::optional<TensorFormat> tensor_format_by_name(const std::filesystem::path& p
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& path, TensorRole role = TensorRole::kInput,
                                       std::span<const DType> expected = {});
 
+// The same for inputs that may be larger than memory. Where the file holds numbers as memory does, as .npy,
+// .safetensors and uncompressed .npz files do, the tensors borrow the mapped file, and no checksum is verified.
+std::vector<NamedTensor> map_tensors(const std::filesystem::path& path, std::span<const DType> expected = {});
+
 // The format is told by tensor_format_by_name(). A .npy or .pb file holds exactly one tensor. A folder is created if
 // need be. The float types that NumPy lacks are written to its files as float32, and 2- and 4-bit integers as 8-bit.
 void write_tensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,

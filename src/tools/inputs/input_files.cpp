@@ -41,7 +41,8 @@ InputFile parse_input_file(const std::string& text, std::span<const GraphPort> p
 
 class InputLoader {
  public:
-  InputLoader(std::span<const GraphPort> ports, Inputs& inputs) : ports_(ports), inputs_(inputs) {}
+  InputLoader(std::span<const GraphPort> ports, Inputs& inputs, bool maps_files)
+      : ports_(ports), inputs_(inputs), maps_files_(maps_files) {}
 
   void load(const InputFile& file) {
     std::error_code ignored;
@@ -68,7 +69,8 @@ class InputLoader {
     for (const GraphPort& port : ports_) {
       if (file.port != nullptr ? &port == file.port : is_open(port)) expected.push_back(port.type.outermost());
     }
-    const std::vector<NamedTensor> tensors = read_tensors(file.path, TensorRole::kInput, expected);
+    const std::vector<NamedTensor> tensors =
+        maps_files_ ? map_tensors(file.path, expected) : read_tensors(file.path, TensorRole::kInput, expected);
     // Someone chose the names in an archive, unless numpy did. Those in .pb files are often an older model's, and
     // safetensors demands one even for a lone tensor.
     const bool names_bind = tensor_format_by_name(file.path) == TensorFormat::kNpz ||
@@ -132,17 +134,18 @@ class InputLoader {
 
   std::span<const GraphPort> ports_;
   Inputs& inputs_;
+  bool maps_files_;
   std::vector<std::pair<const GraphPort*, Sound>> sounds_;
 };
 
 }  // namespace
 
 void load_input_files(std::span<const std::string> files, std::span<const GraphPort> ports,
-                      const ModelMetadata& metadata, Inputs& inputs) {
+                      const ModelMetadata& metadata, Inputs& inputs, bool maps_files) {
   std::vector<InputFile> parsed;
   for (const std::string& text : files) parsed.push_back(parse_input_file(text, ports));
   std::ranges::stable_partition(parsed, [](const InputFile& file) { return file.port != nullptr; });
-  InputLoader loader(ports, inputs);
+  InputLoader loader(ports, inputs, maps_files);
   for (const InputFile& file : parsed) loader.load(file);
   loader.finish(metadata);
 }

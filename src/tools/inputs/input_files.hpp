@@ -10,7 +10,8 @@ namespace tindra {
 
 // Adds the tensors in `files`, each "[NAME=]FILE". One that is not named, there or in its file, goes to the first
 // required input that still lacks a tensor. Pictures and sounds are fitted to the fixed axes of `ports`.
+// With `maps_files`, tensors may borrow their files, as map_tensors() says.
 void load_input_files(std::span<const std::string> files, std::span<const GraphPort> ports,
-                      const ModelMetadata& metadata, Inputs& inputs);
+                      const ModelMetadata& metadata, Inputs& inputs, bool maps_files = false);
 
 }  // namespace tindra
