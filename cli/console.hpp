@@ -54,6 +54,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
+  void set_label(std::string_view label) { label_ = label; }
   void update(double fraction_done);
 
  private:

@@ -128,13 +128,32 @@ void Options::shapes(ShapeChoices& target) {
   add("--dim", "AXIS=N", "The size of a named dynamic axis, such as batch=8", add_dimensions, Occurs::kRepeated);
 }
 
-void Options::inputs(InputOptions& target) {
+void Options::input_files(std::string names, std::string value_name, InputOptions& target, std::string help) {
   files_.inputs = &target;
   const Store add_file = [&target](const std::string& text) { target.files.push_back(text); };
-  add("-i,--input", "[NAME=]FILE", "Inputs from a file of tensors, a test_data_set folder, a picture or WAV", add_file,
-      Occurs::kRepeated);
+  add(std::move(names), std::move(value_name), std::move(help), add_file, Occurs::kRepeated);
   shapes(target.shapes);
   integer("--seed", target.seed, 0, kLargestInteger, "Seed for the inputs that are not given (default: 0)");
+}
+
+void Options::inputs(InputOptions& target) {
+  input_files("-i,--input", "[NAME=]FILE", target,
+              "Inputs from a file of tensors, a test_data_set folder, a picture or WAV");
+}
+
+void Options::samples(InputOptions& target) {
+  input_files("--data", "[NAME=]FILE|DIR", target,
+              "Real inputs: tensors with samples along the first axis, or a folder of those or of pictures");
+}
+
+void Options::budget(Budget& target) {
+  const auto limit = [&](std::string name, std::string value_name, std::optional<double>& figure, std::string help) {
+    add(std::move(name), std::move(value_name), std::move(help),
+        [&figure](const std::string& text) { figure = parse_amount(text); });
+  };
+  limit("--min-cosine", "C", target.min_cosine, "The least cosine of each output, such as 0.995");
+  limit("--min-top1", "SHARE", target.min_top1, "The least share of rows with the same best class, such as 0.98");
+  limit("--max-error", "E", target.max_error, "The largest relative L2 error of each output");
 }
 
 }  // namespace tindra::cli

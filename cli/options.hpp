@@ -9,6 +9,7 @@
 
 #include "parser/parser.hpp"
 #include "tindra/session.hpp"
+#include "tools/budget.hpp"
 #include "tools/inputs/inputs.hpp"
 #include "tools/outputs.hpp"
 
@@ -60,8 +61,12 @@ class Options {
   void session(SessionOptions& target);      // Those and --threads.
   void shapes(ShapeChoices& target);         // --shape, --dim
   void inputs(InputOptions& target);         // Those, -i and --seed.
+  void samples(InputOptions& target);        // The same, with --data in the place of -i.
+  void budget(Budget& target);               // --min-cosine, --min-top1, --max-error
 
  private:
+  void input_files(std::string names, std::string value_name, InputOptions& target, std::string help);
+
   CommandSpec& spec_;
   NamedFiles& files_;
 };

@@ -20,13 +20,15 @@ class VerifyCommand final : public Command {
     options.add("--decimal", "N", "Allow each element less than 1.5 * 10^-N", [&tolerance](const std::string& text) {
       tolerance.decimal = static_cast<int>(parse_integer(text, 0, 99));
     });
+    options.budget(tolerance.budget);
     options.output("--save-case", "DIR", OutputKind::kTestCase, options_.save_case,
                    "Write the first step that diverges as a test case");
     options.output("--report", "OUT.html", OutputKind::kPage, page_path_, "Write the result as a self-contained page");
     options.inputs(options_.inputs);
     options.session(options_.session);
     options.json(json_);
-    options.footer("Without a tolerance, the float64 run decides whether a difference is rounding or a fault.");
+    options.footer(
+        "Without a tolerance or a budget, the float64 run decides whether a difference is rounding or a fault.");
   }
 
   ExitStatus run() override {

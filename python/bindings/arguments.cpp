@@ -1,6 +1,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "bindings/arrays.hpp"
+#include "tools/budget.hpp"
 #include "tools/inputs/inputs.hpp"
 #include "tools/model_source.hpp"
 #include "tools/parse.hpp"
@@ -51,6 +52,10 @@ void bind_arguments(nb::module_& module) {
       .def_rw("seed", &InputOptions::seed)
       .def("add_file", [](InputOptions& options, nb::handle text) { options.files.push_back(to_utf8(text)); })
       .def("add_tensor", &add_input_tensor, nb::arg(), nb::arg().none());
+
+  using Limit = std::optional<double>;
+  nb::class_<Budget>(module, "Budget")
+      .def(nb::init<Limit, Limit, Limit>(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 
   module.def("parse_byte_count", [](const std::string& text) { return parse_byte_count(text); });
 }

@@ -67,7 +67,8 @@ std::string time_in_turns(const std::vector<std::pair<std::string, nb::callable>
 void bind_verify(nb::module_& module) {
   nb::class_<Tolerance>(module, "Tolerance")
       .def(nb::init<std::optional<double>, std::optional<double>, std::optional<int>>(), nb::arg().none(),
-           nb::arg().none(), nb::arg().none());
+           nb::arg().none(), nb::arg().none())
+      .def_rw("budget", &Tolerance::budget);
 
   nb::class_<VerifyOptions>(module, "VerifyOptions")
       .def(nb::init<>())

@@ -18,6 +18,7 @@ from tindra._options import (
     set_default_logger_verbosity,
 )
 from tindra._providers import get_all_providers, get_available_providers, get_device
+from tindra._quantize import QuantizeReport, quantize
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
 from tindra._values import IOBinding, OrtValue
@@ -40,6 +41,7 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "OrtValue",
+    "QuantizeReport",
     "Record",
     "Report",
     "RunOptions",
@@ -58,6 +60,7 @@ __all__ = [
     "hub",
     "inspect",
     "optimize",
+    "quantize",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "verify",

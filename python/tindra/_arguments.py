@@ -47,6 +47,17 @@ def whole_number(name: str, value: Any, lowest: int = 0, highest: int = 2**63 - 
     return operator.index(value)
 
 
+def real_number(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        raise InvalidArgumentError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def budget(min_cosine: float | None, min_top1: float | None, max_error: float | None) -> _native.Budget:
+    limits = {"min_cosine": min_cosine, "min_top1": min_top1, "max_error": max_error}
+    return _native.Budget(*(None if limit is None else real_number(name, limit) for name, limit in limits.items()))
+
+
 def name_list(names: str | Sequence[str]) -> list[str]:
     """A lone string is one name, not its letters."""
     return [names] if isinstance(names, str) else list(names)

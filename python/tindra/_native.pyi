@@ -140,6 +140,26 @@ class OptimizeOptions:
     threads: int
 
 def optimize(model: ModelSource, output: str | os.PathLike[str], options: OptimizeOptions, /) -> tuple[str, str]: ...
+
+class Budget:
+    def __init__(self, min_cosine: float | None, min_top1: float | None, max_error: float | None, /) -> None: ...
+
+class QuantizeOptions:
+    budget: Budget
+    data: list[InputOptions]
+    fitting: InputOptions
+    time_limit: float
+    external_data: bool
+    threads: int
+    def set_goal(self, name: str, /) -> None: ...
+
+def quantize(
+    model: ModelSource,
+    output: str | os.PathLike[str],
+    options: QuantizeOptions,
+    progress: Callable[[str, float], object] | None,
+    /,
+) -> tuple[str, str, str]: ...
 def compile(
     model: ModelSource, output: str | os.PathLike[str], shapes: ShapeChoices, options: SessionOptions, /
 ) -> tuple[str, str]: ...
@@ -162,6 +182,7 @@ def bench(
 ) -> tuple[str, str, str]: ...
 
 class Tolerance:
+    budget: Budget
     def __init__(self, rtol: float | None, atol: float | None, decimal: int | None, /) -> None: ...
 
 class VerifyOptions:

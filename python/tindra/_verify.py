@@ -10,6 +10,7 @@ from tindra._arguments import (
     ModelLike,
     PathLike,
     ShapeLike,
+    budget,
     input_options,
     model_source,
     session_options,
@@ -30,6 +31,7 @@ class VerifyReport(PageReport):
     verdict: str
     reason: str
     first_divergence: Record | None
+    layers: list[Record]
     outputs: list[Record]
     cases: list[Record]
     notes: list[str]
@@ -65,17 +67,22 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     decimal: int | None = None,
+    min_cosine: float | None = None,
+    min_top1: float | None = None,
+    max_error: float | None = None,
     save_case: PathLike | None = None,
     report: PathLike | None = None,
     options: SessionOptions | None = None,
 ) -> VerifyReport:
     """Compares the tuned engine with the model's float64 run, with the outputs `expect`, or with the model `against`.
 
-    `rtol`, `atol` and `decimal` have numpy's meanings. Without them, the float64 run tells rounding from faults.
+    `rtol`, `atol` and `decimal` have numpy's meanings. `min_cosine`, `min_top1` and `max_error` are a budget for each
+    output as a whole. Without any of these, the float64 run tells rounding from faults.
     `save_case` is a folder for the first step that diverges, and `report` a path for the HTML page.
     """
     require_safe_outputs(model, expect, against, inputs=inputs, test_case=save_case, page=report)
     native = verify_options(rtol, atol, decimal, options)
+    native.tolerance.budget = budget(min_cosine, min_top1, max_error)
     native.inputs = input_options(inputs, shape, dim, seed)
     if isinstance(expect, str | os.PathLike):
         native.expect = expect

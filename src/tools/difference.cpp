@@ -61,6 +61,8 @@ Tensor complex_as_pairs(const Tensor& tensor) {
 
 class DifferenceMeter {
  public:
+  explicit DifferenceMeter(double relative_floor) : relative_floor_(relative_floor) {}
+
   void add(const Tensor& actual, const Tensor& expected) {
     const DType type = expected.type();
     if (kind_of(actual.type()) != kind_of(type) && !(is_real_number(actual.type()) && is_real_number(type))) {
@@ -137,7 +139,8 @@ class DifferenceMeter {
         ++result_.unequal;
         const double error = std::abs(a - e);
         if (raise(result_.absolute, error, a, e)) absolute_at = start + i;
-        if (e != 0 && raise(result_.relative, error / std::abs(e), a, e)) relative_at = start + i;
+        if (std::abs(e) > relative_floor_ && raise(result_.relative, error / std::abs(e), a, e))
+          relative_at = start + i;
       }
     }
     if (absolute_at >= 0) result_.absolute.position = position_of(absolute_at, expected.shape());
@@ -167,6 +170,7 @@ class DifferenceMeter {
     return position;
   }
 
+  double relative_floor_;
   Difference result_;
   ScaledSums sums_;
   Shape item_path_;
@@ -186,8 +190,8 @@ bool Difference::is_within(double tolerance) const {
   return must_be_exact ? unequal == 0 : relative_l2 <= tolerance;
 }
 
-Difference measure_difference(const Tensor& actual, const Tensor& expected) {
-  DifferenceMeter meter;
+Difference measure_difference(const Tensor& actual, const Tensor& expected, double relative_floor) {
+  DifferenceMeter meter(relative_floor);
   meter.add(actual, expected);
   return meter.finish();
 }

@@ -29,7 +29,7 @@ struct Difference {
   WorstElement first_unmatched;          // Of those two kinds. Its error is infinite.
 
   WorstElement absolute;        // |actual - expected|
-  WorstElement relative;        // That over |expected|, where expected is not 0.
+  WorstElement relative;        // That over |expected|, where that is above the floor.
   double relative_l2 = 0;       // ||actual - expected|| / ||expected||. Infinite if only expected is all zeros.
   double cosine = 1;            // 1 if both are all zeros, 0 if only one is.
   double largest_expected = 0;  // In magnitude.
@@ -49,7 +49,7 @@ struct Difference {
 
 // The types may differ if both are real numbers, as when float32 is held against float64. A complex element counts as
 // two, along a further axis. Sequences are compared as a whole, with the item's index leading each position.
-Difference measure_difference(const Tensor& actual, const Tensor& expected);
+Difference measure_difference(const Tensor& actual, const Tensor& expected, double relative_floor = 0);
 
 std::string to_string(const Difference& difference);  // One line.
 

@@ -55,10 +55,8 @@ void gather_statistics(TensorSummary& summary) {
 // [samples, classes], perhaps with further axes of size 1 as a last convolution leaves them.
 bool looks_like_scores(const Tensor& tensor, std::string_view name) {
   const Shape& shape = tensor.shape();
-  if (!is_float(tensor.type()) || tensor.rank() < 2 || shape[1] < 2 || tensor.size() != shape[0] * shape[1])
-    return false;
-  constexpr std::array<std::string_view, 5> kOtherThings = {"embed", "hidden", "feature", "pool", "state"};
-  return std::ranges::none_of(kOtherThings, [&](std::string_view word) { return name_mentions(name, word); });
+  return is_float(tensor.type()) && tensor.rank() >= 2 && shape[1] >= 2 && tensor.size() == shape[0] * shape[1] &&
+         !is_named_like_features(name);
 }
 
 std::vector<ClassScore> best_classes(const Tensor& tensor, std::int64_t sample) {
@@ -143,6 +141,11 @@ std::string summary_lines(const TensorSummary& summary, const std::string& inden
 }
 
 }  // namespace
+
+bool is_named_like_features(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kWords = {"embed", "hidden", "feature", "pool", "state"};
+  return std::ranges::any_of(kWords, [&](std::string_view word) { return name_mentions(name, word); });
+}
 
 TensorSummary summarize(const Tensor& tensor, std::string_view name) {
   TensorSummary summary{.tensor = tensor};

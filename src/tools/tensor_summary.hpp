@@ -36,6 +36,9 @@ struct TensorSummary {
   std::vector<TensorSummary> items;  // Of a sequence or an optional.
 };
 
+// Whether an output's name says that it holds embeddings or the like, which are shaped as scores are.
+bool is_named_like_features(std::string_view name);
+
 // `name` tells scores from other outputs of the same shape, such as embeddings.
 TensorSummary summarize(const Tensor& tensor, std::string_view name);
 

@@ -1,8 +1,8 @@
 // Draws a report from its data. Names from a model enter the page as text nodes, never as markup.
 //
-// The data has a title, verdict, headline, reason, notes and warnings, and any of: the fields of `verify --json`,
-// "errors" (one for each compared step), "timings" or "settings" (groups of them), "profiles" and "pictures".
-// report.cpp makes them.
+// The data has a title, verdict, headline, reason, notes and warnings, and any of: the fields of `verify --json` or
+// `quantize --json`, "errors" (one for each compared step), "timings" or "settings" (groups of them), "profiles" and
+// "pictures". report.cpp makes them.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 
@@ -25,6 +25,7 @@ const svg = (tag, attributes = {}, ...children) =>
 const scientific = (x) => (x === null ? "infinite" : x === 0 ? "0" : x.toExponential(1));
 const count = (n) => n.toLocaleString("en-US");
 const percent = (share) => `${+(100 * share).toFixed(1)}%`;
+const megabytes = (bytes) => `${+(bytes / 1e6).toPrecision(3)} MB`;
 const shape = (sizes) => `[${sizes.join(", ")}]`;
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
@@ -90,8 +91,17 @@ function agreementFigures() {
   ];
 }
 
+function quantizedFigures() {
+  const worst = (field) => smallest(data.outputs.map((output) => output[field] ?? Infinity));
+  return [
+    data.after && [megabytes(data.after.bytes), `from ${megabytes(data.before.bytes)}`],
+    worst("cosine") < Infinity && [worst("cosine").toFixed(5), "cosine"],
+    worst("top1") < Infinity && [percent(worst("top1")), "top-1 agreement"],
+  ].filter(Boolean);
+}
+
 function keyFigures() {
-  const figures = agreementFigures();
+  const figures = data.title === "quantize" ? quantizedFigures() : agreementFigures();
   if (data.errors) figures.push([count(data.errors.steps.length), `steps compared, of ${count(data.node_count)} nodes`]);
   // Of a sweep with several models, the header has the winners instead.
   const times = settings.length > 1 && settings[0].standing ? [] : settings;
@@ -105,7 +115,7 @@ function keyFigures() {
 }
 
 function verdict() {
-  const step = data.first_divergence;
+  const step = !data.layers?.length && data.first_divergence;
   const culprit = (title, all) => html("div", { class: "divergence" }, html("h3", {}, title), names(all, 24));
   return html(
     "header",
@@ -245,6 +255,51 @@ function outputs() {
   );
 }
 
+function quantizedOutputs() {
+  const figure = (heading, field, show) =>
+    data.outputs.some((output) => output[field] !== null) && [
+      heading,
+      (output) => output[field] !== null && noted(show(output[field]), show(output.assured[field])),
+      "number",
+    ];
+  const columns = [
+    ["output", (output) => output.name, "named"],
+    figure("cosine", "cosine", (cosine) => cosine.toFixed(6)),
+    figure("relative L2", "relative_l2", scientific),
+    figure("top-1", "top1", percent),
+  ];
+  const about = "Against the original. Below each figure is what other samples like these can be expected to reach.";
+  return section("outputs", "Accuracy", about, table(columns.filter(Boolean), data.outputs));
+}
+
+function layers() {
+  const worst = largest(data.layers.map((layer) => layer.error ?? 0)) || 1;
+  const bar = ["", ({ error }) => html("div", { class: "bar", style: `width: ${(100 * (error ?? worst)) / worst}%` }), "track"];
+  const error = (heading, field) => [heading, (layer) => scientific(layer[field]), "number"];
+  if (data.title !== "quantize") {
+    const columns = [["nodes", (layer) => names(layer.nodes, 3)], bar, error("adds", "error"), error("in all", "total_error")];
+    return section("layers", "Layers", "By the error that each adds, on the very inputs that it had.", table(columns, data.layers));
+  }
+  const columns = [
+    ["layer", (layer) => noted(layer.name, layer.operator), "named"],
+    bar,
+    error("error alone", "error"),
+    ["time", (layer) => duration(layer.seconds), "number"],
+    ["size", (layer) => noted(megabytes(layer.bytes), `from ${megabytes(layer.float32_bytes)}`), "number"],
+    ["form", (layer) => noted(layer.form, layer.form !== layer.smallest_form && `not ${layer.smallest_form}`)],
+  ];
+  const about = "By the damage that each does to the outputs in its smallest form, for the time or the bytes that it saves.";
+  return section("layers", "Layers", about, table(columns, data.layers));
+}
+
+function overflows() {
+  const columns = [
+    ["node", (each) => noted(each.node, each.operator), "named"],
+    ["largest value", (each) => scientific(each.largest), "number"],
+  ];
+  return section("overflows", "Left in float32", "These nodes would overflow in true float16, or nearly.", table(columns, data.overflows));
+}
+
 function canvas({ width, height }, base64, colour) {
   const bytes = atob(base64);
   const image = new ImageData(width, height);
@@ -335,6 +390,9 @@ document.title = data.headline;
 fill(document.querySelector("main"), {}, [
   verdict(),
   settings.length > 0 && timings(),
+  data.title === "quantize" && data.outputs.length > 0 && quantizedOutputs(),
+  data.layers?.length > 0 && layers(),
+  data.overflows?.length > 0 && overflows(),
   data.errors && errors(data.errors),
   data.pictures && pictures(data.pictures),
   allOutputs.length > 0 && outputs(),

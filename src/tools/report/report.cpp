@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "tindra/tindra.hpp"
 #include "tools/bench/bench.hpp"
+#include "tools/quantize/quantize.hpp"
 #include "tools/report/pictures.hpp"
 #include "tools/verify/rounding.hpp"
 #include "tools/verify/verify.hpp"
@@ -150,6 +151,21 @@ Json page_data(const BenchReport& report) {
   return data;
 }
 
+Json page_data(const QuantizeReport& report) {
+  Json data = to_json(report);
+  data["title"] = "quantize";
+  data["verdict"] = report.passed() ? "passed" : "failed";
+  data["headline"] = headline(report);
+  data["reason"] = fmt::format("The budget is {}, checked on {} {} samples that calibration did not see.",
+                               to_string(report.budget), report.check_samples, report.has_data ? "real" : "made-up");
+  if (const std::optional<SpeedChange>& speed = report.speed) {
+    const std::string_view unit = speed->is_per_token ? " token" : "";
+    data["timings"] = {timing_data(fmt::format("float32{}", unit), speed->before, nullptr),
+                       timing_data(fmt::format("{}{}", goal_name(report.goal), unit), speed->after, &speed->speedup)};
+  }
+  return data;
+}
+
 std::string render_page(const Json& data) {
   std::string page(as_text(report_page_html()));
   const auto fill = [&](std::string_view slot, std::string_view text) {
@@ -167,6 +183,9 @@ void write_page(const std::filesystem::path& path, const VerifyReport& report) {
   write_file(path, render_page(page_data(report)));
 }
 void write_page(const std::filesystem::path& path, const BenchReport& report) {
+  write_file(path, render_page(page_data(report)));
+}
+void write_page(const std::filesystem::path& path, const QuantizeReport& report) {
   write_file(path, render_page(page_data(report)));
 }
 

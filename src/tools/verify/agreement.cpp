@@ -15,6 +15,9 @@ namespace {
 constexpr int kMostDecimals = 17;
 constexpr std::int64_t kTopClasses = 5;
 
+// An element this much smaller than the largest is as good as zero, and an error relative to it says nothing.
+constexpr double kNegligibleShare = 1e-3;
+
 double decimal_bound(int decimal) { return 1.5 * std::pow(10.0, -decimal); }
 
 bool holds_numbers(const Tensor& tensor) {
@@ -29,7 +32,7 @@ void count_elements(const Tensor& actual, const Tensor& expected, const Toleranc
     return;
   }
   if (!holds_numbers(actual)) {
-    if (tolerance.is_given()) agreement.outside_tolerance += measure_difference(actual, expected).unequal;
+    if (tolerance.limits_elements()) agreement.outside_tolerance += measure_difference(actual, expected).unequal;
     return;
   }
   constexpr std::int64_t kBlock = 4096;
@@ -57,11 +60,7 @@ std::vector<std::size_t> best_classes(const Tensor& row, std::int64_t k) {
   return order;
 }
 
-std::optional<TopAgreement> measure_top(const Tensor& actual, const Tensor& expected) {
-  Shape shape = actual.shape();
-  while (shape.size() > 2 && shape.back() == 1) shape.pop_back();
-  if (!is_float(actual.type()) || shape.empty() || shape.size() > 3 || shape.back() < 2) return std::nullopt;
-  const std::int64_t classes = shape.back();
+TopAgreement measure_top(const Tensor& actual, const Tensor& expected, std::int64_t classes) {
   TopAgreement top{.k = static_cast<int>(std::min(kTopClasses, classes)), .rows = actual.size() / classes};
   for (std::int64_t row = 0; row < top.rows; ++row) {
     const std::vector<std::size_t> got = best_classes(actual.part(row * classes, {classes}), top.k);
@@ -74,10 +73,20 @@ std::optional<TopAgreement> measure_top(const Tensor& actual, const Tensor& expe
   return top;
 }
 
+Closeness closeness_of(const Agreement& agreement) {
+  const Difference& difference = agreement.difference;
+  if (difference.must_be_exact) {
+    const auto elements = static_cast<double>(std::max<std::int64_t>(difference.elements, 1));
+    return {.top1 = 1 - static_cast<double>(difference.unequal) / elements};
+  }
+  return {difference.cosine, difference.relative_l2,
+          agreement.top ? std::optional(agreement.top->first) : std::nullopt};
+}
+
 }  // namespace
 
 bool Tolerance::admits(double actual, double expected) const {
-  if (!is_given() || actual == expected || (std::isnan(actual) && std::isnan(expected))) return true;
+  if (!limits_elements() || actual == expected || (std::isnan(actual) && std::isnan(expected))) return true;
   if (!std::isfinite(actual) || !std::isfinite(expected)) return false;
   const double error = std::abs(actual - expected);
   if ((rtol || atol) && error > atol.value_or(0) + rtol.value_or(0) * std::abs(expected)) return false;
@@ -92,13 +101,19 @@ std::string to_string(const Tolerance& tolerance) {
   return join(parts);
 }
 
-Agreement measure_agreement(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+Agreement measure_agreement(const Tensor& actual, const Tensor& expected, std::string_view name,
+                            const Tolerance& tolerance) {
   Agreement agreement{.difference = measure_difference(actual, expected)};
   const Difference& difference = agreement.difference;
   if (!difference.mismatch.empty()) return agreement;
   count_elements(actual, expected, tolerance, agreement);
+  const std::int64_t classes = class_count(actual, name, tolerance.budget);
+  if (classes > 0 && difference.finite > 0) agreement.top = measure_top(actual, expected, classes);
+  agreement.closeness = closeness_of(agreement);
   if (difference.finite == 0) return agreement;
-  agreement.top = measure_top(actual, expected);
+  const double floor = kNegligibleShare * difference.largest_expected;
+  if (difference.relative.error > 0 && std::abs(difference.relative.expected) <= floor)
+    agreement.difference.relative = measure_difference(actual, expected, floor).relative;
   if (difference.absolute.error == 0 || difference.unmatched() > 0) return agreement;
   for (int decimal = 0; decimal <= kMostDecimals && difference.absolute.error < decimal_bound(decimal); ++decimal) {
     agreement.decimals = decimal;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "tools/budget.hpp"
 #include "tools/difference.hpp"
 
 namespace tindra {
@@ -12,8 +13,10 @@ struct Tolerance {
   std::optional<double> rtol;  // |actual - expected| <= atol + rtol * |expected|
   std::optional<double> atol;
   std::optional<int> decimal;  // |actual - expected| < 1.5 * 10^-decimal
+  Budget budget;               // For an output as a whole.
 
-  bool is_given() const { return rtol || atol || decimal; }
+  bool limits_elements() const { return rtol || atol || decimal; }
+  bool is_given() const { return limits_elements() || budget.is_given(); }
   bool admits(double actual, double expected) const;
 };
 
@@ -31,13 +34,15 @@ struct TopAgreement {
 struct Agreement {
   Difference difference;
   std::optional<int> decimals;      // The most that `Tolerance::decimal` would admit. Absent if there is no such limit.
-  std::optional<TopAgreement> top;  // For floats with at most three axes, along the last.
-  std::int64_t nans = 0;            // In the actual tensor.
+  std::optional<TopAgreement> top;  // For the scores of classes.
+  Closeness closeness;
+  std::int64_t nans = 0;  // In the actual tensor.
   std::int64_t infinities = 0;
   std::int64_t outside_tolerance = 0;  // Elements.
 };
 
-Agreement measure_agreement(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
+Agreement measure_agreement(const Tensor& actual, const Tensor& expected, std::string_view name,
+                            const Tolerance& tolerance);
 
 Json to_json(const Agreement& agreement);
 

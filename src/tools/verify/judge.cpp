@@ -33,13 +33,19 @@ const char* rounding_name(double rounding) {
 
 bool is_plainly_right(const OutputCheck& output, const Tolerance& tolerance) {
   if (!output.agreement.difference.mismatch.empty()) return false;
-  if (tolerance.is_given()) return output.agreement.outside_tolerance == 0;
+  if (tolerance.is_given()) {
+    return output.agreement.outside_tolerance == 0 && output.agreement.difference.unmatched() == 0 &&
+           tolerance.budget.shortfall(output.agreement.closeness).empty();
+  }
   return output.agreement.difference.unequal == 0 || distance(output.actual, output.expected) <= rounding_floor(output);
 }
 
 std::string plainly_right_reason(const OutputCheck& output, const Tolerance& tolerance) {
   if (output.agreement.difference.unequal == 0) return "is identical";
-  if (tolerance.is_given()) return fmt::format("is within {} in every element", to_string(tolerance));
+  const Closeness& closeness = output.agreement.closeness;
+  if (tolerance.budget.applies_to(closeness)) return fmt::format("is within the budget: {}", to_string(closeness));
+  if (tolerance.limits_elements()) return fmt::format("is within {} in every element", to_string(tolerance));
+  if (tolerance.is_given()) return "is of a kind that the budget does not limit";
   return fmt::format("is off by {:.1e}, which is rounding: a single {} step may be off by {:.1e}",
                      distance(output.actual, output.expected), rounding_name(rounding_floor(output)),
                      rounding_floor(output));
@@ -59,6 +65,8 @@ void judge_output(OutputCheck& output, const Tolerance& tolerance, bool carries_
     output.reason = plainly_right_reason(output, tolerance);
   } else if (const std::int64_t count = difference.unmatched()) {
     output.reason = fmt::format("has {} elements that are NaN or infinite on one side only", count);
+  } else if (const std::string missed = tolerance.budget.shortfall(output.agreement.closeness); !missed.empty()) {
+    output.reason = "has " + missed;
   } else if (tolerance.is_given()) {
     output.reason = fmt::format("has {} of {} elements outside {}", output.agreement.outside_tolerance,
                                 difference.elements, to_string(tolerance));
@@ -81,6 +89,26 @@ std::string fault_reason(const Divergence& fault) {
       fault.error, fault.allowed);
 }
 
+// Most first. What no more than float32's rounding sets apart is left out.
+std::vector<std::size_t> rank_by_own_error(std::span<const StepError> steps) {
+  std::vector<std::size_t> ranking;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].own_error > step_rounding(DType::kFloat32)) ranking.push_back(i);
+  }
+  std::ranges::stable_sort(ranking, std::greater(), [&](std::size_t i) { return steps[i].own_error; });
+  return ranking;
+}
+
+void require_applicable_budget(const Budget& budget, std::span<const OutputCheck> outputs) {
+  Closeness any;
+  for (const OutputCheck& output : outputs) {
+    // Such an output has no figures, and gets a verdict of its own.
+    if (output.agreement.difference.finite == 0 && !output.agreement.difference.must_be_exact) return;
+    any = worst_of(any, output.agreement.closeness);
+  }
+  require_applicable(budget, any);
+}
+
 // Adds what the steps show to what the outputs did.
 void judge_steps(CaseCheck& check, LockstepResult lockstep, const VerifyOptions& options, bool share_steps) {
   const bool has_tolerance = options.tolerance.is_given();
@@ -93,8 +121,10 @@ void judge_steps(CaseCheck& check, LockstepResult lockstep, const VerifyOptions&
     check.reason += " " + fault_reason(*lockstep.fault);
     check.divergence = std::move(lockstep.fault);
   } else if (!share_steps) {
+    check.ranking = rank_by_own_error(check.steps);
     if (!lockstep.jump || check.outcome == Outcome::kPassed) return;
-    check.reason += " The models do not share their quantisation, so the step named is where the error grows the most.";
+    check.reason +=
+        " The models do not share their quantisation, so the layers are ranked by the error that each adds.";
     check.divergence = std::move(lockstep.jump);
   } else if (check.outcome != Outcome::kFailed) {
     if (!lockstep.fault)
@@ -196,13 +226,15 @@ void Judge::judge(CaseCheck& check, std::span<const Tensor> outputs, std::span<c
     const Tensor expected = known.empty() ? with_true_float16(lockstep->exact_outputs[i]) : known[i];
     if (!expected) continue;
     places.push_back(i);
-    check.outputs.push_back({.name = model_.graph().outputs()[i].name,
-                             .actual = outputs[i],
-                             .expected = expected,
-                             .agreement = measure_agreement(outputs[i], expected, tolerance),
-                             .coarseness = coarseness_at(i)});
+    check.outputs.push_back(
+        {.name = model_.graph().outputs()[i].name,
+         .actual = outputs[i],
+         .expected = expected,
+         .agreement = measure_agreement(outputs[i], expected, model_.graph().outputs()[i].name, tolerance),
+         .coarseness = coarseness_at(i)});
     rounding = std::max(rounding, rounding_floor(check.outputs.back()));
   }
+  require_applicable_budget(tolerance.budget, check.outputs);
   const auto is_right = [&](const OutputCheck& output) { return is_plainly_right(output, tolerance); };
   if (!lockstep && !std::ranges::all_of(check.outputs, is_right)) follow();
 

@@ -265,6 +265,7 @@ class Verifier {
 void require_sound_options(const VerifyOptions& options) {
   TINDRA_REQUIRE(!options.against || (options.expect.empty() && options.answers.empty()), kInvalidArgument,
                  "a model is verified against either expected outputs or another model, not both");
+  require_valid(options.tolerance.budget);
   for (const std::optional<double>& bound : {options.tolerance.rtol, options.tolerance.atol}) {
     TINDRA_REQUIRE(!bound || (std::isfinite(*bound) && *bound >= 0), kInvalidArgument,
                    "a tolerance must be 0 or more, not {}", *bound);

@@ -53,6 +53,7 @@ struct CaseCheck {
   std::vector<OutputCheck> outputs;
   std::vector<StepError> steps;  // Empty if the outputs alone settled it.
   std::optional<Divergence> divergence;
+  std::vector<std::size_t> ranking;  // Of the steps by their own error, if the models are quantised in different ways.
   Outcome outcome = Outcome::kPassed;
   std::string reason;                  // How the outcome is known, as a sentence.
   std::vector<std::string> overflows;  // A warning for each model whose values leave float16's range.

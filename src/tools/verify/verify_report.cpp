@@ -11,6 +11,8 @@ namespace tindra {
 namespace {
 
 constexpr std::size_t kMostNodesShown = 24;
+constexpr std::size_t kMostLayersShown = 10;
+constexpr std::size_t kMostNodesOfLayer = 3;
 
 const char* outcome_name(Outcome outcome) {
   if (outcome == Outcome::kPassed) return "passed";
@@ -51,8 +53,8 @@ std::string output_text(const OutputCheck& output) {
   return title + table.text("    ");
 }
 
-std::string nodes_text(std::span<const std::string> nodes) {
-  const std::size_t shown = std::min(nodes.size(), kMostNodesShown);
+std::string nodes_text(std::span<const std::string> nodes, std::size_t most = kMostNodesShown) {
+  const std::size_t shown = std::min(nodes.size(), most);
   return join(nodes.first(shown)) + (shown < nodes.size() ? fmt::format(" and {} more", nodes.size() - shown) : "");
 }
 
@@ -69,6 +71,37 @@ std::string divergence_text(const VerifyReport& report) {
   if (!report.saved_case.empty()) table.add_row({"saved in", report.saved_case.string()});
   return fmt::format("First divergence, at step {} of {}\n{}\n", check.divergence->step + 1, check.steps.size(),
                      table.text("  "));
+}
+
+std::string ranked_steps_text(const VerifyReport& report) {
+  const CaseCheck& check = report.deciding_case();
+  Table table("rrl");
+  table.add_row({"adds", "in all", "nodes"});
+  for (const std::size_t i : std::span(check.ranking).first(std::min(check.ranking.size(), kMostLayersShown))) {
+    const StepError& step = check.steps[i];
+    table.add_row({fmt::format("{:.1e}", step.own_error), fmt::format("{:.1e}", step.error),
+                   nodes_text(step.nodes, kMostNodesOfLayer)});
+  }
+  const std::string saved = report.saved_case.empty()
+                                ? ""
+                                : fmt::format("The step where the error grows the most is saved in {}\n",
+                                              printable(report.saved_case.string()));
+  return fmt::format("Layers by the error that each adds, of {}\n{}{}\n", check.ranking.size(), table.text("  "),
+                     saved);
+}
+
+Json ranked_steps_json(const CaseCheck& check) {
+  Json layers = Json::array();
+  for (const std::size_t i : check.ranking) {
+    const StepError& step = check.steps[i];
+    layers.push_back({{"nodes", step.nodes},
+                      {"tensor", step.value},
+                      {"kernel", step.kernel},
+                      {"step", i},
+                      {"error", step.own_error},
+                      {"total_error", step.error}});
+  }
+  return layers;
 }
 
 Json divergence_json(const CaseCheck& check) {
@@ -116,7 +149,8 @@ std::string to_text(const VerifyReport& report) {
   const CaseCheck& worst = report.deciding_case();
   if (report.cases.size() > 1)
     text += fmt::format("The worst of {} cases is {}\n\n", report.cases.size(), printable(worst.label));
-  return text + divergence_text(report) + headline(report) + "\n" + worst.reason + "\n";
+  text += worst.ranking.empty() ? divergence_text(report) : ranked_steps_text(report);
+  return text + headline(report) + "\n" + worst.reason + "\n";
 }
 
 Json to_json(const VerifyReport& report) {
@@ -140,6 +174,7 @@ Json to_json(const VerifyReport& report) {
           {"baseline", report.baseline},
           {"worst_case", &deciding - report.cases.data()},
           {"first_divergence", divergence_json(deciding)},
+          {"layers", ranked_steps_json(deciding)},
           {"saved_case", report.saved_case.empty() ? Json() : Json(report.saved_case.string())},
           {"outputs", outputs_json(deciding)},
           {"cases", std::move(cases)},
