@@ -307,3 +307,20 @@ def test_progress_is_told_and_can_stop_the_work(make_model):
     with pytest.raises(ZeroDivisionError):
         quantize(other, data=images(0), progress=lambda _, done: 1 / done)
     assert not other.with_suffix(".small.onnx").exists()
+
+
+def test_uneven_channels_between_convolutions_cost_nothing(make_model):
+    graph = """(float[n, 16, 8, 8] x) => (float[n, 16, 6, 6] y) {
+        [first] a = Conv(x, w, b)  r = Relu(a)  [second] y = Conv(r, v, b)
+    }"""
+    data, found = {"x": normal(3, 32, 16, 8, 8)}, []
+    for outlier in 1, 100:
+        w, v = normal(0, 16, 16, 1, 1), normal(1, 16, 16, 3, 3)
+        w[3] *= outlier
+        v[:, 3] /= outlier
+        model = make_model(graph, w=w, v=v, b=normal(2, 16))
+        result, report = quantize(model, data=data)
+        assert report.forms == {"static int8": 2} and "Mul" not in operators(result)
+        found.append(max(errors(result, model, data)))
+    assert found[1] < 1.5 * found[0] < 0.03
+    assert max(layer.error for layer in tindra.verify(result, against=model, inputs=data).layers) < 0.03

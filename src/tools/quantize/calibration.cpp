@@ -13,6 +13,9 @@ constexpr std::int64_t kLongestSpan = 2048;
 constexpr std::int64_t kShortestSpan = 64;
 constexpr std::int64_t kMostCorrelationBytes = std::int64_t{1} << 30U;
 
+// The largest values in a transformer are no strays: they mark the tokens that attention rests on.
+constexpr double kWeightOfClippingInProducts = 32;
+
 class Calibrator {
  public:
   Calibrator(const Model& model, const std::vector<Layer>& layers, Samples& samples, int threads,
@@ -99,16 +102,9 @@ class Calibrator {
     for (const auto& [input, depth] : depths) result_.correlations.try_emplace(input, depth, span);
   }
 
-  void show_samples(const Stages& stages, std::string_view phase, FunctionRef<void(ValueId, const Tensor&)> show) {
-    for (std::int64_t i = 0; i < samples_.calibration_count(); ++i) {
-      tell(progress_, phase, i, samples_.calibration_count());
-      samples_.with_calibration_sample(i, [&](const NamedTensors& inputs) { stages.show_values(inputs, show); });
-    }
-  }
-
   void measure_moments(const Stages& stages) {
     const Session column_products = open_column_products(threads_);
-    show_samples(stages, "calibrating", [&](ValueId id, const Tensor& tensor) {
+    stages.show_calibration(samples_, "calibrating", progress_, [&](ValueId id, const Tensor& tensor) {
       result_.ranges.at(id).include(tensor.values<float>());
       if (result_.convolved.contains(id)) result_.convolved.at(id).add(tensor, 1);
       if (result_.multiplied.contains(id)) result_.multiplied.at(id).add(tensor, -1);
@@ -129,11 +125,8 @@ class Calibrator {
     };
     for (const auto& [input, layers] : readers) {
       if (region_.made.contains(input) || !std::ranges::all_of(layers, is_lone_product)) continue;
-      std::vector<Tensor> weights;
-      weights.reserve(layers.size());
-      for (const Layer* layer : layers) weights.push_back(columns_of(graph_, *layer));
       const ChannelMoments& moments = result_.multiplied.at(input);
-      std::vector<float> divisors = choose_divisors(moments, weights);
+      std::vector<float> divisors = choose_divisors(moments, graph_, layers);
       if (divisors.empty()) continue;
       Range& range = result_.ranges.at(input) = {};
       for (std::size_t k = 0; k < divisors.size(); ++k)
@@ -144,7 +137,7 @@ class Calibrator {
 
   void measure_histograms(const Stages& stages) {
     for (auto& [id, histogram] : histograms_) histogram = Histogram(result_.ranges.at(id));
-    show_samples(stages, "choosing ranges", [&](ValueId id, const Tensor& tensor) {
+    stages.show_calibration(samples_, "choosing ranges", progress_, [&](ValueId id, const Tensor& tensor) {
       if (!histograms_.contains(id)) return;
       Histogram& histogram = histograms_.at(id);
       if (!result_.divisors.contains(id)) return histogram.add(tensor.values<float>());
@@ -155,7 +148,8 @@ class Calibrator {
         histogram.add(row);
       }
     });
-    for (const auto& [id, histogram] : histograms_) result_.grids[id] = histogram.best_grid();
+    for (const auto& [id, histogram] : histograms_)
+      result_.grids[id] = histogram.best_grid(result_.multiplied.contains(id) ? kWeightOfClippingInProducts : 1);
     share_grids(graph_, region_, result_.grids);
   }
 

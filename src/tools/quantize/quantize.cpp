@@ -12,6 +12,7 @@
 #include "passes/subgraphs.hpp"
 #include "runtime/load/load.hpp"
 #include "tools/inputs/decoder_inputs.hpp"
+#include "tools/quantize/equalization.hpp"
 #include "tools/quantize/float16_form.hpp"
 #include "tools/quantize/preparation.hpp"
 #include "tools/quantize/probes.hpp"
@@ -76,6 +77,7 @@ class Quantizer {
   }
 
   QuantizeReport run(const std::filesystem::path& destination) {
+    equalize_channels(model_, layers_, samples_, options_.threads, options_.progress);
     Calibration calibration = calibrate(model_, layers_, samples_, options_.threads, options_.progress);
     if (options_.goal == Goal::kFloat16) keep_unsuited_layers(calibration);
     note_layers_left();

@@ -32,28 +32,28 @@ void Histogram::add(std::span<const float> values) {
   }
 }
 
-double Histogram::squared_error(Range kept) const {
+double Histogram::squared_error(Range kept, double clipping_weight) const {
   const double width = (static_cast<double>(range_.high) - range_.low) / kBins;
   const double step = (static_cast<double>(kept.high) - kept.low) / 255;
   double error = 0;
   for (int bin = 0; bin < kBins; ++bin) {
     const double x = range_.low + (bin + 0.5) * width;
     const double clipped = std::max({kept.low - x, x - kept.high, 0.0});
-    error += static_cast<double>(counts_[bin]) * (step * step / 12 + clipped * clipped);
+    error += static_cast<double>(counts_[bin]) * (step * step / 12 + clipping_weight * clipped * clipped);
   }
   return error;
 }
 
-Grid Histogram::best_grid() const {
+Grid Histogram::best_grid(double clipping_weight) const {
   constexpr int kTrials = 64;
   Range best = range_;
-  double least = squared_error(best);
+  double least = squared_error(best, clipping_weight);
   // The two ends hardly affect each other, so each is searched by itself.
   for (float Range::* const end : {&Range::high, &Range::low}) {
     for (int trial = kTrials - 1; trial > 0 && range_.*end != 0; --trial) {
       Range kept = best;
       kept.*end = range_.*end / kTrials * static_cast<float>(trial);
-      if (const double error = squared_error(kept); error < least) {
+      if (const double error = squared_error(kept, clipping_weight); error < least) {
         least = error;
         best = kept;
       }

@@ -30,13 +30,14 @@ class Histogram {
 
   void add(std::span<const float> values);
 
-  // The grid with the least squared error: one that clips rare values has finer steps for all the others.
-  Grid best_grid() const;
+  // The grid with the least squared error: one that clips rare values has finer steps for all the others. What
+  // clipping does counts `clipping_weight` times.
+  Grid best_grid(double clipping_weight) const;
 
  private:
   static constexpr int kBins = 2048;
 
-  double squared_error(Range kept) const;
+  double squared_error(Range kept, double clipping_weight) const;
 
   Range range_;
   std::array<std::int64_t, kBins> counts_{};

@@ -116,7 +116,14 @@ void Stages::run(std::size_t stage, Values& values, const Session* other) const 
   for (const ValueId id : own.outputs) values[id] = std::move(*result++);
 }
 
-void Stages::show_values(const NamedTensors& inputs, FunctionRef<void(ValueId, const Tensor&)> show) const {
+void Stages::show_calibration(Samples& samples, std::string_view phase, const Progress& progress, Show show) const {
+  for (std::int64_t i = 0; i < samples.calibration_count(); ++i) {
+    tell(progress, phase, i, samples.calibration_count());
+    samples.with_calibration_sample(i, [&](const NamedTensors& inputs) { show_values(inputs, show); });
+  }
+}
+
+void Stages::show_values(const NamedTensors& inputs, Show show) const {
   Values values = start(inputs);
   for (const auto& [id, tensor] : values) {
     if (wanted_.contains(id)) show(id, tensor);

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "tools/quantize/layers.hpp"
+#include "tools/quantize/progress.hpp"
+#include "tools/quantize/samples.hpp"
 
 namespace tindra::quantizing {
 
@@ -30,8 +32,9 @@ class Stages {
   // Adds the stage's results to `values`. With `other`, that session stands in for the stage's own.
   void run(std::size_t stage, Values& values, const Session* other = nullptr) const;
 
-  // Runs every stage, and shows each wanted value once.
-  void show_values(const NamedTensors& inputs, FunctionRef<void(ValueId, const Tensor&)> show) const;
+  // Runs every stage on each calibration sample, and shows each wanted value.
+  using Show = FunctionRef<void(ValueId, const Tensor&)>;
+  void show_calibration(Samples& samples, std::string_view phase, const Progress& progress, Show show) const;
 
   // Lets go of what no later stage reads, unless it is one of `kept`.
   void forget(std::size_t stage, Values& values, const std::set<ValueId>& kept) const;
@@ -43,6 +46,7 @@ class Stages {
     std::optional<Session> session;
   };
 
+  void show_values(const NamedTensors& inputs, Show show) const;
   void divide(const std::vector<Layer>& layers);
   void connect(std::size_t stage, const std::vector<bool>& is_after_layer);
 

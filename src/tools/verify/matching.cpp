@@ -153,6 +153,14 @@ std::vector<ValueId> match_values(const Dataflow& model, const Dataflow& other) 
       }
     }
   }
+  const auto is_rescaled = [](const Graph& owner, ValueId id) {
+    return owner.value(id).name.find(kRescaledMark) != std::string_view::npos;
+  };
+  for (std::size_t i = 0; i < matches.size(); ++i) {
+    if (matches[i] != ValueId::kNone &&
+        is_rescaled(graph, static_cast<ValueId>(i)) != is_rescaled(other.graph(), matches[i]))
+      matches[i] = ValueId::kNone;
+  }
   const std::vector<int> outputs = match_ports(graph.outputs(), other.graph().outputs(), "outputs");
   for (std::size_t i = 0; i < outputs.size(); ++i)
     pair_up(graph.outputs()[i].value, other.graph().outputs()[outputs[i]].value);

@@ -11,6 +11,9 @@ namespace tindra {
 std::vector<int> match_ports(std::span<const GraphPort> ports, std::span<const GraphPort> others,
                              std::string_view kind);
 
+// In the name of a value whose channels a quantiser has scaled, and which therefore equals none of the original's.
+inline constexpr std::string_view kRescaledMark = "_rescaled_by_channel";
+
 // For each value of `model`, the value of `other` that should equal it, or kNone: by name, and then by structure.
 // A wrong match is possible, so a difference counts only if it reaches an output.
 std::vector<ValueId> match_values(const Dataflow& model, const Dataflow& other);
