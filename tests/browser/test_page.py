@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 
 import numpy as np
 import onnx
@@ -193,3 +194,19 @@ def test_a_huge_graph_makes_a_small_page_that_can_be_searched(show):
     assert page.locator("*").count() < 1000
     page.get_by_role("searchbox").fill("n40000")
     assert page.locator("#fusions tbody tr").count() == 1
+
+
+def test_a_quantised_model_shows_its_figures_and_its_layers_as_text(show, tmp_path):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["p"], MARKUP), helper.make_node("MatMul", ["p", "v"], ["y"], "v")]
+    random = np.random.default_rng(0)
+    model = model_of(nodes, ["n", 64], w=random.normal(size=(64, 64)), v=random.normal(size=(64, 64)))
+    small, data = tmp_path / "small.onnx", {"x": random.standard_normal((256, 64), np.float32)}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # So small a model may be slower in 8 bits.
+        page = show(tindra.quantize(model, small, data=data, time_limit=0.05).to_html())
+    assert [each.get_attribute("id") for each in page.locator("section").all()] == ["timings", "outputs", "layers"]
+    assert "cosine" in page.locator("header.passed .figures").text_content()
+    assert MARKUP in page.locator("#layers").text_content() and page.locator("#layers tbody tr").count() == 2
+
+    page = show(tindra.verify(small, against=model, inputs=data, max_error=1e-4).to_html())
+    assert MARKUP in page.locator("#layers code").all_text_contents() and page.locator(".divergence").count() == 0

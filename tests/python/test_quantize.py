@@ -91,9 +91,9 @@ def test_a_channel_with_a_bias_and_hardly_any_weights_keeps_its_bias(make_model)
 
 
 def test_a_rare_outlier_is_clipped(make_model):
-    data = normal(1, 32, 4096, 16)
-    data[0, 0, :] = 8
-    model = make_model("(float[n, t, 16] x) => (float[n, t, 64] y) { y = MatMul(x, w) }", w=normal(0, 16, 64))
+    data = normal(1, 32, 16, 4096)
+    data[0, :, 0] = 8
+    model = make_model("(float[n, 16, t] x) => (float[n, 8, t] y) { y = Conv(x, w) }", w=normal(0, 8, 16, 1))
     result, _ = quantize(model, data={"x": data})
     stored = constants(result)
     assert 4 < (255 - int(stored["x_zero"])) * stored["x_scale"] < 7.9

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from quantizable import images, network, normal, quantize
+from quantizable import encoder, images, network, normal, quantize, tokens
 
 import tindra
 from tindra.errors import InvalidArgumentError
@@ -72,7 +72,7 @@ def test_layers_are_ranked_by_their_own_error(make_model, cli):
     result = tindra.verify(rounded, against=plain, max_error=0.01)
     assert result.verdict == "failed" and "rough" in result.layers[0].nodes
     assert [layer.error for layer in result.layers] == sorted((layer.error for layer in result.layers), reverse=True)
-    assert len(result.layers) >= 2 and result.layers[0].total_error > result.layers[0].error
+    assert ["first" in layer.nodes for layer in result.layers] == [False, True], "exact layers inherit no error"
     printed = cli("verify", rounded, "--against", plain, "--max-error", 0.01)
     assert (
         printed.returncode == 1 and "Layers by the error" in printed.stdout and "First divergence" not in printed.stdout
@@ -87,3 +87,15 @@ def test_every_layer_of_a_quantised_network_is_ranked(make_model):
     ranked = {node for layer in result.layers for node in layer.nodes}
     assert result.passed and {"stem", "wide", "depthwise", "left", "right", "last", "classes"} < ranked
     assert result.layers[0].error < 0.05
+
+
+@pytest.mark.filterwarnings("ignore:there is no data")
+@pytest.mark.parametrize("options", [{"data": tokens(0)}, {}, {"to": "int4", "max_error": 0.5}])
+def test_every_form_is_known_for_quantised(make_model, options):
+    model = encoder(make_model, outlier=30)
+    small, report = quantize(model, **options)
+    for result in tindra.verify(small, against=model), tindra.verify(model, against=small):
+        assert result.verdict != "failed", result
+        firsts = [layer.nodes[0].partition("_")[0] for layer in result.layers]
+        assert {"embed", "down", "out"} <= set(firsts) and len(firsts) >= len(report.layers)
+    assert tindra.verify(small)

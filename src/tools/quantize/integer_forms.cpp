@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.hpp"
 #include "ops/contrib/contrib.hpp"
 #include "ops/registry.hpp"
 #include "passes/operands.hpp"
@@ -107,7 +108,9 @@ class IntegerWriter {
 
   void write_look_up(NodeId id, ValueId table, ValueId scales) {
     const ValueId indices = original_.node(id).input(1);
-    const ValueId rows = editor_.cast(editor_.add("Gather", {table, indices}), DType::kFloat32);
+    // A Cast would do the same, but not tell any tool that these are quantised numbers.
+    const ValueId one = editor_.constant(Tensor::of<float>({}, {1}), "one");
+    const ValueId rows = editor_.dequantize({editor_.add("Gather", {table, indices}), one}, 0);
     editor_.add("Mul", {rows, editor_.add("Gather", {scales, indices})}, {}, editor_.remove(id));
   }
 
@@ -127,7 +130,8 @@ class IntegerWriter {
     std::vector<ValueId>& parts = dynamic_[input];
     if (parts.empty()) {
       parts = {editor_.value("bytes"), editor_.value("scale"), editor_.value("zero")};
-      graph_.add_node(onnx_operators().type("", "DynamicQuantizeLinear", editor_.opset()), {input}, parts);
+      graph_.add_node(onnx_operators().type("", "DynamicQuantizeLinear", editor_.opset()), {input}, parts, {},
+                      fmt::format("{}_DynamicQuantizeLinear", original_.node(id).name));
     }
     const ValueId sums = editor_.add("MatMulInteger", {parts[0], weights, parts[2], zeros});
     const ValueId factors = editor_.add("Mul", {parts[1], scales});

@@ -277,8 +277,8 @@ function layers() {
   const bar = ["", ({ error }) => html("div", { class: "bar", style: `width: ${(100 * (error ?? worst)) / worst}%` }), "track"];
   const error = (heading, field) => [heading, (layer) => scientific(layer[field]), "number"];
   if (data.title !== "quantize") {
-    const columns = [["nodes", (layer) => names(layer.nodes, 3)], bar, error("adds", "error"), error("in all", "total_error")];
-    return section("layers", "Layers", "By the error that each adds, on the very inputs that it had.", table(columns, data.layers));
+    const columns = [["nodes", (layer) => names(layer.nodes, 3)], bar, error("adds", "error")];
+    return section("layers", "Layers", "By the error that each adds, on the other model's inputs to it.", table(columns, data.layers));
   }
   const columns = [
     ["layer", (layer) => noted(layer.name, layer.operator), "named"],

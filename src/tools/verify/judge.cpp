@@ -89,16 +89,6 @@ std::string fault_reason(const Divergence& fault) {
       fault.error, fault.allowed);
 }
 
-// Most first. What no more than float32's rounding sets apart is left out.
-std::vector<std::size_t> rank_by_own_error(std::span<const StepError> steps) {
-  std::vector<std::size_t> ranking;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].own_error > step_rounding(DType::kFloat32)) ranking.push_back(i);
-  }
-  std::ranges::stable_sort(ranking, std::greater(), [&](std::size_t i) { return steps[i].own_error; });
-  return ranking;
-}
-
 void require_applicable_budget(const Budget& budget, std::span<const OutputCheck> outputs) {
   Closeness any;
   for (const OutputCheck& output : outputs) {
@@ -121,7 +111,7 @@ void judge_steps(CaseCheck& check, LockstepResult lockstep, const VerifyOptions&
     check.reason += " " + fault_reason(*lockstep.fault);
     check.divergence = std::move(lockstep.fault);
   } else if (!share_steps) {
-    check.ranking = rank_by_own_error(check.steps);
+    check.blames_no_step = true;
     if (!lockstep.jump || check.outcome == Outcome::kPassed) return;
     check.reason +=
         " The models do not share their quantisation, so the layers are ranked by the error that each adds.";
@@ -205,6 +195,10 @@ Allowance Judge::allowance_for(const NamedTensors& inputs, const LockstepResult&
   Allowance allowance(std::move(models), noise, threads);
   if (is_self && model_.precision().whole().rounding > 0) allowance.include_own_types();
   return allowance;
+}
+
+std::vector<LayerError> Judge::rank(const NamedTensors& inputs) const {
+  return rank_layers(model_, inputs, {other_, for_other(inputs), matches_, other_outputs_}, options_.session.threads);
 }
 
 void Judge::judge(CaseCheck& check, std::span<const Tensor> outputs, std::span<const Tensor> known,

@@ -18,6 +18,8 @@ class Judge {
   void judge(CaseCheck& check, std::span<const Tensor> outputs, std::span<const Tensor> known,
              const std::function<void(double)>& progress) const;
 
+  std::vector<LayerError> rank(const NamedTensors& inputs) const;
+
  private:
   NamedTensors for_other(const NamedTensors& inputs) const;
   Coarseness coarseness_at(std::size_t place) const;

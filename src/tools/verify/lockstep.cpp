@@ -165,7 +165,6 @@ class Lockstep {
     } else if (value.error > floor) {
       const int draws = coarseness.is_quantized ? kDrawsOfCoarseNoise : 1;
       const Tensor expected = judge_alone(id, tensor, has_parted ? 0 : draws, step);
-      result_.steps.back().own_error = step.error;
       const double growth = value.error / std::max(inherited, has_parted ? kErrorOfQuantizing : floor);
       const bool is_fault = !has_parted && step.error > step.allowed;
       if (is_fault || growth > largest_growth_) {

@@ -15,7 +15,6 @@ struct StepError {
   std::string kernel;
   std::vector<std::string> nodes;  // Of the file: those that make it from values that were compared before.
   double error = 0;                // Its distance(), with all that earlier steps contributed.
-  double own_error = 0;            // On the very inputs that the engine had. 0 if `error` is mere rounding.
 };
 
 struct Divergence {

@@ -125,6 +125,12 @@ std::vector<ValueId> match_values(const Dataflow& model, const Dataflow& other) 
     matches[index_of(own)] = theirs;
     chain_matches[index_of(own_chains.first(own))] = other_chains.first(theirs);
   };
+  // A look-up in a table of bytes is like the original's, but only gives the same once it has been scaled.
+  const auto is_step_to_namesake = [&](ValueId own, ValueId theirs) {
+    const std::vector<Use>& uses = graph.value(own_chains.last(own)).uses;
+    return uses.size() == 1 && graph.node(uses.front().node).is("Mul") &&
+           graph.node(uses.front().node).output() == model.find(other.graph().value(theirs).name);
+  };
   const std::vector<int> inputs = match_ports(graph.inputs(), other.graph().inputs(), "inputs");
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] >= 0) pair_up(graph.inputs()[i].value, other.graph().inputs()[inputs[i]].value);
@@ -148,7 +154,8 @@ std::vector<ValueId> match_values(const Dataflow& model, const Dataflow& other) 
         // If both are quantised, they agree before that too.
         if (own != output && theirs != named) pair_up(output, named);
         pair_up(own, theirs);
-      } else if (twin != nullptr && twin->output(i) != ValueId::kNone) {
+      } else if (twin != nullptr && twin->output(i) != ValueId::kNone &&
+                 !is_step_to_namesake(output, twin->output(i))) {
         pair_up(own_chains.last(output), other_chains.last(twin->output(i)));
       }
     }

@@ -56,6 +56,7 @@ class Verifier {
     }
     const CaseCheck& deciding = report_.deciding_case();
     warn_of_overflow();
+    if (deciding.blames_no_step) report_.layers = judge_.rank(deciding.inputs);
     if (!options_.save_case.empty() && deciding.divergence) {
       const Divergence& step = *deciding.divergence;
       save_step_case(options_.save_case, model_, session_, deciding.inputs, deciding.steps[step.step].value, step);

@@ -9,6 +9,7 @@
 #include "runtime/run/introspection.hpp"
 #include "tools/model_source.hpp"
 #include "tools/verify/agreement.hpp"
+#include "tools/verify/layer_errors.hpp"
 #include "tools/verify/lockstep.hpp"
 #include "tools/verify/trials.hpp"
 
@@ -53,7 +54,7 @@ struct CaseCheck {
   std::vector<OutputCheck> outputs;
   std::vector<StepError> steps;  // Empty if the outputs alone settled it.
   std::optional<Divergence> divergence;
-  std::vector<std::size_t> ranking;  // Of the steps by their own error, if the models are quantised in different ways.
+  bool blames_no_step = false;  // The models are quantised in different ways, so every layer differs.
   Outcome outcome = Outcome::kPassed;
   std::string reason;                  // How the outcome is known, as a sentence.
   std::vector<std::string> overflows;  // A warning for each model whose values leave float16's range.
@@ -66,6 +67,7 @@ struct VerifyReport {
   std::string baseline;  // "the float64 reference"
   std::size_t node_count = 0;
   std::vector<CaseCheck> cases;
+  std::vector<LayerError> layers;      // Ranked on the deciding case, if that blames no step.
   std::filesystem::path saved_case;    // Empty if there was none to save.
   std::vector<PlanReport> timed_runs;  // On the first case's inputs.
   std::vector<std::string> notes;

@@ -73,34 +73,22 @@ std::string divergence_text(const VerifyReport& report) {
                      table.text("  "));
 }
 
-std::string ranked_steps_text(const VerifyReport& report) {
-  const CaseCheck& check = report.deciding_case();
-  Table table("rrl");
-  table.add_row({"adds", "in all", "nodes"});
-  for (const std::size_t i : std::span(check.ranking).first(std::min(check.ranking.size(), kMostLayersShown))) {
-    const StepError& step = check.steps[i];
-    table.add_row({fmt::format("{:.1e}", step.own_error), fmt::format("{:.1e}", step.error),
-                   nodes_text(step.nodes, kMostNodesOfLayer)});
-  }
+std::string ranked_layers_text(const VerifyReport& report) {
+  Table table("rl");
+  for (const LayerError& layer : std::span(report.layers).first(std::min(report.layers.size(), kMostLayersShown)))
+    table.add_row({fmt::format("{:.1e}", layer.error), nodes_text(layer.nodes, kMostNodesOfLayer)});
   const std::string saved = report.saved_case.empty()
                                 ? ""
                                 : fmt::format("The step where the error grows the most is saved in {}\n",
                                               printable(report.saved_case.string()));
-  return fmt::format("Layers by the error that each adds, of {}\n{}{}\n", check.ranking.size(), table.text("  "),
+  return fmt::format("Layers by the error that each adds, of {}\n{}{}\n", report.layers.size(), table.text("  "),
                      saved);
 }
 
-Json ranked_steps_json(const CaseCheck& check) {
+Json ranked_layers_json(const VerifyReport& report) {
   Json layers = Json::array();
-  for (const std::size_t i : check.ranking) {
-    const StepError& step = check.steps[i];
-    layers.push_back({{"nodes", step.nodes},
-                      {"tensor", step.value},
-                      {"kernel", step.kernel},
-                      {"step", i},
-                      {"error", step.own_error},
-                      {"total_error", step.error}});
-  }
+  for (const LayerError& layer : report.layers)
+    layers.push_back({{"nodes", layer.nodes}, {"tensor", layer.value}, {"error", layer.error}});
   return layers;
 }
 
@@ -149,7 +137,7 @@ std::string to_text(const VerifyReport& report) {
   const CaseCheck& worst = report.deciding_case();
   if (report.cases.size() > 1)
     text += fmt::format("The worst of {} cases is {}\n\n", report.cases.size(), printable(worst.label));
-  text += worst.ranking.empty() ? divergence_text(report) : ranked_steps_text(report);
+  text += report.layers.empty() ? divergence_text(report) : ranked_layers_text(report);
   return text + headline(report) + "\n" + worst.reason + "\n";
 }
 
@@ -174,7 +162,7 @@ Json to_json(const VerifyReport& report) {
           {"baseline", report.baseline},
           {"worst_case", &deciding - report.cases.data()},
           {"first_divergence", divergence_json(deciding)},
-          {"layers", ranked_steps_json(deciding)},
+          {"layers", ranked_layers_json(report)},
           {"saved_case", report.saved_case.empty() ? Json() : Json(report.saved_case.string())},
           {"outputs", outputs_json(deciding)},
           {"cases", std::move(cases)},
