@@ -68,12 +68,12 @@ def quantize(
     """Writes the model to `output` in "int8", "int4" or "float16", with as few layers in higher precision as will do.
 
     `data` is a file or folder, arrays by input name, or a list of those, with samples along the first axis. Half of
-    them calibrate, and on the others each output must meet `min_cosine`, `min_top1` and `max_error`. If no smaller model
-    does, nothing is written and ModelsDifferError is raised. `progress` is told each phase, and the share that is done.
+    them calibrate, and on the others each output must meet `min_cosine`, `min_top1` and `max_error`. If no smaller
+    model does, nothing is written and ModelsDifferError is raised. `progress` is told each phase, and how much is done.
     """
     stacks = _stacks(data)
-    for stack in stacks or [None]:
-        require_safe_outputs(model, inputs=stack, onnx=output, page=report)
+    parts = [part for stack in stacks for part in (stack.values() if isinstance(stack, Mapping) else [stack])]
+    require_safe_outputs(model, inputs=dict(enumerate(parts)), onnx=output, page=report)
     options = _native.QuantizeOptions()
     options.set_goal(str(to))
     options.budget = budget(min_cosine, min_top1, max_error)

@@ -119,6 +119,15 @@ def test_an_outlying_channel_is_smoothed_away(make_model):
     assert "MatMul" not in as_onnxruntime_runs_it(results[1][0])
 
 
+@pytest.mark.parametrize("sizes", ["4, 8", "n, 8", "n, t"])
+def test_onnxruntime_multiplies_bytes_whichever_sizes_are_fixed(make_model, sizes):
+    graph = f"(float[{sizes}, 64] x) => (float[{sizes}, 64] y) {{ p = MatMul(x, w)  y = Add(p, b) }}"
+    model, data = make_model(graph, w=normal(0, 64, 64), b=normal(1, 64)), normal(2, 128, 8, 64)
+    result, _ = quantize(model, data={"x": data})
+    assert "MatMulIntegerToFloat" in as_onnxruntime_runs_it(result)
+    assert max(errors(result, model, {"x": data[:4]})) < 0.02
+
+
 def test_without_data_products_are_dynamic_and_convolutions_keep_float_activations(make_model):
     model = encoder(make_model)
     with pytest.warns(UserWarning, match=WITHOUT_DATA):
@@ -324,3 +333,10 @@ def test_uneven_channels_between_convolutions_cost_nothing(make_model):
         found.append(max(errors(result, model, data)))
     assert found[1] < 1.5 * found[0] < 0.03
     assert max(layer.error for layer in tindra.verify(result, against=model, inputs=data).layers) < 0.03
+
+
+def test_the_result_may_replace_the_original(make_model):
+    model, twin = encoder(make_model), encoder(make_model)
+    report = tindra.quantize(model, model, data=tokens(0), time_limit=0)
+    assert report.before.bytes == twin.stat().st_size > 3 * model.stat().st_size
+    assert max(errors(model, twin, tokens(1))) < 0.03

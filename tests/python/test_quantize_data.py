@@ -163,6 +163,7 @@ def test_a_decoder_needs_only_ids_and_still_decodes(out, style, to):
         decoder = tindra.Decoder(model)
         decoder.feed(random_ids(1, 12, seed=1))
         logits.append(np.stack([decoder.feed([[token]]) for token in range(8)]))
+        assert decoder.appends_in_place == tindra.Decoder(serialized(style)).appends_in_place
     limit = {"int8": 0.05, "int4": 0.4, "float16": 0.01}[to]
     assert 0 < np.linalg.norm(logits[0] - logits[1]) < limit * np.linalg.norm(logits[1])
 

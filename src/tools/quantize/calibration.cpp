@@ -79,13 +79,13 @@ class Calibrator {
     std::map<ValueId, std::int64_t> depths;
     for (const Layer& layer : layers_) {
       const Form form = layer.ladder.front();
-      const bool is_coarse = form == Form::kStatic || form == Form::kWeights4;
+      if (form == Form::kFloat32 || form == Form::kFloat16) continue;
       for (const WeightUse& use : layer.uses) {
         const ValueId input = graph_.node(use.node).input(0);
-        if (use.role == Role::kConvolves && (is_coarse || form == Form::kWeights8)) {
+        if (use.role == Role::kConvolves) {
           result_.convolved[input];
           watch(input);
-        } else if (use.role == Role::kMultiplies && is_coarse) {
+        } else if (use.role == Role::kMultiplies) {
           result_.multiplied[input];
           watch(input);
           depths[input] = layer.depth;

@@ -148,11 +148,22 @@ void write_float16_form(Editor& editor, const std::vector<Layer>& layers, const 
     for (const NodeId id : layers[i].transposes) is_half[id] = forms[i] == Form::kFloat16;
   }
   const Graph& graph = editor.original();
+  // What joins a float32 input stays float32, or a decoder's whole cache would be converted twice for every token.
+  std::set<ValueId> from_inputs;
+  for (const GraphPort& port : graph.inputs()) {
+    if (port.type.element == DType::kFloat32) from_inputs.insert(port.value);
+  }
   for (const NodeId id : graph.sorted_nodes()) {
     const Node& node = graph.node(id);
-    if (is_half.contains(id) ? is_half.at(id)
-                             : writer.reads_half_result(node) && suits_float16(graph, node, calibration))
+    if (is_half.contains(id)) {
+      if (is_half.at(id)) writer.convert(id);
+    } else if (std::ranges::any_of(node.inputs, [&](ValueId input) { return from_inputs.contains(input); })) {
+      for (const ValueId output : node.outputs) {
+        if (graph.info(output).type == DType::kFloat32) from_inputs.insert(output);
+      }
+    } else if (writer.reads_half_result(node) && suits_float16(graph, node, calibration)) {
       writer.convert(id);
+    }
   }
 }
 

@@ -67,6 +67,10 @@ class IntegerWriter {
         graph_.set_input(id, 1, editor_.dequantize({values, scales, zeros}, layer.only(Role::kConvolves) ? 0 : 1));
         graph_.node(id).attributes.erase("transB");
         if (stored.biases[i]) write_bias(id, form, stored.biases[i], stored.scales);
+        if (would_become_float_gemm(original_.node(id))) {
+          const ValueId result = original_.node(id).output();
+          editor_.add("Sum", {editor_.detach(result, "product")}, {}, result);
+        }
       }
     }
   }
@@ -90,6 +94,15 @@ class IntegerWriter {
     const std::optional<double> low = scalar_operand(graph_, node, "min", 1, -HUGE_VAL);
     const std::optional<double> high = scalar_operand(graph_, node, "max", 2, HUGE_VAL);
     return low && high && *low <= 0 && *high >= grid.highest() - grid.scale / 4;
+  }
+
+  // If at most one size is open, onnxruntime makes a Gemm of a MatMul and its Add, and then no longer sees that it can
+  // multiply bytes. A Sum between the two prevents that as well.
+  bool would_become_float_gemm(const Node& node) const {
+    const Value& result = original_.value(node.output());
+    const std::optional<SymShape>& shape = original_.info(node.input(0)).shape;
+    return node.is("MatMul") && result.uses.size() == 1 && original_.node(result.uses.front().node).is("Add") &&
+           shape && std::ranges::count_if(*shape, [](const Sym& size) { return !size.is_constant(); }) <= 1;
   }
 
   void write_bias(NodeId id, Form form, const Tensor& bias, const Tensor& weight_scales) {

@@ -86,8 +86,8 @@ class Quantizer {
     const Model result = variants.make(forms, Purpose::kFile);
     const auto original_bytes = static_cast<double>(constant_bytes(model_.graph));
     if (static_cast<double>(constant_bytes(result.graph)) > (1 - kLeastGain) * original_bytes) {
-      report_.failure =
-          last_shortfall_.empty() ? "no layer can be made smaller" : "with any gain in size, " + last_shortfall_;
+      report_.failure = last_shortfall_.empty() ? "the layers that can be quantised hold too little of the weights"
+                                                : "with any gain in size, " + last_shortfall_;
     } else {
       check_and_write(result, destination);
     }

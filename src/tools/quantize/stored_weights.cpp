@@ -99,7 +99,7 @@ class WeightStorer {
 
   std::vector<Feedback> error_feedback(const Threads& threads) const {
     const Correlations* const correlations = find_in(calibration_.correlations, input_);
-    if (correlations == nullptr || form_ == Form::kWeights8) return {};
+    if (correlations == nullptr) return {};
     std::vector<Feedback> feedback(correlations->spans().size());
     threads.run(std::ssize(feedback), [&](std::int64_t i, int) {
       feedback[i] = feedback_of(correlations->spans()[i], correlations->rows(), divisors_);
