@@ -171,7 +171,9 @@ class IntegerWriter {
       Attributes attributes = blocks;
       attributes.set("K", layer.depth);
       attributes.set("N", layer.columns);
-      const bool may_round_input = form == Form::kWeights4 || layer.depth % block == 0;
+      // A layer that could not bear 8-bit activations is here to keep its float32 ones.
+      const bool may_round_input =
+          form == Form::kWeights4 || (layer.depth % block == 0 && !multiplies_bytes(layer.ladder.front()));
       if (may_round_input) attributes.set("accuracy_level", kAccuracyLevelOfBytes);
       // Beside the error of 4-bit weights, that of 8-bit inputs does not show.
       const bool must_round_input = may_round_input && form == Form::kWeights8 && editor_.purpose() != Purpose::kFile;

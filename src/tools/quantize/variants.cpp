@@ -14,7 +14,6 @@ Variants::Variants(const Model& model, const std::vector<Layer>& layers, Calibra
     tell(progress, "rounding weights", static_cast<std::int64_t>(i), std::ssize(layers));
     if (layers[i].ladder.front() != Form::kFloat32) weights_of(i, layers[i].ladder.front());
   }
-  calibration_.correlations.clear();  // They are large, and only the smallest forms use them.
 }
 
 const StoredWeights& Variants::weights_of(std::size_t layer, Form form) {

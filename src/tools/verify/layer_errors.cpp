@@ -71,6 +71,7 @@ class LazyRun {
 std::vector<std::string> layer_labels(const Dataflow& model, ValueId result, const std::vector<bool>& is_shared) {
   std::vector<NodeId> nodes = model.nodes_for(
       {&result, 1}, [&](ValueId id) { return id != result && (is_shared[index_of(id)] || !model.is_data(id)); });
+  std::ranges::reverse(nodes);
   std::ranges::stable_partition(nodes, [&](NodeId id) {
     const Quantization quantization = quantization_of(model.graph().node(id));
     return !quantization.only_quantizes() && !quantization.only_dequantizes() && !quantization.chooses_scale();

@@ -10,7 +10,7 @@ namespace tindra {
 // The nodes between values that both models have.
 struct LayerError {
   std::string value;
-  std::vector<std::string> nodes;  // Those that only quantise or dequantise come last.
+  std::vector<std::string> nodes;  // From its end backwards, and then those that only quantise or dequantise.
   double error = 0;                // Relative L2.
 };
 
