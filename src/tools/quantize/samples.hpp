@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "graph/model.hpp"
 #include "tools/inputs/inputs.hpp"
 
