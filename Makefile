@@ -145,7 +145,7 @@ bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and 
 	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)"
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --others --json build/bench/others.json $(BENCH)
 
-.PHONY: bench-shipped bench-memory
+.PHONY: bench-shipped bench-memory bench-quantize
 
 # Only the models that BENCH names are written, or all if it names none.
 WRITE_SHIPPED := $(OPTIMUM_ENV)/bin/python bench/shipped.py --missing --genai-python $(FULL_ENV)/bin/python $(SHIPPED)
@@ -163,6 +163,10 @@ bench-shipped: all workloads $(OPTIMUM_ENV)/optimum.installed $(if $(LLAMA),$(SH
 bench-memory: all $(OPTIMUM_ENV)/optimum.installed ## Measure a large 4-bit decoder's memory over 4,000 tokens; BENCH="--tokens 500 smollm2_q4" passes flags
 	$(WRITE_SHIPPED) $(or $(NAMED_IN_BENCH),large_q4)
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/decoder_memory.py $(BENCH)
+
+bench-quantize: all $(OPTIMUM_ENV)/optimum.installed ## Quantise pretrained models beside onnxruntime's quantiser; BENCH="minilm" passes names and flags
+	$(WRITE_SHIPPED) smollm2
+	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/quantizing.py $(BENCH)
 
 .PHONY: test-cuda gpu-kit
 
