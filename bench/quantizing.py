@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -27,6 +26,8 @@ from compare import import_engine
 from quantizing_inputs import Stack
 from real import open_on
 from results import markdown, number
+from tindra import _native
+from tindra._arguments import input_options, model_source
 
 ENGINES = ("tindra", "onnxruntime")
 Peer = Callable[[Path, Path, Stack], None]
@@ -103,28 +104,16 @@ class Closeness:
         return float(self.products[0, 1] / np.sqrt(self.products[0, 0] * self.products[1, 1]))
 
 
-def as_prompt(session: Any, sample: Stack) -> Stack:
-    """Adds what a decoder takes besides its ids."""
-    feed = dict(sample)
-    for port in session.get_inputs():
-        if port.name in feed:
-            continue
-        ids = sample["input_ids"]
-        if "past" in port.name:
-            feed[port.name] = np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32)
-        else:
-            feed[port.name] = np.ones_like(ids) if "mask" in port.name else np.arange(ids.shape[1])[None]
-    return feed
-
-
 def closeness_on(fresh: Stack, original: Path, results: dict[str, Path]) -> dict[tuple[str, str], Closeness]:
     """By result and engine."""
     reference = open_on("onnxruntime", original)
     sessions = {(label, engine): open_on(engine, path) for label, path in results.items() for engine in ENGINES}
     figures = {key: Closeness(np.zeros((2, 2))) for key in sessions}
     first = [reference.get_outputs()[0].name]
+    # A decoder also takes a mask, positions and an empty cache, which are the same for every sample.
+    others = _native.make_inputs(model_source(original), input_options(next(each_sample(fresh)), None, None, 0))
     for sample in each_sample(fresh):
-        feed = as_prompt(reference, sample)
+        feed = others | sample
         (expected,) = reference.run(first, feed)
         for key, session in sessions.items():
             figures[key].add(session.run(first, feed)[0], expected)
