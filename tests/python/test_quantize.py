@@ -340,3 +340,44 @@ def test_the_result_may_replace_the_original(make_model):
     report = tindra.quantize(model, model, data=tokens(0), time_limit=0)
     assert report.before.bytes == twin.stat().st_size > 3 * model.stat().st_size
     assert max(errors(model, twin, tokens(1))) < 0.03
+
+
+def between_convolutions(make_model, nodes, outputs="float[1, 64, h, w] y", opset=19):
+    graph = f"(float[1, 16, 8, 8] x) => ({outputs}) {{ a = Conv(x, first) {nodes} y = Conv(c, second) }}"
+    return make_model(graph, opset=opset, first=normal(0, 16, 16, 1, 1), second=normal(1, 64, 16, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset"),
+    [
+        ("c = Relu(a)", 9),
+        ("c = AveragePool <kernel_shape = [2, 2], dilations = [1, 1]> (a)", 19),
+        ("c = AveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1> (a)", 17),
+    ],
+)
+def test_what_onnxruntime_cannot_fuse_rightly_is_kept_from_it(make_model, nodes, opset):
+    model = between_convolutions(make_model, nodes, opset=opset)
+    result, _ = quantize(model, data={"x": normal(2, 32, 16, 8, 8)}, max_error=0.03)
+    assert max(errors(result, model, {"x": normal(3, 1, 16, 8, 8)})) < 0.03
+
+
+def test_onnxruntime_does_not_round_an_output_that_a_layer_reads_too(make_model):
+    outputs = "float[1, 16, 8, 8] a, float[1, 64, 8, 8] y"
+    model = between_convolutions(make_model, "c = Transpose <perm = [0, 1, 3, 2]> (a)", outputs)
+    result, _ = quantize(model, data={"x": normal(2, 32, 16, 8, 8)})
+    ours, theirs = errors(result, model, {"x": normal(3, 1, 16, 8, 8)})
+    assert theirs == pytest.approx(ours, rel=0.02)
+
+
+def test_float16_stops_before_a_value_of_unknown_rank(make_model):
+    graph = "(float[n, 1, 64] x) => (float[64] y) { a = MatMul(x, w) b = Squeeze(a) y = MatMul(b, v) }"
+    model = make_model(graph, w=normal(0, 64, 64), v=normal(1, 64, 64))
+    result, report = quantize(model, to="float16", data={"x": normal(2, 32, 1, 64)})
+    assert report.forms["float16"] == 1
+    assert max(errors(result, model, {"x": normal(3, 1, 1, 64)})) < 2e-3
+
+
+def test_an_output_that_cannot_be_measured_is_refused(make_model):
+    graph = "(float[n, 64] x) => (float[n, 64] y, seq(float[n, 64]) s) { y = MatMul(x, w) s = SequenceConstruct(y) }"
+    with pytest.raises(UnsupportedError, match="output 's' is not a tensor"):
+        quantize(make_model(graph, w=normal(0, 64, 64)), data={"x": normal(1, 32, 64)})

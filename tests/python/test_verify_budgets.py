@@ -36,6 +36,8 @@ def test_labels_count_as_top1(make_model):
     model, x = copier(make_model, "8", kind="int64"), np.arange(8)
     assert tindra.verify(model, inputs={"x": x}, expect=np.maximum(x, 2), min_top1=0.75)
     assert not tindra.verify(model, inputs={"x": x}, expect=np.maximum(x, 3), min_top1=0.75)
+    x = np.arange(100)  # 1 - 0.07 is less than 0.93.
+    assert tindra.verify(copier(make_model, "100", kind="int64"), inputs={"x": x}, expect=x.clip(7), min_top1=0.93)
 
 
 def test_a_budget_that_means_nothing_is_refused(make_model, cli_error):

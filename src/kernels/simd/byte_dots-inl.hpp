@@ -35,7 +35,7 @@ HWY_INLINE IntVec load_bytes(const std::uint8_t* from, Lanes count) {
   return hn::PromoteTo(IntTag(), hn::MaskedLoad(hn::FirstN(bytes, count), bytes, from));
 #else
   std::uint8_t part[kLanes] = {};
-  for (Index i = 0; i < kLanes && i < count; ++i) part[i] = from[i];
+  for (Index i = 0; i < std::min<Index>(count, kLanes); ++i) part[i] = from[i];
   return hn::PromoteTo(IntTag(), hn::LoadU(bytes, part));
 #endif
 }
@@ -51,7 +51,7 @@ HWY_INLINE void store_bytes(IntVec values, std::uint8_t* to, Lanes count) {
   if (count == kLanes) return hn::StoreU(hn::DemoteTo(bytes, values), bytes, to);
   std::uint8_t part[kLanes];
   hn::StoreU(hn::DemoteTo(bytes, values), bytes, part);
-  for (Index i = 0; i < kLanes && i < count; ++i) to[i] = part[i];
+  for (Index i = 0; i < std::min<Index>(count, kLanes); ++i) to[i] = part[i];
 #endif
 }
 

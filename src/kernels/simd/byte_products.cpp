@@ -187,7 +187,12 @@ void multiply_by(const BytePanelProduct& product) {
     ahead = {static_cast<const char*>(product.upcoming.data), std::min<Index>(static_cast<Index>(share) + 1, 64)};
   }
   if (whole != 0) multiply_byte_tiles<kDot, kRows, kVectors>(product, 0, whole, ahead);
-  if (even != whole) multiply_byte_tiles<kDot, 2, kVectors>(product, whole, even, ahead);
+  // Two rows leave the multipliers waiting, so four that are left of six go together.
+  constexpr int kRest = kRows - 2;
+  if (even - whole == kRest)
+    multiply_byte_tiles<kDot, kRest, kVectors>(product, whole, even, ahead);
+  else if (even != whole)
+    multiply_byte_tiles<kDot, 2, kVectors>(product, whole, even, ahead);
   if (rows != even) multiply_byte_tiles<kDot, 1, kVectors>(product, even, rows, ahead);
 }
 

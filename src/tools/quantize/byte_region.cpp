@@ -16,8 +16,8 @@ bool keeps_grid(const Node& node) {
 
 // Those for which runtimes have 8-bit kernels.
 bool can_carry_bytes(const Node& node) {
-  return keeps_grid(node) || node.is("Add") || node.is("Concat") || node.is("AveragePool") ||
-         node.is("GlobalAveragePool");
+  return keeps_grid(node) || node.is("Add") || node.is("Concat") || node.is("GlobalAveragePool") ||
+         (node.is("AveragePool") && !needs_float_pool(node));
 }
 
 // The node's result, after the Relu or Clip that alone reads it.
@@ -33,6 +33,12 @@ std::span<const ValueId> activations_of(const Node& node) {
 }
 
 }  // namespace
+
+bool needs_float_pool(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  return node.is("AveragePool") && (attributes.has("dilations") || (attributes.get_int("ceil_mode", 0) != 0 &&
+                                                                    attributes.get_int("count_include_pad", 0) != 0));
+}
 
 int activation_count(const Node& reader) { return reader.is("Add") || reader.is("Concat") ? reader.input_count() : 1; }
 

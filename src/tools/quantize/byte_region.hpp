@@ -26,4 +26,7 @@ int activation_count(const Node& reader);
 // Gives a node that only moves values one grid on both sides, so that it rounds nothing again.
 void share_grids(const Graph& graph, const ByteRegion& region, std::map<ValueId, Grid>& grids);
 
+// onnxruntime's 8-bit AveragePool takes no dilations, and counts the padding of an overhanging window differently.
+bool needs_float_pool(const Node& node);
+
 }  // namespace tindra::quantizing

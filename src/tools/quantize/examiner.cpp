@@ -29,8 +29,11 @@ std::vector<GraphPort> outputs_that_count(const Graph& graph) {
     const bool is_cache =
         decoder && (std::ranges::count(decoder->caches, port.name, &CachePorts::present) != 0 ||
                     std::ranges::count(decoder->encoder_caches, port.name, &CachePorts::present) != 0);
-    if (!is_cache && graph.producer(port.value) != nullptr && !is_container(graph.info(port.value).type))
-      outputs.push_back(port);
+    if (is_cache || graph.producer(port.value) == nullptr) continue;
+    TINDRA_REQUIRE(!is_container(graph.info(port.value).type), kUnsupported,
+                   "output '{}' is not a tensor, so no budget can be kept for it. Cut it off with `tindra extract`",
+                   printable(port.name));
+    outputs.push_back(port);
   }
   TINDRA_REQUIRE(!outputs.empty(), kUnsupported, "the model has no output on which accuracy can be measured");
   return outputs;
@@ -86,7 +89,10 @@ std::vector<OutputAccuracy> Examiner::examine(const Session& session, std::strin
     samples_.with_check_sample(sample, [&](const NamedTensors& inputs) {
       const std::vector<Tensor> expected = expected_for(sample, inputs);
       const std::vector<Tensor> actual = session.run(inputs, run_options_);
-      for (std::size_t i = 0; i < meters.size(); ++i) meters[i].add(actual[i], expected[i]);
+      for (std::size_t i = 0; i < meters.size(); ++i) {
+        TINDRA_ASSERT(actual[i].type() == expected[i].type());
+        meters[i].add(actual[i], expected[i]);
+      }
     });
   }
   std::vector<OutputAccuracy> outputs(meters.size());

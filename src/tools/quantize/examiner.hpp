@@ -19,7 +19,7 @@ class Examiner {
   const Budget& budget() const { return budget_; }
   const Session& original() const { return original_; }
 
-  // The outputs that count: all but a decoder's caches, and what is constant or no tensor of numbers.
+  // The outputs that count: all but a decoder's caches, and what is constant.
   const std::vector<GraphPort>& outputs() const { return outputs_; }
 
   std::vector<OutputAccuracy> examine(const Session& session, std::string_view phase, const Progress& progress);

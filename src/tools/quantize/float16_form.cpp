@@ -53,7 +53,11 @@ std::vector<DType> types_in_float16(const Graph& graph, const Node& node) {
   } catch (const Error&) {
     return {};
   }
-  return std::ranges::any_of(types, is_container) ? std::vector<DType>() : types;
+  // Without its type, as after an input of unknown rank, a result could not be cast back.
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (node.outputs[i] != ValueId::kNone && (types[i] == DType::kUnknown || is_container(types[i]))) return {};
+  }
+  return types;
 }
 
 class HalfWriter {

@@ -48,6 +48,20 @@ class IntegerWriter {
     }
   }
 
+  // It would also put such a pool in 8 bits, and move a QuantizeLinear up past a Transpose onto an output.
+  void shield_pools_and_outputs() {
+    for (const NodeId id : original_.nodes()) {
+      if (!graph_.is_live(id)) continue;
+      const Node& node = graph_.node(id);
+      const ValueId input = node.input(0);
+      const bool moves_output = node.is("Transpose") && graph_.value(input).is_output() &&
+                                original_.info(original_.node(id).input(0)).type == DType::kFloat32;
+      if (!moves_output && !needs_float_pool(node)) continue;
+      editor_.name_after(node.name);
+      graph_.set_input(id, 0, editor_.add("Sum", {input}));
+    }
+  }
+
   void write_layer(const Layer& layer, Form form, const StoredWeights& stored) {
     editor_.name_after(layer.weights);
     const ValueId values = editor_.constant(stored.values, "codes");
@@ -217,6 +231,7 @@ void write_integer_forms(Editor& editor, const std::vector<Layer>& layers, const
     if (forms[i] != Form::kFloat32) writer.write_layer(layers[i], forms[i], *weights[i]);
     if (forms[i] != Form::kStatic && !region.readers.empty()) writer.shield(layers[i]);
   }
+  if (!region.readers.empty()) writer.shield_pools_and_outputs();
 }
 
 }  // namespace tindra::quantizing

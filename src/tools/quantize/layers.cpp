@@ -92,7 +92,7 @@ Form smallest_form(const Model& model, const Layer& layer, const LadderOptions& 
   }
   // A decoder's speed is the size of its weights, and its activations have outliers that no one grid can hold.
   if (options.is_decoder || layer.has(Role::kLooksUp)) return Form::kWeights8;
-  if (options.has_data) return Form::kStatic;
+  if (options.has_data && opset_of(model) >= kOpsetOfStaticQuantization) return Form::kStatic;
   // ConvInteger is slower than a float convolution in onnxruntime.
   return convolves || opset_of(model) < kOpsetOfDynamicQuantization ? Form::kWeights8 : Form::kDynamic;
 }

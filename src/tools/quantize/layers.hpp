@@ -54,6 +54,9 @@ Tensor columns_of(const Graph& graph, const Layer& layer);  // Its weights as [c
 std::int64_t block_of(const Layer& layer, Form form);       // How many weights share a scale. 0 for a whole column.
 double bytes_of(const Layer& layer, Form form);
 
+// Before it, onnxruntime fuses such layers into operators that it then cannot find.
+inline constexpr int kOpsetOfStaticQuantization = 10;
+
 int opset_of(const Model& model);
 
 // The values that a layer's result flows into, by id.

@@ -46,7 +46,8 @@ std::size_t stored_bytes(const ModelSource& source) {
 bool has_choice(const Layer& layer) { return layer.ladder.front() != Form::kFloat32; }
 
 [[noreturn]] void refuse_model_without_layers(const Graph& graph) {
-  std::string_view cause = "no Conv, MatMul, Gemm or Gather has float32 weights worth it";
+  std::string_view cause =
+      "no Conv, MatMul, Gemm or Gather has float32 weights of a size and a use that can be quantised";
   for (const NodeId id : graph.nodes()) {
     if (has_subgraphs(graph.node(id))) cause = "weights that are used inside an If, a Loop or a Scan are not reached";
     if (quantization_of(graph.node(id)).is_involved())
@@ -86,8 +87,9 @@ class Quantizer {
     const Model result = variants.make(forms, Purpose::kFile);
     const auto original_bytes = static_cast<double>(constant_bytes(model_.graph));
     if (static_cast<double>(constant_bytes(result.graph)) > (1 - kLeastGain) * original_bytes) {
-      report_.failure = last_shortfall_.empty() ? "the layers that can be quantised hold too little of the weights"
-                                                : "with any gain in size, " + last_shortfall_;
+      report_.failure = !last_shortfall_.empty()    ? "with any gain in size, " + last_shortfall_
+                        : report_.overflows.empty() ? "the layers that can be quantised hold too little of the weights"
+                                                    : "the layers that hold its weights would overflow in float16";
     } else {
       check_and_write(result, destination);
     }
@@ -125,8 +127,14 @@ class Quantizer {
                                           format_bytes(static_cast<std::size_t>(bytes)), printable(operation),
                                           goal_name(options_.goal)));
     }
-    if (has_slow_convolutions && !is_decoder_)
+    if (options_.goal == Goal::kInt8 && opset_of(model_) < kOpsetOfStaticQuantization) {
+      report_.notes.push_back(
+          fmt::format("in opset {}, only the weights can be 8-bit. To be faster too, convert the "
+                      "model to opset 11 or newer with onnx.version_converter",
+                      opset_of(model_)));
+    } else if (has_slow_convolutions && !is_decoder_) {
       report_.notes.emplace_back("convolutions get 8-bit weights only. To be faster too, they need int8 with data");
+    }
   }
 
   Forms choose_forms(Variants& variants) {

@@ -77,7 +77,7 @@ Closeness closeness_of(const Agreement& agreement) {
   const Difference& difference = agreement.difference;
   if (difference.must_be_exact) {
     const auto elements = static_cast<double>(std::max<std::int64_t>(difference.elements, 1));
-    return {.top1 = 1 - static_cast<double>(difference.unequal) / elements};
+    return {.top1 = (elements - static_cast<double>(difference.unequal)) / elements};
   }
   return {difference.cosine, difference.relative_l2,
           agreement.top ? std::optional(agreement.top->first) : std::nullopt};

@@ -36,7 +36,7 @@ TEST(DamagedInputs, Safetensors) {
   std::string file;
   append_number(file, kHeader.size(), 8);
   file.append(kHeader).append(13, '\x01');
-  expect_only_errors_from_damage(file, parse_safetensors);
+  expect_only_errors_from_damage(file, [](const std::string& bytes) { parse_safetensors(bytes); });
 }
 
 TEST(DamagedInputs, RunLengthCodedBmp) {
