@@ -50,7 +50,7 @@ HWY_INLINE void interleave_lines(const ByteDepthwiseRow& row, const std::uint8_t
     TINDRA_UNROLL
     for (int i = 0; i < 4; ++i) {
       if (from[i] == nullptr || HWY_UNLIKELY(!is_inside(x, size))) continue;
-      bytes[i] = dealt_out(as_ints(load(reinterpret_cast<const float*>(from[i] + at), lanes)));
+      bytes[i] = dealt_out(load_unaligned_words(from[i] + at, lanes));
       if (is_signed) bytes[i] = hn::Xor(bytes[i], splat_int(~0x7F7F7F7F));
     }
     store_interleaved(bytes, words);

@@ -26,6 +26,18 @@ HWY_INLINE IntVec splat_int(std::int32_t value) { return hn::Set(IntTag(), value
 HWY_INLINE IntVec load_words(const void* from) { return as_ints(load(static_cast<const float*>(from))); }
 HWY_INLINE void store_words(IntVec words, void* to) { store(as_floats(words), static_cast<float*>(to)); }
 
+// The first `count` words of activations, which may start at any byte. The others are zero.
+template <class Lanes>
+HWY_INLINE IntVec load_unaligned_words(const std::uint8_t* from, Lanes count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return as_ints(load(reinterpret_cast<const float*>(from), count));
+#else
+  float words[kLanes] = {};
+  std::memcpy(words, from, count * sizeof(float));
+  return load_words(words);
+#endif
+}
+
 // One unsigned byte for each lane. Those past `count` are zero.
 template <class Lanes>
 HWY_INLINE IntVec load_bytes(const std::uint8_t* from, Lanes count) {

@@ -318,8 +318,9 @@ void finish_sums(const SumsEpilogue& epilogue, Rows sums, bool are_floats, Index
   const GridRows& result = epilogue.result;
   if (epilogue.scale == nullptr) {
     for (Index row = 0; are_floats && row < rows; ++row) {
-      for (float* at = sums.row(row); at < sums.row(row) + columns; at += kLanes)
-        store_words(hn::ConvertTo(IntTag(), load(at)), at);
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        store_words(hn::ConvertTo(IntTag(), load(sums.row(row) + at, lanes)), sums.row(row) + at);
+      });
     }
     return kernels::copy_rows(sums, result.floats(), rows, columns, columns);
   }

@@ -225,7 +225,7 @@ void sum_byte_rows(const SegmentedRows& a, std::int32_t* row_sums) {
     for (const Index segment : a.segments) {
       const std::uint8_t* const bytes = a.data + offset + segment;
       for_each_vector(a.depth / kWordBytes, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        const Widened halves = widen_unsigned(as_ints(load(reinterpret_cast<const float*>(bytes) + at, lanes)));
+        const Widened halves = widen_unsigned(load_unaligned_words(bytes + at * kWordBytes, lanes));
         total = hn::Add(total, sum_of_halves(hn::Add(halves.even, halves.odd)));
       });
       for (Index at = a.depth / kWordBytes * kWordBytes; at < a.depth; ++at) rest += bytes[at];
