@@ -9,8 +9,9 @@ from real import generate, load_case, open_on, worst_error
 from real_models import BUILDERS
 
 # Where a value lies near the middle of two steps, the last bit decides its quantised one, and later layers spread that.
+# One such step moves minilm_int8 by 9% with AVX-512. Below, `verify` holds each of its steps to the reference.
 # The voice's last bits are shifts of a waveform.
-LOOSER = {"minilm_int8": 0.05, "resnet50_qdq": 0.05, "resnet50_qlinear": 0.05, "minilm_float16": 2e-3, "piper": 1e-3}
+LOOSER = {"minilm_int8": 0.15, "resnet50_qdq": 0.05, "resnet50_qlinear": 0.05, "minilm_float16": 2e-3, "piper": 1e-3}
 
 
 def load(name):
