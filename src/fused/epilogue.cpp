@@ -20,6 +20,12 @@ std::string Epilogue::text() const {
   return (residual != ValueId::kNone ? " + residual" : "") + activation_text(activation);
 }
 
+bool is_per_channel(const SymShape& operand, const SymShape& result, bool convolves) {
+  const std::size_t from_end = convolves ? result.size() - 1 : 1;
+  const Sym channels = result[result.size() - from_end];
+  return operand.size() >= from_end && operand[operand.size() - from_end] == channels && product(operand) == channels;
+}
+
 Tensor along_axis(const Tensor& values, int axis, int rank) {
   Shape shape(rank - axis, 1);
   shape.front() = values.size();

@@ -25,6 +25,9 @@ struct Epilogue {
   std::string text() const;  // " + residual + relu", for the name of a step.
 };
 
+// Whether an operand that broadcasts to a product's result has one value for each of its channels, and no others.
+bool is_per_channel(const SymShape& operand, const SymShape& result, bool convolves);
+
 // Values for each index of `axis`, or one for all, shaped to broadcast with a tensor of that rank.
 Tensor along_axis(const Tensor& values, int axis, int rank);
 

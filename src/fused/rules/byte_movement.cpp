@@ -19,11 +19,6 @@ void dequantize_after_movement(Rewrite& r, const Claims& claims) {
   if (graph.constant(bytes) || !is_per_tensor_byte(graph, {bytes, dequantize.input(1), dequantize.input(2)}) ||
       !scale || *scale <= 0 || !std::isfinite(*scale))
     return;
-  const auto dequantized = [&](ValueId values) {
-    std::vector<ValueId> inputs = dequantize.inputs;
-    inputs[0] = values;
-    return r.add(dequantize.op, std::move(inputs), dequantize.attributes);
-  };
   for (const Use use : graph.value(r.result()).uses) {
     const Node& movement = graph.node(use.node);
     if (use.slot != 0 || !claims.may_take(graph, movement) || !selects_from_first_input(graph, movement)) continue;
@@ -37,9 +32,9 @@ void dequantize_after_movement(Rewrite& r, const Claims& claims) {
                                                           std::move(inputs), movement.attributes);
     r.claim(use.node);
     for (std::size_t i = 0; i < moved.size(); ++i) {
-      if (movement.outputs[i] != ValueId::kNone) r.replace(movement.outputs[i], dequantized(moved[i]));
+      if (movement.outputs[i] != ValueId::kNone) r.replace(movement.outputs[i], add_like(r, dequantize, moved[i]));
     }
-    if (r.sole_reader(r.result()) == NodeId::kNone) r.replace_root(dequantized(bytes));
+    if (r.sole_reader(r.result()) == NodeId::kNone) r.replace_root(add_like(r, dequantize, bytes));
     return;
   }
 }

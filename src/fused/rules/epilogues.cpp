@@ -35,12 +35,8 @@ template <class Op>
 bool take_bias(const Match& m, Op& op, const Node& follower) {
   const ValueId bias = addend_of(m, op, follower);
   if (bias == ValueId::kNone || op.epilogue.bias != ValueId::kNone) return false;
-  const SymShape& result = m.shape(m.result());
-  const SymShape& shape = m.shape(bias);
-  const std::size_t from_end = std::is_same_v<Op, Conv> ? result.size() - 1 : 1;
-  const Sym channels = result[result.size() - from_end];
   op.epilogue.bias = bias;
-  return shape.size() >= from_end && shape[shape.size() - from_end] == channels && product(shape) == channels;
+  return is_per_channel(m.shape(bias), m.shape(m.result()), std::is_same_v<Op, Conv>);
 }
 
 template <class Op>

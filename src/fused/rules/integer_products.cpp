@@ -112,10 +112,7 @@ void take_in_scale(Rewrite& r) {
   const SymShape& result = r.shape("sums");
   const SymShape& scale = r.shape("scale");
   if (r.info("sums").type != DType::kInt32 || r.shape(r.result()) != result) return;
-  const std::size_t from_end = std::is_same_v<Product, Conv> ? result.size() - 1 : 1;
-  const Sym columns = result[result.size() - from_end];
-  const Sym size = tindra::product(scale);
-  if (size != 1 && (scale.size() < from_end || scale[scale.size() - from_end] != columns || size != columns)) return;
+  if (tindra::product(scale) != 1 && !is_per_channel(scale, result, std::is_same_v<Product, Conv>)) return;
   auto scaled = read<Product>(r.node("sums"));
   Quantization& quantization = scaled.quantization;
   quantization.scale = r["scale"];

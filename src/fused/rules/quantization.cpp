@@ -72,9 +72,7 @@ bool has_fixed_grid(const Match& m) {
 void pool_before_quantizing(Rewrite& r) {
   if (r.root().outputs.size() != 1) return;
   const Node& quantize = r.node("q");
-  std::vector<ValueId> inputs = quantize.inputs;
-  inputs[0] = r.add(r.root().op, {inputs[0]}, r.root().attributes);
-  r.replace_root(r.add(quantize.op, std::move(inputs), quantize.attributes));
+  r.replace_root(add_like(r, quantize, add_like(r, r.root(), quantize.input(0))));
 }
 
 void snap_to_grid(Rewrite& r) {

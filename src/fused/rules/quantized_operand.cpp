@@ -34,4 +34,10 @@ bool is_byte_weight(const Graph& graph, const QuantizedOperand& operand, int col
   });
 }
 
+ValueId add_like(Rewrite& r, const Node& node, ValueId first_input) {
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[0] = first_input;
+  return r.add(node.op, std::move(inputs), node.attributes);
+}
+
 }  // namespace tindra::fused

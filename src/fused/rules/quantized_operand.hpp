@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.hpp"
+#include "passes/rewriter.hpp"
 
 namespace tindra::fused {
 
@@ -18,5 +18,8 @@ bool is_per_tensor_byte(const Graph& graph, const QuantizedOperand& operand);
 
 // Whether all of it is constant, and it has one of each parameter, or one for each index of `column_axis`.
 bool is_byte_weight(const Graph& graph, const QuantizedOperand& operand, int column_axis);
+
+// Adds the same node with another first input, which is how a conversion and its neighbour change places.
+ValueId add_like(Rewrite& r, const Node& node, ValueId first_input);
 
 }  // namespace tindra::fused

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/byte_operators.hpp"
 #include "backends/cpu/specialize/quantized_values.hpp"
+#include "fused/rules/quantized_operand.hpp"
 #include "kernels/simd/byte_grids.hpp"
 #include "ops/evaluate.hpp"
 #include "passes/operands.hpp"
@@ -53,14 +54,6 @@ std::optional<kernels::Unary> activation_of_sum(const fused::Elementwise& chain)
   return links[1].kind == ChainLink::Kind::kUnary && links[1].a == 2 ? std::optional(links[1].unary) : std::nullopt;
 }
 
-// Whether a residual is whole or, like a bias that was quantised on its own, one row for all.
-bool lies_in_rows(const ByteProduct& product, const SymShape& residual, const SymShape& result) {
-  const std::size_t from_end = product.convolves() ? result.size() - 1 : 1;
-  return residual == result ||
-         (residual.size() >= from_end && tindra::product(residual) == result[result.size() - from_end] &&
-          residual[residual.size() - from_end] == tindra::product(residual));
-}
-
 // Quantize(activation(Dequantize(product) + residual)), with the product as input `side` of the sum.
 void add_residual(Rewrite& r, const QuantizedValues& values, std::size_t side) {
   const Node* sum = claim_producer(r, values, r.root().input(0));
@@ -73,7 +66,11 @@ void add_residual(Rewrite& r, const QuantizedValues& values, std::size_t side) {
     return;
   std::optional<ByteProduct> product = claim_product(r, values, own->bytes);
   const ValueId residual = chain.inputs[1 - side];
-  if (!product || !lies_in_rows(*product, r.shape(residual), r.shape(r.result()))) return;
+  // The residual is whole or, like a bias that was quantised on its own, one row for all.
+  const SymShape& result = r.shape(r.result());
+  if (!product ||
+      (r.shape(residual) != result && !fused::is_per_channel(r.shape(residual), result, product->convolves())))
+    return;
   ByteEpilogue& epilogue = product->epilogue;
   if (epilogue.result != own->grid || epilogue.floats.residual != ValueId::kNone || epilogue.floats.has_activation() ||
       epilogue.table != ValueId::kNone)
@@ -145,20 +142,13 @@ void make_table(Rewrite& r, const QuantizedValues& values) {
   r.replace_root(changes_nothing ? bytes : fused::add(r, ByteTable{bytes, r.add_constant(table)}));
 }
 
-// The root's QuantizeLinear, of another input.
-ValueId quantized_like_root(Rewrite& r, ValueId input) {
-  std::vector<ValueId> inputs = r.root().inputs;
-  inputs[0] = input;
-  return r.add(r.root().op, std::move(inputs), r.root().attributes);
-}
-
 // Each part then meets its own DequantizeLinear, and becomes a table or nothing.
 void quantize_parts(Rewrite& r, const QuantizedValues& values) {
   const Node* concat = claim_producer(r, values, r.root().input(0));
   const auto is_dequantized = [&](ValueId part) { return values.dequantized_from(part).has_value(); };
   if (concat == nullptr || !concat->is("Concat") || std::ranges::none_of(concat->inputs, is_dequantized)) return;
   std::vector<ValueId> parts = concat->inputs;
-  for (ValueId& part : parts) part = quantized_like_root(r, part);
+  for (ValueId& part : parts) part = fused::add_like(r, r.root(), part);
   r.replace_root(r.add(concat->op, std::move(parts), concat->attributes));
 }
 
@@ -166,15 +156,14 @@ void quantize_parts(Rewrite& r, const QuantizedValues& values) {
 void quantize_before_movement(Rewrite& r, const QuantizedValues& values) {
   const Node* movement = claim_producer(r, values, r.root().input(0));
   if (movement == nullptr || !selects_from_first_input(r.graph(), *movement) || movement->is("Pad")) return;
-  std::vector<ValueId> inputs = movement->inputs;
-  const Node* product = r.sole_reader(inputs[0]) != NodeId::kNone ? values.producer(inputs[0]) : nullptr;
+  const ValueId floats = movement->input(0);
+  const Node* product = r.sole_reader(floats) != NodeId::kNone ? values.producer(floats) : nullptr;
   if (movement->outputs.size() != 1 || product == nullptr || !fused::is<ByteProduct>(*product)) return;
   const ByteEpilogue epilogue = fused::read<ByteProduct>(*product).epilogue;
   if (!has_modest_constants(r.graph(), epilogue) || epilogue.floats.residual != ValueId::kNone ||
       epilogue.floats.activation.op > kernels::UnaryOp::kClip)
     return;
-  inputs[0] = quantized_like_root(r, inputs[0]);
-  r.replace_root(r.add(movement->op, std::move(inputs), movement->attributes));
+  r.replace_root(fused::add_like(r, *movement, fused::add_like(r, r.root(), floats)));
 }
 
 void take_in_table(Rewrite& r, const QuantizedValues& values) {
