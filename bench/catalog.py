@@ -62,7 +62,8 @@ SHIPPED = (
     *("smollm2", "smollm2_q4", "smollm2_int8", "smollm2_genai", "smollm2_genai_q4", "smollm2_fp16"),
     *("smollm2_genai_fp16", "smollm2_q4_block128", "smollm2_q8", "smollm2_q4_qdq", "distilgpt2", "qwen3"),
     *("qwen3_genai_q4", "gemma2", "gemma2_genai_q4", "whisper_tiny", "t5_small", "large_q4"),
-    *("minilm", "minilm_o3", "minilm_int8", "minilm_int8_avx2"),
+    *("minilm", "minilm_o3", "minilm_o4", "minilm_o3_int8", "minilm_saved_int8", "minilm_int8", "minilm_int8_avx2"),
+    *("distilbert", "distilbert_o2", "kokoro", "kokoro_int8"),
     *(f"{name}_qdq" for name in QUANTISED_NETWORKS),
     *("resnet50_signed", "mobilenet_v2_signed", "resnet50_qlinear", "mobilenet_v2_qlinear"),
 )

@@ -161,7 +161,9 @@ def halved(source: Path, folder: Path) -> None:
 def dynamic_int8(source: Path, folder: Path) -> None:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    quantize_dynamic(source / "model.onnx", folder / "model.onnx", weight_type=QuantType.QInt8)
+    # ONNX's inference gives no types after onnxruntime's own operators.
+    floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    quantize_dynamic(source / "model.onnx", folder / "model.onnx", weight_type=QuantType.QInt8, extra_options=floats)
 
 
 def optimum_int8(source: Path, folder: Path) -> None:
@@ -172,11 +174,74 @@ def optimum_int8(source: Path, folder: Path) -> None:
     )
 
 
-def optimum_o3(source: Path, folder: Path) -> None:
-    from optimum.onnxruntime import AutoOptimizationConfig, ORTOptimizer
+def optimum_level(level: int, fp16: bool = False) -> Callable[[Path, Path], None]:
+    """O4 is O3 in float16. optimum offers it only for a GPU, so `fp16` asks for the same by hand."""
 
-    optimizer = ORTOptimizer.from_pretrained(source, file_names=["model.onnx"])
-    optimizer.optimize(AutoOptimizationConfig.O3(), folder, file_suffix=None)
+    def convert(source: Path, folder: Path) -> None:
+        from optimum.onnxruntime import AutoOptimizationConfig, ORTOptimizer
+
+        config = AutoOptimizationConfig.with_optimization_level(f"O{level}")
+        config.fp16 = fp16
+        ORTOptimizer.from_pretrained(source, file_names=["model.onnx"]).optimize(config, folder, file_suffix=None)
+
+    return convert
+
+
+def saved_by_session(source: Path, folder: Path) -> None:
+    """At the highest level that is not for one kind of processor."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(folder / "model.onnx")
+    onnxruntime.InferenceSession(source / "model.onnx", options)
+
+
+def in_turn(first: Callable[[Path, Path], None], second: Callable[[Path, Path], None]) -> Callable[[Path, Path], None]:
+    def convert(source: Path, folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as between:
+            first(source, Path(between))
+            second(Path(between), folder)
+
+    return convert
+
+
+def kokoro(name: str) -> Recipe:
+    """Two seconds of speech. The voices are separate files, so the style is made up."""
+
+    def write(folder: Path) -> None:
+        published("onnx-community/Kokoro-82M-v1.0-ONNX", name)(folder, folder)
+        phonemes = [
+            0,
+            50,
+            83,
+            54,
+            156,
+            57,
+            135,
+            16,
+            65,
+            156,
+            87,
+            158,
+            54,
+            46,
+            16,
+            81,
+            102,
+            61,
+            16,
+            102,
+            68,
+            16,
+            70,
+            4,
+            0,
+        ]
+        style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+        np.savez(folder / "inputs.npz", input_ids=np.array([phonemes]), style=style, speed=np.ones(1, np.float32))
+
+    return Recipe(write)
 
 
 def published(repo: str, name: str) -> Callable[[Path, Path], None]:
@@ -238,7 +303,14 @@ def all_recipes(python: str, workloads: Path) -> dict[str, Recipe]:
         "t5_small": exported(pretrained("google-t5/t5-small"), "text2text-generation-with-past", write_encoded),
         "large_q4": Recipe(large_decoder.write),
         "minilm": exported(pretrained(MINILM), "feature-extraction", write_sentences),
-        "minilm_o3": derived("minilm", optimum_o3),
+        "minilm_o3": derived("minilm", optimum_level(3)),
+        "minilm_o4": derived("minilm", optimum_level(3, fp16=True)),
+        "minilm_o3_int8": derived("minilm", in_turn(optimum_level(3), dynamic_int8)),
+        "minilm_saved_int8": derived("minilm", in_turn(dynamic_int8, saved_by_session)),
+        "distilbert": exported(pretrained("distilbert/distilbert-base-uncased"), "feature-extraction", write_sentences),
+        "distilbert_o2": derived("distilbert", optimum_level(2)),
+        "kokoro": kokoro("onnx/model.onnx"),
+        "kokoro_int8": kokoro("onnx/model_quantized.onnx"),
         "minilm_int8": derived("minilm", published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")),
         "minilm_int8_avx2": derived("minilm", optimum_int8),
         **{f"{name}_qdq": static_int8(workloads / name) for name in QUANTISED_NETWORKS},

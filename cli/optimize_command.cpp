@@ -14,6 +14,7 @@ class OptimizeCommand final : public Command {
     options.inputs(optimize_.inputs);
     options.disabled_rules(optimize_.disabled_rules);
     options.number("--tolerance", "ERROR", tolerance_, "Largest relative L2 error to accept (1e-4 for float32)");
+    options.flag("--standard", optimize_.standard, "Replace all of onnxruntime's own operators, not only its fusions");
     options.flag("--no-compare", skips_comparison_, "Write the result without comparing it with the original");
     options.flag("--external-data", optimize_.external_data, "Put the weights in a second file, even below 2 GB");
     options.threads(optimize_.threads);

@@ -135,6 +135,8 @@ class TINDRA_API Tensor {
   bool owns_memory() const;                            // False if it is borrowed.
 
  private:
+  friend Tensor with_item_appended(const Tensor& sequence, Tensor item);
+
   void require_type(DType type) const;
   void require_size(std::size_t count) const;
 

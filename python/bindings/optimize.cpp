@@ -11,6 +11,7 @@ void bind_optimize(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("inputs", &OptimizeOptions::inputs)
       .def_rw("disabled_rules", &OptimizeOptions::disabled_rules)
+      .def_rw("standard", &OptimizeOptions::standard)
       .def_rw("compare", &OptimizeOptions::compare)
       .def_rw("tolerance", &OptimizeOptions::tolerance)
       .def_rw("external_data", &OptimizeOptions::external_data)

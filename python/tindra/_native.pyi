@@ -134,6 +134,7 @@ class Decoder:
 class OptimizeOptions:
     inputs: InputOptions
     disabled_rules: list[str]
+    standard: bool
     compare: bool
     tolerance: float | None
     external_data: bool

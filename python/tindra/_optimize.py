@@ -26,6 +26,7 @@ def optimize(
     shape: ShapeLike | None = None,
     dim: Mapping[str, int] | None = None,
     disable: str | Sequence[str] = (),
+    standard: bool = False,
     inputs: InputsLike | None = None,
     seed: int = 0,
     compare: bool = True,
@@ -35,14 +36,16 @@ def optimize(
 ) -> Report:
     """Simplifies a model and writes it to `output`, which may be its own file, as standard ONNX.
 
-    `shape` and `dim` fix dynamic axes, and `disable` names rules to leave out. Both models are first run on `inputs`,
-    or on seeded random ones. If they differ by more than `tolerance`, nothing is written and ModelsDifferError is
-    raised. The report's `not_compared` lists whatever could not be compared.
+    `shape` and `dim` fix dynamic axes, and `disable` names rules to leave out. The fusions of onnxruntime's optimiser
+    become standard operators and, with `standard`, so must all its other operators. Both models are first run on
+    `inputs`, or on seeded random ones. If they differ by more than `tolerance`, nothing is written and
+    ModelsDifferError is raised. The report's `not_compared` lists whatever could not be compared.
     """
     require_safe_outputs(model, inputs=inputs, onnx=output)
     options = _native.OptimizeOptions()
     options.inputs = input_options(inputs, shape, dim, seed)
     options.disabled_rules = name_list(disable)
+    options.standard = bool(standard)
     options.compare = bool(compare)
     options.external_data = bool(external_data)
     options.threads = whole_number("threads", threads, highest=2**31 - 1)

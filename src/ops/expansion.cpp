@@ -3,64 +3,61 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "ops/evaluate.hpp"
-#include "ops/registry.hpp"
 #include "ops/signature.hpp"
 #include "tensor/convert.hpp"
 
 namespace tindra {
-namespace {
 
-bool opset_can_say(int opset, std::string_view op, const Attributes& attributes) {
-  if (!is_standard_operator(op, opset)) return false;
-  const Signature& signature = signature_of(*onnx_operators().find("", op, opset), opset);
-  return std::ranges::all_of(attributes,
+bool Expansion::opset_can_say(std::string_view op, std::size_t inputs, const Attributes& attributes) const {
+  // Expansions count on numpy's broadcasting.
+  constexpr int kOldestOpset = 7;
+  if (opset() < kOldestOpset || !is_standard_operator(op, opset())) return false;
+  const Signature& signature = signature_of(*onnx_operators().find("", op, opset()), opset());
+  return (signature.inputs.is_variadic || inputs <= signature.inputs.list.size()) &&
+         std::ranges::all_of(attributes,
                              [&](const Attribute& given) { return signature.find_attribute(given.name) != nullptr; });
 }
 
-void infer_by_expansion(InferContext& context) {
-  ExpandedNode expanded(context.node(), context.inputs(), context.node().op->def->expand);
-  expanded.walk([](const Node& inner, std::span<const TensorInfo* const> inputs) { return infer_node(inner, inputs); });
-  for (int i = 0; i < context.output_count(); ++i) context.set_output(i, expanded.output(i));
+void Expansion::require_opset(int opset) const {
+  TINDRA_REQUIRE(!is_portable() || opset <= target_.opset, kUnsupported, "its standard form needs opset {}", opset);
 }
-
-Sym flops_by_expansion(const Node& node, std::span<const TensorInfo* const> given,
-                       std::span<const TensorInfo> /*outputs*/) {
-  Sym total = 0;
-  ExpandedNode(node, given, node.op->def->expand)
-      .walk([&](const Node& inner, std::span<const TensorInfo* const> inputs) {
-        std::vector<TensorInfo> results = infer_node(inner, inputs);
-        total = total + count_flops(inner, inputs, results);
-        return results;
-      });
-  return total;
-}
-
-}  // namespace
 
 ValueId Expansion::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
-  const int chosen = opset_can_say(opset_, op, attributes) ? opset_ : kNewestOpset;
-  return add_in(chosen, op, std::move(inputs), std::move(attributes));
+  return add_with_outputs(1, op, std::move(inputs), std::move(attributes))[0];
 }
 
 ValueId Expansion::add_in(int opset, std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
-  return add_with_outputs(1, opset, op, std::move(inputs), std::move(attributes))[0];
+  TINDRA_REQUIRE(!target_.is_portable || opset == target_.opset, kUnsupported, "it needs {} of opset {}", op, opset);
+  return add_node(1, onnx_operators().type("", op, opset), std::move(inputs), std::move(attributes))[0];
 }
 
-std::vector<ValueId> Expansion::add_with_outputs(int count, int opset, std::string_view op, std::vector<ValueId> inputs,
+std::vector<ValueId> Expansion::add_with_outputs(int count, std::string_view op, std::vector<ValueId> inputs,
                                                  Attributes attributes) {
   while (inputs.size() > 1 && inputs.back() == ValueId::kNone) inputs.pop_back();
-  const std::string name = fmt::format("{}/{}{}", label_of(graph_, node()), op, added_++);
+  const bool fits = opset_can_say(op, inputs.size(), attributes);
+  if (!fits && target_.is_portable) return add_older_form(count, op, std::move(inputs), std::move(attributes));
+  return add_node(count, onnx_operators().type("", op, fits ? opset() : kNewestOpset), std::move(inputs),
+                  std::move(attributes));
+}
+
+std::vector<ValueId> Expansion::add_node(int count, std::shared_ptr<const OpType> op, std::vector<ValueId> inputs,
+                                         Attributes attributes) {
+  const std::string name = fmt::format("{}/{}{}", label_of(graph_, node()), op->name, added_++);
   std::vector<ValueId> outputs = {graph_.add_value(name)};
   while (std::ssize(outputs) < count) outputs.push_back(graph_.add_value());
-  last_ =
-      graph_.add_node(onnx_operators().type("", op, opset), std::move(inputs), outputs, std::move(attributes), name);
+  last_ = graph_.add_node(std::move(op), std::move(inputs), outputs, std::move(attributes), name);
   return outputs;
+}
+
+DType Expansion::type(int i) const {
+  const DType known = graph_.info(input(i)).type;
+  TINDRA_REQUIRE(known != DType::kUnknown, kUnsupported, "the type of input {} is unknown", i);
+  return known;
 }
 
 const SymShape& Expansion::shape(int i) const {
   const std::optional<SymShape>& known = graph_.info(input(i)).shape;
-  if (!known) fail(ErrorCode::kInternal, "internal error: an expansion needs the rank of input {}", i);
+  if (!known) fail(ErrorCode::kUnsupported, "the rank of input {} is unknown", i);
   return *known;
 }
 
@@ -78,16 +75,16 @@ void Expansion::set_output(int i, ValueId value) {
   if (has_output(i)) named_outputs_.emplace_back(i, value);
 }
 
-ValueId Expansion::real_number(float number) { return constant(convert(Tensor::of<float>({}, {number}), real_type_)); }
+ValueId Expansion::number(double value) { return constant(convert(Tensor::of<double>({}, {value}), type(0))); }
 
-ValueId Expansion::as_real(ValueId value) {
-  return add("Cast", {value}, {{"to", static_cast<std::int64_t>(real_type_)}});
+ValueId Expansion::real_number(float number) {
+  return constant(convert(Tensor::of<float>({}, {number}), target_.real_type));
 }
 
-void Expansion::replace(Graph& graph, NodeId id, Expander expand, int opset, DType real_type) {
-  Expansion expansion(graph, id, opset, real_type);
+void Expansion::replace(Graph& graph, NodeId id, const ExpansionTarget& target) {
+  Expansion expansion(graph, id, target);
   const Node& node = graph.node(id);
-  expand(expansion);
+  node.op->def->expand(expansion);
   const std::vector<ValueId> outputs = node.outputs;
   if (!node.name.empty()) graph.node(expansion.last_).name = node.name;
   graph.remove_node(id);
@@ -99,56 +96,6 @@ void Expansion::replace(Graph& graph, NodeId id, Expander expand, int opset, DTy
   }
   if (!expansion.named_outputs_.empty()) return;
   for (int slot = 0; slot < std::ssize(outputs); ++slot) graph.set_output(expansion.last_, slot, outputs[slot]);
-}
-
-ExpandedNode::ExpandedNode(const Node& node, std::span<const TensorInfo* const> inputs, Expander expand) {
-  DType real_type = DType::kFloat32;
-  for (const TensorInfo* info : inputs) {
-    inputs_.push_back(info != nullptr ? graph_.add_value() : ValueId::kNone);
-    if (info == nullptr) continue;
-    graph_.set_info(inputs_.back(), *info);
-    if (info->type == DType::kFloat64) real_type = DType::kFloat64;
-  }
-  for (const ValueId output : node.outputs) outputs_.push_back(output != ValueId::kNone ? graph_.add_value() : output);
-  Expansion::replace(graph_, graph_.add_node(node.op, inputs_, outputs_, node.attributes), expand, kNewestOpset,
-                     real_type);
-}
-
-void ExpandedNode::walk(FunctionRef<std::vector<TensorInfo>(const Node&, std::span<const TensorInfo* const>)> step) {
-  for (const NodeId id : graph_.nodes()) {
-    const Node& inner = graph_.node(id);
-    std::vector<TensorInfo> results = with_context([&] { return fmt::format("its {}", inner.op->name); },
-                                                   [&] { return step(inner, input_infos(graph_, inner)); });
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (inner.outputs[i] != ValueId::kNone) graph_.set_info(inner.outputs[i], std::move(results[i]));
-    }
-  }
-}
-
-void compute_by_expansion(ComputeContext& context, Expander expand) {
-  std::vector<TensorInfo> infos(context.input_count());
-  std::vector<const TensorInfo*> given(infos.size());
-  for (int i = 0; i < context.input_count(); ++i) {
-    if (context.has_input(i)) given[i] = &(infos[i] = TensorInfo::of(context.input(i)));
-  }
-  ExpandedNode expanded(context.node(), given, expand);
-  expanded.walk([&](const Node& inner, std::span<const TensorInfo* const> inputs) {
-    std::vector<Tensor> arguments;
-    for (const TensorInfo* info : inputs) arguments.push_back(info != nullptr ? info->constant : Tensor());
-    std::vector<TensorInfo> results;
-    for (Tensor& result : evaluate_node(inner, arguments, {context.threads()}))
-      results.push_back(result ? TensorInfo::of(std::move(result)) : TensorInfo());
-    return results;
-  });
-  for (int i = 0; i < context.output_count(); ++i) context.set_output(i, expanded.output(i).constant);
-}
-
-OpDef defined_by_expansion(OpDef def) {
-  def.infer = infer_by_expansion;
-  def.compute = [](ComputeContext& context) { compute_by_expansion(context, context.node().op->def->expand); };
-  def.flops = flops_by_expansion;
-  def.traits |= kAcceptsUnknownRank;
-  return def;
 }
 
 }  // namespace tindra

@@ -50,8 +50,12 @@
   X(tfidf)                    \
   /* contrib/ */              \
   X(block_quantized)          \
+  X(embedding_norm)           \
+  X(fused_layers)             \
+  X(group_norms)              \
   X(group_query_attention)    \
   X(multi_head_attention)     \
+  X(projected_attention)      \
   X(rotary_embedding)         \
   X(skip_norm)                \
   X(qlinear)                  \

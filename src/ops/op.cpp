@@ -82,11 +82,17 @@ void ComputeContext::set_output(int i, Tensor tensor) {
   if (has_output(i)) outputs_[i] = std::move(tensor);
 }
 
-std::vector<Tensor> ComputeContext::run_subgraph(std::string_view attribute, std::vector<Tensor> inputs) const {
+SubgraphRunner::Repeated SubgraphRunner::repeated(const Graph& graph) const {
+  return [this, &graph](std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    std::ranges::move(run(graph, inputs), outputs.begin());
+  };
+}
+
+SubgraphCall ComputeContext::subgraph(std::string_view attribute, std::size_t arguments) const {
   TINDRA_ASSERT(resources_.subgraphs != nullptr);
   const Graph& graph = attributes().get_graph(attribute);
-  TINDRA_REQUIRE(inputs.size() == graph.inputs().size(), kInvalidModel, "the graph '{}' takes {} inputs, but gets {}",
-                 attribute, graph.inputs().size(), inputs.size());
+  TINDRA_REQUIRE(arguments == graph.inputs().size(), kInvalidModel, "the graph '{}' takes {} inputs, but gets {}",
+                 attribute, graph.inputs().size(), arguments);
   std::span<const Tensor> captured = inputs_.subspan(input_count());
   for (const Attribute& earlier : attributes()) {
     if (earlier.name == attribute) break;
@@ -95,8 +101,9 @@ std::vector<Tensor> ComputeContext::run_subgraph(std::string_view attribute, std
     }
   }
   captured = captured.first(graph.captures().size());
+  std::vector<Tensor> inputs(arguments);
   inputs.insert(inputs.end(), captured.begin(), captured.end());
-  return resources_.subgraphs->run(graph, inputs);
+  return {resources_.subgraphs->repeated(graph), std::move(inputs), graph.outputs().size()};
 }
 
 }  // namespace tindra

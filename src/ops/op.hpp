@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -72,6 +73,30 @@ class SubgraphRunner {
 
   // `inputs` are the graph's own followed by its captures. Throws kCancelled if the run was cancelled.
   virtual std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs) const = 0;
+
+  // The same for one caller's runs of one graph, which may keep what they have in common. It fills `outputs`.
+  using Repeated = std::function<void(std::span<const Tensor> inputs, std::span<Tensor> outputs)>;
+  virtual Repeated repeated(const Graph& graph) const;
+};
+
+// A graph attribute, ready to run any number of times.
+class SubgraphCall {
+ public:
+  SubgraphCall(SubgraphRunner::Repeated run, std::vector<Tensor> inputs, std::size_t outputs)
+      : run_(std::move(run)), inputs_(std::move(inputs)), outputs_(outputs) {}
+
+  Tensor& argument(std::size_t i) { return inputs_[i]; }  // Keeps its value from run to run.
+
+  // The results may be moved from, and last until the next run.
+  std::span<Tensor> run() {
+    run_(inputs_, outputs_);
+    return outputs_;
+  }
+
+ private:
+  SubgraphRunner::Repeated run_;
+  std::vector<Tensor> inputs_;  // The arguments, and then the captures.
+  std::vector<Tensor> outputs_;
 };
 
 // What a reference implementation may draw on.
@@ -106,8 +131,8 @@ class ComputeContext {
   // For operators with kShapeFromData. It may share an input's elements. Does nothing for an omitted output.
   void set_output(int i, Tensor tensor);
 
-  // Runs the graph attribute of that name on its own inputs; its captures are added here.
-  std::vector<Tensor> run_subgraph(std::string_view attribute, std::vector<Tensor> inputs) const;
+  // The graph attribute of that name, which must take so many arguments.
+  SubgraphCall subgraph(std::string_view attribute, std::size_t arguments) const;
 
  private:
   const Node& node_;
@@ -131,6 +156,8 @@ enum OpTrait : std::uint16_t {
   kAcceptsUnknownRank = 1U << 6U,
   // The outputs' elements are those of input 0 or, for Concat, of all inputs. Only their places or their type change.
   kPassesElementsOn = 1U << 7U,
+  // An optimiser for onnxruntime made it of standard operators, and `optimize` writes its expansion in its place.
+  kFusion = 1U << 14U,
   // ONNX has withdrawn it or lacks it in this opset, but onnxruntime runs it. No rule adds one.
   kNonStandard = 1U << 15U,
 };
@@ -170,8 +197,12 @@ struct OpDef {
   // Which operands of a node are quantised (ops/quantization.hpp). Null means none.
   Quantization (*quantization)(const Node&) = nullptr;
 
-  // Says the same in standard operators (ops/expansion.hpp), which take the node's place when a model is loaded.
+  // Says the same in standard operators (ops/expansion.hpp), which take the node's place when a model is loaded. It
+  // runs after the shape rule, and like that, only on known types and ranks unless there is kAcceptsUnknownRank.
   void (*expand)(Expansion&) = nullptr;
+
+  // For a loop: what is true of its body's inputs in every iteration.
+  std::vector<TensorInfo> (*body_inputs)(const InferContext&) = nullptr;
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
 };

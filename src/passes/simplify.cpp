@@ -1,7 +1,6 @@
 #include "passes/simplify.hpp"
 
 #include "ops/evaluate.hpp"
-#include "passes/expand.hpp"
 #include "passes/rules/rules.hpp"
 #include "passes/shape_expression.hpp"
 #include "passes/sweep.hpp"
@@ -10,7 +9,6 @@ namespace tindra {
 namespace {
 
 constexpr std::string_view kShapeExpressionRule = "shape-expressions";
-constexpr std::string_view kExpansionRule = "expand-contrib";
 
 // Before this opset, broadcasting and Reshape's target were matters of attributes, which the rules do not write.
 constexpr int kOldestRewrittenOpset = 7;
@@ -35,14 +33,14 @@ const RuleSet& portable_rules() {
 
 class Simplifier {
  public:
-  Simplifier(const Graph& graph, const RewriteOptions& options) : options_(options), folder_(graph, options) {}
+  Simplifier(const Graph& graph, const RewriteOptions& options, Expanding expanding)
+      : options_(options), expanding_(expanding), folder_(graph, options) {}
 
   void simplify(Graph& graph, SweepMode mode) {
     const auto simplify_subgraph = [&](Graph& body) { simplify(body, SweepMode::kInferSubgraph); };
-    const SweepContext context{options_, folder_, counts_, simplify_subgraph};
+    const SweepContext context{options_, folder_, counts_, simplify_subgraph, expanding_};
     sweep(graph, mode, context);
     if (graph.node_id_limit() > 2 * graph.node_count() + kGapsWorthClosing) graph.compact();
-    if (options_.target == Target::kRuntime) apply_rules(graph, RuleSet(contrib_rules()), options_, counts_);
     if (mode == SweepMode::kInfer && options_.target == Target::kRuntime && options_.allows(kShapeExpressionRule)) {
       if (const std::int64_t count = introduce_shape_expressions(graph)) counts_.emplace(kShapeExpressionRule, count);
     }
@@ -58,6 +56,7 @@ class Simplifier {
 
  private:
   const RewriteOptions& options_;
+  Expanding expanding_;
   ConstantFolder folder_;
   RuleCounts counts_;
 };
@@ -68,24 +67,17 @@ RuleCounts simplify(Model& model, const SimplifyOptions& options) {
   const auto own_opset = model.metadata.opsets.find("");
   const RewriteOptions rewrite_options{own_opset != model.metadata.opsets.end() ? own_opset->second : 0, options.target,
                                        options.disabled_rules, options.threads};
-  // A file keeps such nodes, since the runtime that they were written for has kernels for them.
-  const bool has_other_domains = model.metadata.opsets.size() > model.metadata.opsets.count("");
-  const bool expands =
-      has_other_domains && options.target == Target::kRuntime && rewrite_options.allows(kExpansionRule);
-  const std::int64_t expanded = expands ? expand_operators(model.graph, rewrite_options.opset) : 0;
   declare_inputs(model.graph);
-  Simplifier simplifier(model.graph, rewrite_options);
+  Simplifier simplifier(model.graph, rewrite_options,
+                        options.target == Target::kRuntime ? Expanding::kEverything : options.expanding);
   simplifier.simplify(model.graph, SweepMode::kInfer);
-  RuleCounts counts = simplifier.take_counts();
-  if (expanded > 0) counts[std::string(kExpansionRule)] += expanded;
-  return counts;
+  return simplifier.take_counts();
 }
 
 std::vector<std::string> simplify_rule_names(Target target) {
   std::vector<std::string> names = portable_rules().names();
   names.insert(names.begin(), kSweepStepNames.begin(), kSweepStepNames.end());
-  if (target == Target::kRuntime)
-    names.insert(names.end(), {std::string(kExpansionRule), std::string(kShapeExpressionRule)});
+  if (target == Target::kRuntime) names.emplace_back(kShapeExpressionRule);
   return names;
 }
 

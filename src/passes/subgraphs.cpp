@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/evaluate.hpp"
 #include "passes/edits.hpp"
 
 namespace tindra {
@@ -30,11 +31,26 @@ class SizeTranslator {
   std::unordered_map<const SymExpr*, Sym> sizes_;
 };
 
-void describe_surroundings(Graph& body, const Graph& graph, std::span<const ValueId> captured,
-                           std::size_t most_copied_bytes) {
-  // A loop's variables may change shape, whatever the body declares.
-  for (const GraphPort& port : body.inputs()) body.set_info(port.value, {.type = port.type.outermost()});
+// A loop's variables may change shape, whatever the body declares, so only what can be proved of them counts.
+std::vector<TensorInfo> proven_body_inputs(const Graph& graph, const Node& node) {
+  if (node.op->def->body_inputs == nullptr) return {};
+  try {
+    const std::vector<const TensorInfo*> inputs = input_infos(graph, node);
+    return node.op->def->body_inputs(InferContext(node, inputs, {}));
+  } catch (const Error&) {
+    return {};  // The node's shape rule tells of the fault.
+  }
+}
+
+void describe_surroundings(Graph& body, const Graph& graph, std::span<const TensorInfo> arguments,
+                           std::span<const ValueId> captured, std::size_t most_copied_bytes) {
   SizeTranslator sizes(body.symbols());
+  for (std::size_t i = 0; i < body.inputs().size(); ++i) {
+    const GraphPort& port = body.inputs()[i];
+    TensorInfo info = i < arguments.size() ? sizes.translate(arguments[i]) : TensorInfo();
+    if (info.type == DType::kUnknown) info.type = port.type.outermost();
+    body.set_info(port.value, std::move(info));
+  }
   for (std::size_t i = 0; i < captured.size(); ++i) {
     const TensorInfo& outer = graph.info(captured[i]);
     body.set_info(body.captures()[i], sizes.translate(outer));
@@ -74,6 +90,7 @@ bool has_subgraphs(const Node& node) {
 NodeId edit_subgraphs(Graph& graph, NodeId id, std::size_t most_copied_bytes, FunctionRef<void(Graph&)> edit) {
   Node& node = graph.node(id);
   own_subgraphs(node);
+  const std::vector<TensorInfo> arguments = proven_body_inputs(graph, node);
   std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.begin() + node.input_count());
   std::span<const ValueId> rest = std::span(node.inputs).subspan(node.input_count());
   for (Attribute& attribute : node.attributes) {
@@ -81,7 +98,7 @@ NodeId edit_subgraphs(Graph& graph, NodeId id, std::size_t most_copied_bytes, Fu
     Graph& body = *std::get<std::shared_ptr<Graph>>(attribute.value);
     const std::span<const ValueId> captured = rest.first(body.captures().size());
     rest = rest.subspan(captured.size());
-    describe_surroundings(body, graph, captured, most_copied_bytes);
+    describe_surroundings(body, graph, arguments, captured, most_copied_bytes);
     edit(body);
     std::vector<ValueId> still_read;
     for (std::size_t i = 0; i < captured.size(); ++i) {

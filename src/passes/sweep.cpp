@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "ops/evaluate.hpp"
+#include "ops/expansion.hpp"
 #include "passes/constant_loops.hpp"
 #include "passes/edits.hpp"
 #include "passes/equality.hpp"
@@ -81,11 +82,33 @@ class Sweep {
     const bool is_pure = !node.op->def->has(kRandom);
     if (is_pure && enabled_[kMergeNodes] && merge_node(id)) return;
     if (mode_ != SweepMode::kTidy && !infer(id)) return;
+    if (mode_ != SweepMode::kTidy && enabled_[kExpand] && expand(id)) return;
     if (is_pure && enabled_[kFoldConstants] && fold(id)) return;
     if (mode_ != SweepMode::kTidy && enabled_[kStandardize] && respell(id)) return;
     for (const ValueId output : node.outputs) {
       if (output != ValueId::kNone) settle(output);
     }
+  }
+
+  bool expand(NodeId id) {
+    const Node& node = graph_.node(id);
+    const OpDef& def = *node.op->def;
+    if (def.expand == nullptr || context_.expanding < (def.has(kFusion) ? Expanding::kFusions : Expanding::kEverything))
+      return false;
+    if (!def.has(kAcceptsUnknownRank) && !is_inferred(graph_, node)) return false;
+    const std::size_t first_new_node = graph_.node_id_limit();
+    const std::size_t first_new_value = graph_.value_id_limit();
+    try {
+      Expansion::replace(graph_, id, {context_.options.opset, context_.options.target == Target::kPortable});
+    } catch (const Error& error) {
+      // The node has passed its shape rule, so it can run as it is.
+      if (error.code() != ErrorCode::kUnsupported) throw;
+      return false;
+    }
+    ++fired_[kExpand];
+    merge_initializers(first_new_value);
+    for (std::size_t i = graph_.node_id_limit(); i-- > first_new_node;) pending_.push_back(static_cast<NodeId>(i));
+    return true;
   }
 
   bool respell(NodeId id) {

@@ -20,10 +20,11 @@ enum SweepStep : std::uint8_t {
   kRemoveIdentity,
   kInlineIf,
   kStandardize,
+  kExpand,
 };
-inline constexpr std::array<std::string_view, 7> kSweepStepNames = {
+inline constexpr std::array<std::string_view, 8> kSweepStepNames = {
     "merge-equal-constants", "merge-equal-nodes", "merge-equal-shapes", "fold-constants",
-    "remove-identity",       "inline-if",         "standardize"};
+    "remove-identity",       "inline-if",         "standardize",        "expand-contrib"};
 
 enum class SweepMode : std::uint8_t {
   kInfer,          // Throws if a node that the outputs need fails its shape rule.
@@ -31,11 +32,15 @@ enum class SweepMode : std::uint8_t {
   kTidy,           // For a graph that is inferred already.
 };
 
+// Which of onnxruntime's operators become standard ones, where the target's opset allows.
+enum class Expanding : std::uint8_t { kNothing, kFusions, kEverything };
+
 struct SweepContext {
   const RewriteOptions& options;
   ConstantFolder& folder;
   RuleCounts& counts;
   FunctionRef<void(Graph&)> simplify_subgraph;
+  Expanding expanding = Expanding::kNothing;
 };
 
 // Ends by removing dead code. Returns whether any step fired.

@@ -1,6 +1,7 @@
 #include "tindra/tensor.hpp"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 
@@ -8,6 +9,7 @@
 #include "base/fork_gate.hpp"
 #include "base/memory.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/sequence.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra {
@@ -23,6 +25,9 @@ class Storage {
   void* data() const { return data_; }
   virtual void* aligned_data() { return data_; }
   virtual bool owns_memory() const { return true; }
+
+  // Whether there is room for an item at this position, which no one has claimed before.
+  virtual bool claim_item(std::int64_t /*position*/) { return false; }
 
  protected:
   void point_at(const void* data) { data_ = const_cast<void*>(data); }
@@ -58,6 +63,25 @@ class ObjectStorage final : public Storage {
 
  private:
   std::vector<Object> objects_;
+};
+
+// Sequences of several lengths may share it, and only the longest can grow into the rest.
+class RoomySequenceStorage final : public Storage {
+ public:
+  RoomySequenceStorage(std::span<const Tensor> items, std::size_t capacity) : claimed_(std::ssize(items)) {
+    items_.reserve(capacity);
+    items_.assign(items.begin(), items.end());
+    items_.resize(capacity);
+    point_at(items_.data());
+  }
+
+  bool claim_item(std::int64_t position) override {
+    return position < std::ssize(items_) && claimed_.compare_exchange_strong(position, position + 1);
+  }
+
+ private:
+  std::vector<Tensor> items_;
+  std::atomic<std::int64_t> claimed_;
 };
 
 class BorrowedStorage : public Storage {
@@ -203,6 +227,16 @@ Tensor Tensor::part(std::int64_t first, Shape shape) const {
   view.shape_ = std::move(shape);
   view.type_ = type_;
   return view;
+}
+
+Tensor with_item_appended(const Tensor& sequence, Tensor item) {
+  Tensor longer = sequence;
+  const std::int64_t position = sequence.size();
+  while (!longer.storage_->claim_item(position))
+    longer.storage_ = std::make_shared<RoomySequenceStorage>(sequence.values<Tensor>(), 2 * position + 1);
+  longer.shape_ = {++longer.size_};
+  longer.mutable_data<Tensor>()[position] = std::move(item);
+  return longer;
 }
 
 void Tensor::require_type(DType type) const {

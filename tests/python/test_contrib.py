@@ -97,7 +97,7 @@ def test_the_tools_see_the_file_as_it_is(tmp_path: Path) -> None:
 
 
 @pytest.mark.filterwarnings("ignore:the model was prepared again")
-@pytest.mark.parametrize("nodes", [CASES["gemm"], "c = ms.DequantizeLinear(z, t, zero)  y = Mul(x, c)"])
+@pytest.mark.parametrize("nodes", [CASES["gemm"], CASES["16 bits"]])
 def test_written_files_keep_the_nodes(tmp_path: Path, nodes: str) -> None:
     model = save(tmp_path, nodes)
     tindra.optimize(model, tmp_path / "optimized.onnx")
@@ -112,6 +112,15 @@ def test_written_files_keep_the_nodes(tmp_path: Path, nodes: str) -> None:
     for options in (tindra.SessionOptions(), tindra.SessionOptions(backend="reference")):
         plain, compiled = (tindra.InferenceSession(path, options) for path in (model, tmp_path / "model.tindra"))
         np.testing.assert_array_equal(compiled.run(None, FEED), plain.run(None, FEED))
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case != "older softmax"])
+def test_optimize_can_leave_only_standard_nodes(tmp_path: Path, case: str) -> None:
+    model = save(tmp_path, CASES[case], 21)
+    tindra.optimize(model, tmp_path / "standard.onnx", standard=True, inputs=FEED)
+    assert contrib_nodes(tmp_path / "standard.onnx") == []
+    before, after = (onnxruntime.InferenceSession(path).run(None, FEED) for path in (model, tmp_path / "standard.onnx"))
+    np.testing.assert_allclose(after, before, atol=1.01 * CONSTANTS["t"])
 
 
 def test_a_node_in_a_branch_runs(tmp_path: Path) -> None:

@@ -270,7 +270,8 @@ def test_the_tools_take_these_operators(tmp_path: Path) -> None:
     assert tindra.inspect(path).flops >= 4 * 2 * 5 * 5 * 24
     assert (result := tindra.verify(path)).verdict == "passed", result
     tindra.optimize(path, tmp_path / "optimized.onnx")
-    assert [node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node] == [n.op_type for n in g.nodes]
+    kept = [node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node if node.domain]
+    assert kept == ["RotaryEmbedding", "SkipSimplifiedLayerNormalization"]
     tindra.compile(path, tmp_path / "model.tindra")
     feed = {"x": g.floats(2, 5, 24)}
     np.testing.assert_array_equal(

@@ -82,10 +82,10 @@ Results Recurrence::infer(const Operands& operands) const {
   TINDRA_REQUIRE(units > 0 && units <= std::numeric_limits<std::int32_t>::max(), kInvalidModel,
                  "it cannot have {} units", units);
   operands.require_rank("from_input", from_input, 3, 3);
-  operands.require_rank("weights", weights, 2, 2);
+  operands.require_rank("weights", weights, 2, 3);
   const SymShape& x = operands.shape(from_input);
   const Sym directions = operands.shape(weights)[0];
-  TINDRA_REQUIRE(directions == 1 || directions == 2, kInvalidModel, "it has weights for {} directions",
+  TINDRA_REQUIRE(!differ(directions, 1) || !differ(directions, 2), kInvalidModel, "it has weights for {} directions",
                  to_string(directions));
   const Sym batch = x[batch_first ? 0 : 1];
   const SymShape state = batch_first ? SymShape{batch, directions, units} : SymShape{directions, batch, units};
@@ -94,7 +94,9 @@ Results Recurrence::infer(const Operands& operands) const {
     operands.require_shape(name, id, shape);
   };
   require("from_input", from_input, {x[0], x[1], directions * kernels::gates_of(cell) * units});
-  require("weights", weights, {directions, kernels::Recurrence::packed_floats(cell, units)});
+  require("weights", weights,
+          operands.shape(weights).size() == 2 ? SymShape{directions, kernels::Recurrence::packed_floats(cell, units)}
+                                              : SymShape{directions, kernels::gates_of(cell) * units, units});
   require("candidate_bias", candidate_bias, {directions * units});
   require("sequence_lens", lengths, {batch}, DType::kInt32);
   require("initial_h", first_state, state);

@@ -133,7 +133,7 @@ struct Recurrence {
   static constexpr fused::Name kName{"Recurrence", kDomain};
 
   ValueId from_input = ValueId::kNone;  // The inputs' share of the gates, for all steps.
-  ValueId weights = ValueId::kNone;     // The state's, packed for each direction.
+  ValueId weights = ValueId::kNone;     // The state's: packed for each direction or, with rank 3, as ONNX has them.
   ValueId candidate_bias = ValueId::kNone;
   ValueId lengths = ValueId::kNone;
   ValueId first_state = ValueId::kNone;

@@ -33,13 +33,17 @@ Index Recurrence::packed_floats(Cell cell, Index units) {
 }
 
 void Recurrence::pack(Cell cell, Index units, const float* weights, float* packed) {
+  for (Index block = 0; block * kCellBlock < units; ++block) pack_block(cell, units, block, weights, packed);
+}
+
+void Recurrence::pack_block(Cell cell, Index units, Index block, const float* weights, float* packed) {
   const Index pitch = gates_of(cell) * kCellBlock;
-  for (Index first = 0; first < units; first += kCellBlock, packed += units * pitch) {
-    const Index count = std::min(kCellBlock, units - first);
-    if (count < kCellBlock) fill(0, packed, units * pitch);
-    for (Index gate = 0; gate < gates_of(cell); ++gate)
-      transpose({weights + (gate * units + first) * units, units}, {packed + gate * kCellBlock, pitch}, count, units);
-  }
+  const Index first = block * kCellBlock;
+  const Index count = std::min(kCellBlock, units - first);
+  packed += block * units * pitch;
+  if (count < kCellBlock) fill(0, packed, units * pitch);
+  for (Index gate = 0; gate < gates_of(cell); ++gate)
+    transpose({weights + (gate * units + first) * units, units}, {packed + gate * kCellBlock, pitch}, count, units);
 }
 
 Demand Recurrence::demand() const {

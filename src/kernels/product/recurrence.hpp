@@ -40,6 +40,7 @@ class Recurrence {
   // From one direction's [gate][unit][previous unit], which need not be aligned.
   static Index packed_floats(Cell cell, Index units);
   static void pack(Cell cell, Index units, const float* weights, float* packed);
+  static void pack_block(Cell cell, Index units, Index block, const float* weights, float* packed);
 
  private:
   // A track is a few samples in one direction. No track depends on another.

@@ -17,15 +17,28 @@ inline constexpr std::int64_t kAccuracyLevelOfBytes = 4;
 
 inline OpDef expanded_contrib(std::string_view name, std::string_view signature, void (*expand)(Expansion&),
                               Quantization (*quantization)(const Node&) = nullptr) {
-  return defined_by_expansion(
-      {.name = name, .signature = signature, .domain = kContribDomain, .quantization = quantization, .expand = expand});
+  return defined_by_expansion({.name = name,
+                               .signature = signature,
+                               .traits = kAcceptsUnknownRank,
+                               .domain = kContribDomain,
+                               .quantization = quantization,
+                               .expand = expand});
 }
 
-// Expansions that depend on the ranks of the inputs, and so wait for inference.
-void expand_multi_head_attention(Expansion& e);
-void expand_rotary_embedding(Expansion& e);
+// What onnxruntime's optimisers make of standard operators. Its expansion may ask for types and ranks.
+inline OpDef contrib_fusion(std::string_view name, std::string_view signature, void (*expand)(Expansion&),
+                            Quantization (*quantization)(const Node&) = nullptr) {
+  OpDef def = expanded_contrib(name, signature, expand, quantization);
+  def.traits = kFusion;
+  return def;
+}
 
-// Whether the number of heads, which that expansion needs, is given or follows from sizes that are constant.
-bool has_known_rotary_heads(const Node& node, std::span<const TensorInfo* const> inputs);
+// The product of two matrices of bytes, scaled to floats of that type. Zero points may be kNone.
+struct QuantizedFactor {
+  ValueId numbers;
+  ValueId scale;
+  ValueId zero_point;
+};
+ValueId add_scaled_product(Expansion& e, const QuantizedFactor& a, const QuantizedFactor& b, DType type);
 
 }  // namespace tindra

@@ -1,12 +1,12 @@
 // onnxruntime's MultiHeadAttention, in terms of ONNX's Attention.
 
+#include <cmath>
 #include <limits>
 
 #include "ops/contrib/contrib.hpp"
 #include "ops/families.hpp"
 #include "ops/nn/expect.hpp"
 #include "ops/registry.hpp"
-#include "tensor/convert.hpp"
 
 namespace tindra::mha {
 namespace {
@@ -24,8 +24,6 @@ enum Input : std::uint8_t {
   kBeams,       // cache_indirection
 };
 enum Output : std::uint8_t { kResult, kPresentKey, kPresentValue, kScores };
-
-constexpr int kOpsetOfAttention = 23;
 
 // [batch, heads, tokens, head size], from that or from [batch, tokens, heads * head size].
 SymShape by_heads(const InferContext& context, int input) {
@@ -114,6 +112,8 @@ class Writer {
         fills_buffer_(e.has_input(kPastLength) && e.has_input(kPastKey)) {}
 
   void write() {
+    // Few opsets have Attention, and onnxruntime's does not broadcast a mask over the queries.
+    const bool has_operator = !e_.is_portable();
     const ValueId q = has_split_keys_ ? split(biased(kQuery)) : biased(kQuery);
     // Keys that are already split have been through the projection and its bias.
     const ValueId k = has_split_keys_ ? e_.input(kKey) : biased(kKey);
@@ -124,7 +124,7 @@ class Writer {
     ValueId mask = score_bias();
     if (e_.attributes().get_flag("unidirectional")) {
       const bool is_standard = provably_at_most(e_.shape(kKey)[key_axis()], e_.shape(kQuery)[1]);
-      if (is_standard && !e_.has_output(kScores)) {
+      if (is_standard && !e_.has_output(kScores) && has_operator) {
         attributes.set("is_causal", std::int64_t{1});
       } else {
         mask = with_later_keys_hidden(mask);
@@ -134,10 +134,15 @@ class Writer {
     const bool gives_present = !fills_buffer_ && (e_.has_output(kPresentKey) || e_.has_output(kPresentValue));
     const int count = e_.has_output(kScores) ? 4 : gives_present ? 3 : 1;
     std::vector<ValueId> results =
-        e_.add_with_outputs(count, kOpsetOfAttention, "Attention", {q, k, v, mask, past(kPastKey), past(kPastValue)},
-                            std::move(attributes));
+        has_operator ? e_.add_with_outputs(count, "Attention", {q, k, v, mask, past(kPastKey), past(kPastValue)},
+                                           std::move(attributes))
+                     : spelled_out(q, k, v, mask);
     results.resize(4, ValueId::kNone);
-    if (has_split_keys_) results[kResult] = e_.add("Reshape", {swapped(results[kResult]), e_.list({0, 0, -1})});
+    if (has_split_keys_ || !has_operator) {
+      const std::int64_t width =
+          (has_split_keys_ ? heads_ * e_.shape(kValue)[3] : e_.shape(kValue)[2]).constant().value_or(-1);
+      results[kResult] = e_.add("Reshape", {swapped(results[kResult]), e_.list({0, 0, width})});
+    }
     if (fills_buffer_ && e_.has_output(kPresentKey)) results[kPresentKey] = written_into(kPastKey, k);
     if (fills_buffer_ && e_.has_output(kPresentValue)) results[kPresentValue] = written_into(kPastValue, v);
     for (int i = 0; i < std::ssize(results); ++i) e_.set_output(i, results[i]);
@@ -145,14 +150,34 @@ class Writer {
 
  private:
   int key_axis() const { return has_split_keys_ ? 2 : 1; }
-  ValueId number(float value) { return e_.constant(convert(Tensor::of<float>({}, {value}), e_.type(kQuery))); }
-  ValueId as_int64(ValueId value) {
-    return e_.add("Cast", {value}, {{"to", static_cast<std::int64_t>(DType::kInt64)}});
-  }
-  ValueId swapped(ValueId value) { return e_.add("Transpose", {value}, {{"perm", Ints{0, 2, 1, 3}}}); }
+  ValueId number(float value) { return e_.number(value); }
+  ValueId as_int64(ValueId value) { return e_.cast(value, DType::kInt64); }
+  ValueId swapped(ValueId value) { return e_.transposed(value, {0, 2, 1, 3}); }
   ValueId split(ValueId value) { return swapped(e_.add("Reshape", {value, e_.list({0, 0, heads_, -1})})); }
   ValueId start_of(ValueId value, std::int64_t axis, ValueId length) {
     return e_.add("Slice", {value, e_.list({0}), length, e_.list({axis})});
+  }
+
+  // Attention's four outputs, with the result still split into heads.
+  std::vector<ValueId> spelled_out(ValueId q, ValueId k, ValueId v, ValueId mask) {
+    const auto by_heads = [&](ValueId value) { return has_split_keys_ ? value : split(value); };
+    const auto after_past = [&](int input, ValueId fresh) {
+      if (!e_.has_input(input)) return e_.add("Identity", {by_heads(fresh)});
+      return e_.add("Concat", {past(input), by_heads(fresh)}, {{"axis", std::int64_t{2}}});
+    };
+    double scale = e_.attributes().get_float("scale");
+    if (scale == 0) {
+      const std::optional<std::int64_t> width = e_.shape(kQuery)[2].constant();
+      if (!width) fail(ErrorCode::kUnsupported, "the size of a head is unknown");
+      scale = std::sqrt(static_cast<double>(heads_) / static_cast<double>(*width));
+    }
+    const ValueId keys = after_past(kPastKey, k);
+    const ValueId values = after_past(kPastValue, v);
+    // Scaling the queries first keeps float16 scores from overflowing.
+    ValueId scores =
+        e_.add("MatMul", {e_.add("Mul", {by_heads(q), e_.number(scale)}), e_.transposed(keys, {0, 1, 3, 2})});
+    if (mask != ValueId::kNone) scores = e_.add("Add", {scores, mask});
+    return {e_.add("MatMul", {e_.add("Softmax", {scores}, {{"axis", std::int64_t{3}}}), values}), keys, values, scores};
   }
 
   // The bias holds those of the queries, the keys and the values, one after another.
@@ -210,8 +235,9 @@ class Writer {
   // Where there are more new keys than queries, onnxruntime lets the last query see them all.
   ValueId with_later_keys_hidden(ValueId bias) {
     const ValueId queries = e_.add("Unsqueeze", {e_.range(e_.size(kQuery, 1)), e_.list({1})});
-    const ValueId is_last = e_.add("Equal", {e_.add("Add", {queries, e_.list({1})}), e_.size(kQuery, 1)});
-    const ValueId is_earlier = e_.add("LessOrEqual", {key_positions(), e_.add("Add", {queries, past_length()})});
+    const ValueId counts = e_.add("Add", {queries, e_.list({1})});
+    const ValueId is_last = e_.add("Equal", {counts, e_.size(kQuery, 1)});
+    const ValueId is_earlier = e_.add("Less", {key_positions(), e_.add("Add", {counts, past_length()})});
     return e_.add("Where", {e_.add("Or", {is_earlier, is_last}), bias != ValueId::kNone ? bias : number(0),
                             number(std::numeric_limits<float>::lowest())});
   }
@@ -227,17 +253,17 @@ class Writer {
 
 namespace tindra {
 
-void expand_multi_head_attention(Expansion& e) { mha::Writer(e).write(); }
-
 void register_multi_head_attention(OpRegistry& registry) {
   registry.add({.name = "MultiHeadAttention",
                 .signature = "query, key?, value?, bias?, key_padding_mask?, attention_bias?, past_key?, past_value?, "
                              "past_sequence_length?, cache_indirection? -> output, present_key?, present_value?, qk? | "
                              "mask_filter_value:float=-10000, num_heads:int!, scale:float=0, unidirectional:int=0",
                 .infer = mha::infer,
-                .compute = [](ComputeContext& context) { compute_by_expansion(context, expand_multi_head_attention); },
+                .compute = compute_by_expansion,
+                .traits = kFusion,
                 .flops = mha::flops,
-                .domain = kContribDomain});
+                .domain = kContribDomain,
+                .expand = [](Expansion& e) { mha::Writer(e).write(); }});
 }
 
 }  // namespace tindra

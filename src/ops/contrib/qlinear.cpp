@@ -1,6 +1,7 @@
 // Operators on quantised numbers that dequantise their operands, apply one of ONNX's operators and quantise the result.
 
 #include <algorithm>
+#include <array>
 
 #include "ops/contrib/contrib.hpp"
 #include "ops/families.hpp"
@@ -81,15 +82,26 @@ void expand_qlinear_softmax(Expansion& e) {
 }
 
 // ONNX has since given its own QuantizeLinear and DequantizeLinear the 16-bit and 4-bit types that these were made for.
-void expand_to_namesake(Expansion& e) { e.add(e.node().op->name, e.node().inputs, e.attributes()); }
+void expand_conversion(Expansion& e) {
+  constexpr int kOpsetWithAxis = 13;
+  constexpr int kOpsetWithAllTypes = 21;
+  for (int i = 0; i < e.node().input_count(); ++i) {
+    const auto is_older_type = [&](DType type) { return type == e.type(i); };
+    if (e.has_input(i) &&
+        std::ranges::none_of(std::array{DType::kFloat32, DType::kUInt8, DType::kInt8, DType::kInt32}, is_older_type))
+      e.require_opset(kOpsetWithAllTypes);
+  }
+  if (e.rank(1) > 0) e.require_opset(kOpsetWithAxis);
+  e.add(e.node().op->name, e.node().inputs, e.attributes());
+}
 
 }  // namespace
 
 void register_qlinear(OpRegistry& registry) {
-  registry.add(expanded_contrib("QuantizeLinear", "x, y_scale, y_zero_point? -> y | axis:int=1", expand_to_namesake,
-                                as_quantizer));
-  registry.add(expanded_contrib("DequantizeLinear", "x, x_scale, x_zero_point? -> y | axis:int=1", expand_to_namesake,
-                                as_dequantizer));
+  registry.add(
+      contrib_fusion("QuantizeLinear", "x, y_scale, y_zero_point? -> y | axis:int=1", expand_conversion, as_quantizer));
+  registry.add(contrib_fusion("DequantizeLinear", "x, x_scale, x_zero_point? -> y | axis:int=1", expand_conversion,
+                              as_dequantizer));
 
   constexpr std::string_view kBinary =
       "A, A_scale, A_zero_point?, B, B_scale, B_zero_point?, C_scale, C_zero_point? -> C";

@@ -34,6 +34,20 @@ void expand_qgemm(Expansion& e) {
     e.add("QuantizeLinear", {result, e.input(qgemm::kResultScale), e.input(qgemm::kResultZero)});
 }
 
+void expand_integer_product_to_float(Expansion& e) {
+  enum Input : std::uint8_t { kA, kB, kAScale, kBScale, kAZero, kBZero, kBias };
+  const QuantizedFactor a{e.input(kA), e.input(kAScale), e.input(kAZero)};
+  const QuantizedFactor b{e.input(kB), e.input(kBScale), e.input(kBZero)};
+  e.plus_input(add_scaled_product(e, a, b, e.type(kAScale)), kBias);
+}
+
+void expand_dynamic_product(Expansion& e) {
+  enum Input : std::uint8_t { kA, kB, kBScale, kBZero, kBias };
+  const std::vector<ValueId> a = e.add_with_outputs(3, "DynamicQuantizeLinear", {e.input(kA)});
+  const QuantizedFactor b{e.input(kB), e.input(kBScale), e.input(kBZero)};
+  e.plus_input(add_scaled_product(e, {a[0], a[1], a[2]}, b, e.type(kA)), kBias);
+}
+
 // The scale and zero point of each weight follow LSTM's own inputs.
 constexpr int kLstmInputs = 8;
 
@@ -60,7 +74,21 @@ void expand_quantized_lstm(Expansion& e) {
 
 }  // namespace
 
+ValueId add_scaled_product(Expansion& e, const QuantizedFactor& a, const QuantizedFactor& b, DType type) {
+  // The sums would overflow float16.
+  const auto widened = [&](ValueId scale) { return type == DType::kFloat16 ? e.as_real(scale) : scale; };
+  const ValueId sums = e.as_real(e.add("MatMulInteger", {a.numbers, b.numbers, a.zero_point, b.zero_point}));
+  const ValueId product = e.add("Mul", {sums, e.add("Mul", {widened(a.scale), widened(b.scale)})});
+  return type == DType::kFloat16 ? e.cast(product, type) : product;
+}
+
 void register_quantized_layers(OpRegistry& registry) {
+  registry.add(contrib_fusion(
+      "MatMulIntegerToFloat", "A, B, a_scale, b_scale, a_zero_point?, b_zero_point?, bias? -> Y",
+      expand_integer_product_to_float, [](const Node&) { return Quantization{.numbers = {0, 1}, .scales = {2, 3}}; }));
+  registry.add(contrib_fusion("DynamicQuantizeMatMul", "A, B, b_scale, b_zero_point?, bias? -> Y",
+                              expand_dynamic_product,
+                              [](const Node&) { return Quantization{.numbers = {1}, .scales = {2}}; }));
   registry.add(expanded_contrib("QGemm",
                                 "A, a_scale, a_zero_point?, B, b_scale, b_zero_point?, C?, y_scale?, y_zero_point? -> "
                                 "Y | alpha:float=1, transA:int=0, transB:int=0",

@@ -44,14 +44,6 @@ Sym contrib_rotary_flops(const Node& /*node*/, std::span<const TensorInfo* const
   return 3 * product(outputs[0].shape.value_or(SymShape()));
 }
 
-}  // namespace
-
-bool has_known_rotary_heads(const Node& node, std::span<const TensorInfo* const> inputs) {
-  const InferContext context(node, inputs, {});
-  return context.rank(rotary::kX) == 4 ||
-         rotary_heads(node.attributes, context.shape(rotary::kX), context.shape(rotary::kCosines)).is_constant();
-}
-
 // onnxruntime's CPU kernel reads neither 'scale' nor 'is_packed_batching'.
 void expand_rotary_embedding(Expansion& e) {
   ValueId positions = e.input(rotary::kPositions);
@@ -59,20 +51,26 @@ void expand_rotary_embedding(Expansion& e) {
     positions = e.add("Add", {e.range(e.size(rotary::kX, e.rank(rotary::kX) - 2)), positions});
   Attributes attributes = {{"interleaved", e.attributes().get_int("interleaved")},
                            {"rotary_embedding_dim", e.attributes().get_int("rotary_embedding_dim")}};
-  if (e.rank(rotary::kX) == 3)
-    attributes.set("num_heads", rotary_heads(e.attributes(), e.shape(rotary::kX), e.shape(rotary::kCosines)).value());
+  if (e.rank(rotary::kX) == 3) {
+    const Sym heads = rotary_heads(e.attributes(), e.shape(rotary::kX), e.shape(rotary::kCosines));
+    TINDRA_REQUIRE(heads.is_constant(), kUnsupported, "the number of heads is unknown");
+    attributes.set("num_heads", heads.value());
+  }
   e.add("RotaryEmbedding", {e.input(rotary::kX), e.input(rotary::kCosines), e.input(rotary::kSines), positions},
         std::move(attributes));
 }
+
+}  // namespace
 
 void register_rotary_embedding(OpRegistry& registry) {
   registry.add({.name = "RotaryEmbedding",
                 .signature = "input, position_ids, cos_cache, sin_cache -> output | interleaved:int=0, "
                              "is_packed_batching:int=0, num_heads:int=0, rotary_embedding_dim:int=0, scale:float=1",
                 .infer = infer_contrib_rotary,
-                .compute = [](ComputeContext& context) { compute_by_expansion(context, expand_rotary_embedding); },
+                .compute = compute_by_expansion,
                 .flops = contrib_rotary_flops,
-                .domain = kContribDomain});
+                .domain = kContribDomain,
+                .expand = expand_rotary_embedding});
 }
 
 }  // namespace tindra

@@ -11,6 +11,7 @@
 #include "ops/registry.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/sequence.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra {
@@ -30,12 +31,14 @@ void infer_edited_sequence(InferContext& context) {
   infer_new_sequences(context);
 }
 
+void require_fitting_item(const Tensor& item, const Tensor& first) {
+  TINDRA_REQUIRE(item && !is_container(item.type()), kRunFailed, "a sequence can hold only tensors");
+  TINDRA_REQUIRE(item.type() == first.type(), kRunFailed, "a sequence cannot hold both {} and {}",
+                 name_of(first.type()), name_of(item.type()));
+}
+
 void write_sequence(ComputeContext& context, std::vector<Tensor> items, int output = 0) {
-  for (const Tensor& item : items) {
-    TINDRA_REQUIRE(item && !is_container(item.type()), kRunFailed, "a sequence can hold only tensors");
-    TINDRA_REQUIRE(item.type() == items[0].type(), kRunFailed, "a sequence cannot hold both {} and {}",
-                   name_of(items[0].type()), name_of(item.type()));
-  }
+  for (const Tensor& item : items) require_fitting_item(item, items[0]);
   context.set_output(output, make_container(DType::kSequence, std::move(items)));
 }
 
@@ -53,8 +56,15 @@ std::vector<Tensor> copied(std::span<const Tensor> items) { return {items.begin(
 void compute_sequence_construct(ComputeContext& context) { write_sequence(context, copied(context.inputs())); }
 
 void compute_sequence_insert(ComputeContext& context) {
-  std::vector<Tensor> items = copied(items_of(context.input(0)));
-  items.insert(items.begin() + sequence_position(context, 2, 1), context.input(1));
+  const std::span<const Tensor> given = items_of(context.input(0));
+  const Tensor& item = context.input(1);
+  const std::int64_t position = sequence_position(context, 2, 1);
+  if (position == std::ssize(given)) {
+    require_fitting_item(item, given.empty() ? item : given.front());
+    return context.set_output(0, with_item_appended(context.input(0), item));
+  }
+  std::vector<Tensor> items = copied(given);
+  items.insert(items.begin() + position, item);
   write_sequence(context, std::move(items));
 }
 
@@ -123,15 +133,15 @@ void infer_sequence_map(InferContext& context) {
 void compute_sequence_map(ComputeContext& context) {
   const std::int64_t length = context.input(0).size();
   std::vector<std::vector<Tensor>> outputs(context.output_count());
+  SubgraphCall body = context.subgraph("body", context.input_count());
   for (std::int64_t position = 0; position < length; ++position) {
-    std::vector<Tensor> arguments;
     for (int i = 0; i < context.input_count(); ++i) {
       const Tensor& input = context.input(i);
       const bool is_sequence = input.type() == DType::kSequence;
       if (is_sequence) expect_equal(input.size(), length, "the lengths of the sequences");
-      arguments.push_back(is_sequence ? items_of(input)[position] : input);
+      body.argument(i) = is_sequence ? items_of(input)[position] : input;
     }
-    std::vector<Tensor> results = context.run_subgraph("body", std::move(arguments));
+    const std::span<Tensor> results = body.run();
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].push_back(std::move(results[i]));
   }
   for (int i = 0; i < context.output_count(); ++i) write_sequence(context, std::move(outputs[i]), i);

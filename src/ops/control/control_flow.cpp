@@ -16,7 +16,7 @@ namespace {
 bool is_true(const Tensor& condition) {
   TINDRA_REQUIRE(condition.type() == DType::kBool && condition.size() == 1, kRunFailed,
                  "a condition must be one bool, not {} {}", name_of(condition.type()), to_string(condition.shape()));
-  return scalar_int(condition) != 0;
+  return condition.bytes()[0] != std::byte{0};
 }
 
 std::string_view branch_for(const Tensor& condition) { return is_true(condition) ? "then_branch" : "else_branch"; }
@@ -37,7 +37,8 @@ void infer_if(InferContext& context) {
 }
 
 void compute_if(ComputeContext& context) {
-  std::vector<Tensor> results = context.run_subgraph(branch_for(context.input(0)), {});
+  SubgraphCall branch = context.subgraph(branch_for(context.input(0)), 0);
+  const std::span<Tensor> results = branch.run();
   for (int i = 0; i < context.output_count(); ++i) context.set_output(i, std::move(results[i]));
 }
 
@@ -52,12 +53,25 @@ Shape loop_scalar_shape(const Node& loop, int input) {
   return loop.attributes.get_graph("body").inputs()[input].type.shape.size() == 1 ? Shape{1} : Shape();
 }
 
-std::vector<TensorInfo> infer_loop_body(const Node& loop, std::span<const TensorInfo* const> inputs) {
+Iterations infer_loop_body(const Node& loop, std::span<const TensorInfo* const> inputs) {
   const InferContext context(loop, inputs, {});
   std::vector<TensorInfo> arguments{{DType::kInt64, to_syms(loop_scalar_shape(loop, 0))},
                                     {DType::kBool, to_syms(loop_scalar_shape(loop, 1))}};
   for (int i = kFirstCarried; i < loop.input_count(); ++i) arguments.push_back(context.input(i));
   return infer_iterations(loop, inputs, std::move(arguments), {kFirstCarried, 1, carried_count(loop)});
+}
+
+void expect_loop_ports(const Node& loop) {
+  const int carried = carried_count(loop);
+  const std::int64_t outputs = std::ssize(loop.outputs);
+  TINDRA_REQUIRE(outputs >= carried, kInvalidModel, "{} values are carried, but there are {} outputs", carried,
+                 outputs);
+  expect_ports(loop, "body", kFirstCarried + carried, 1 + outputs);
+}
+
+std::vector<TensorInfo> loop_body_inputs(const InferContext& context) {
+  expect_loop_ports(context.node());
+  return infer_loop_body(context.node(), context.inputs()).inputs;
 }
 
 // Whether the body of a loop that starts with a true condition always gives a true one back.
@@ -73,16 +87,14 @@ void infer_loop(InferContext& context) {
   const int carried = carried_count(context.node());
   expect_type(context, 0, {DType::kInt64});
   expect_type(context, 1, {DType::kBool});
-  TINDRA_REQUIRE(context.output_count() >= carried, kInvalidModel, "{} values are carried, but there are {} outputs",
-                 carried, context.output_count());
-  expect_ports(context.node(), "body", kFirstCarried + carried, 1 + context.output_count());
+  expect_loop_ports(context.node());
   if (has_only_constants(context)) return;
   Sym trips = Sym::unknown();
   if (context.has_input(0) && !context.has_input(1) && never_breaks(context.attributes().get_graph("body"))) {
     const std::vector<Sym> limit = context.input(0).elements().value_or(std::vector<Sym>());
     if (limit.size() == 1) trips = max(limit[0], 0);
   }
-  const std::vector<TensorInfo> results = infer_loop_body(context.node(), context.inputs());
+  const std::vector<TensorInfo> results = infer_loop_body(context.node(), context.inputs()).outputs;
   for (int i = 0; i < context.output_count(); ++i) {
     context.set_output(i, i < carried ? results[1 + i] : stacked_info(results[1 + i], 0, trips));
   }
@@ -94,25 +106,28 @@ void compute_loop(ComputeContext& context) {
   const std::int64_t limit =
       context.has_input(0) ? scalar_int(context.input(0)) : std::numeric_limits<std::int64_t>::max();
   bool goes_on = !context.has_input(1) || is_true(context.input(1));
-  std::vector<Tensor> arguments(kFirstCarried);
-  for (int i = 0; i < carried; ++i) arguments.push_back(context.input(kFirstCarried + i));
+  SubgraphCall body = context.subgraph("body", kFirstCarried + carried);
+  const Shape counter_shape = loop_scalar_shape(node, 0);
+  // The body runs only while the condition holds.
+  body.argument(1) = Tensor::of<bool>(loop_scalar_shape(node, 1), {true});
+  for (int i = 0; i < carried; ++i) body.argument(kFirstCarried + i) = context.input(kFirstCarried + i);
   std::vector<std::vector<Tensor>> stacks(context.output_count());
   std::int64_t trips = 0;
   for (; trips < limit && goes_on; ++trips) {
-    arguments[0] = Tensor::of<std::int64_t>(loop_scalar_shape(node, 0), {trips});
-    arguments[1] = Tensor::of<bool>(loop_scalar_shape(node, 1), {goes_on});
-    std::vector<Tensor> results = context.run_subgraph("body", arguments);
+    body.argument(0) = Tensor(DType::kInt64, counter_shape);
+    *body.argument(0).mutable_data<std::int64_t>() = trips;
+    const std::span<Tensor> results = body.run();
     goes_on = is_true(results[0]);
     for (int i = 0; i < context.output_count(); ++i) {
-      (i < carried ? arguments[kFirstCarried + i] : stacks[i].emplace_back()) = std::move(results[1 + i]);
+      (i < carried ? body.argument(kFirstCarried + i) : stacks[i].emplace_back()) = std::move(results[1 + i]);
     }
   }
 
   std::vector<TensorInfo> unrun;
-  if (trips == 0) unrun = infer_loop_body(node, ComputeInfos(context).inputs());
+  if (trips == 0) unrun = infer_loop_body(node, ComputeInfos(context).inputs()).outputs;
   for (int i = 0; i < context.output_count(); ++i) {
     if (i < carried) {
-      context.set_output(i, arguments[kFirstCarried + i]);
+      context.set_output(i, body.argument(kFirstCarried + i));
     } else if (trips == 0) {
       context.set_output(i, stack_of_nothing(unrun[1 + i], node.attributes.get_graph("body").outputs()[1 + i], 0));
     } else {
@@ -126,9 +141,13 @@ void compute_loop(ComputeContext& context) {
 void register_control_flow(OpRegistry& registry) {
   constexpr unsigned kTraits = kShapeFromData | kAcceptsUnknownRank;
   registry.add({"If", 1, "cond -> outputs... | else_branch:graph!, then_branch:graph!", infer_if, compute_if, kTraits});
-  registry.add({"Loop", 1,
-                "M?, cond?, v_initial...@-10, v_initial?...@11- -> v_final_and_scan_outputs... | body:graph!",
-                infer_loop, compute_loop, kTraits});
+  registry.add(
+      {.name = "Loop",
+       .signature = "M?, cond?, v_initial...@-10, v_initial?...@11- -> v_final_and_scan_outputs... | body:graph!",
+       .infer = infer_loop,
+       .compute = compute_loop,
+       .traits = kTraits,
+       .body_inputs = loop_body_inputs});
 }
 
 }  // namespace tindra

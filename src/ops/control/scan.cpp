@@ -66,7 +66,7 @@ struct ScanShapes {
     }
   }
 
-  std::vector<TensorInfo> infer_body(const ScanSettings& settings, const InferContext& context) const {
+  Iterations infer_body(const ScanSettings& settings, const InferContext& context) const {
     return infer_iterations(context.node(), context.inputs(), arguments, {0, 0, settings.states});
   }
 
@@ -79,7 +79,7 @@ void infer_scan(InferContext& context) {
   const ScanSettings settings(context.node());
   const ScanShapes shapes(settings, context);
   if (has_only_constants(context)) return;
-  std::vector<TensorInfo> results = shapes.infer_body(settings, context);
+  std::vector<TensorInfo> results = shapes.infer_body(settings, context).outputs;
   for (int i = 0; i < context.output_count(); ++i) {
     TensorInfo& info = results[i];
     if (i >= settings.states) info = stacked_info(info, settings.output_axes[i - settings.states], shapes.steps);
@@ -87,21 +87,29 @@ void infer_scan(InferContext& context) {
   }
 }
 
+std::vector<TensorInfo> scan_body_inputs(const InferContext& context) {
+  const ScanSettings settings(context.node());
+  return ScanShapes(settings, context).infer_body(settings, context).inputs;
+}
+
 // Scans the first `length` of `steps` slices. The stacked outputs hold zeros for the others.
 std::vector<Tensor> run_scan(const ComputeContext& context, const ScanSettings& settings,
                              std::span<const Tensor> inputs, std::int64_t length, std::int64_t steps) {
-  std::vector<Tensor> values(inputs.begin(), inputs.begin() + settings.states);
+  SubgraphCall body = context.subgraph("body", inputs.size());
+  for (int i = 0; i < settings.states; ++i) body.argument(i) = inputs[i];
   std::vector<std::vector<Tensor>> stacks(settings.output_axes.size());
   for (std::int64_t step = 0; step < length; ++step) {
     for (std::size_t i = 0; i < settings.input_axes.size(); ++i) {
       const Tensor& input = inputs[settings.states + i];
-      values.push_back(pick_piece(input, normalize_axis(settings.input_axes[i], input.rank()),
-                                  settings.input_reversed[i] != 0 ? length - 1 - step : step));
+      body.argument(settings.states + i) = pick_piece(input, normalize_axis(settings.input_axes[i], input.rank()),
+                                                      settings.input_reversed[i] != 0 ? length - 1 - step : step);
     }
-    values = context.run_subgraph("body", std::move(values));
-    for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(std::move(values[settings.states + i]));
-    values.resize(settings.states);
+    const std::span<Tensor> results = body.run();
+    for (int i = 0; i < settings.states; ++i) body.argument(i) = std::move(results[i]);
+    for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(std::move(results[settings.states + i]));
   }
+  std::vector<Tensor> values(settings.states);
+  for (int i = 0; i < settings.states; ++i) values[i] = body.argument(i);
   for (std::size_t i = 0; i < stacks.size(); ++i) {
     std::vector<Tensor>& stack = stacks[i];
     if (settings.output_reversed[i] != 0) std::ranges::reverse(stack);
@@ -144,7 +152,7 @@ void compute_scan(ComputeContext& context) {
   } else if (steps > 0) {
     outputs = run_scan(context, settings, inputs, steps, steps);
   } else {
-    const std::vector<TensorInfo> unrun = shapes.infer_body(settings, known);
+    const std::vector<TensorInfo> unrun = shapes.infer_body(settings, known).outputs;
     const std::vector<GraphPort>& ports = context.attributes().get_graph("body").outputs();
     for (int i = 0; i < context.output_count(); ++i) {
       outputs.push_back(i < settings.states
@@ -158,11 +166,17 @@ void compute_scan(ComputeContext& context) {
 }  // namespace
 
 void register_scan(OpRegistry& registry) {
-  registry.add({"Scan", 8,
-                "sequence_lens?@-8, initial_state_and_scan_inputs... -> final_state_and_scan_outputs... | body:graph!, "
-                "directions:ints@-8, num_scan_inputs:int!, scan_input_axes:ints@9-, scan_input_directions:ints@9-, "
-                "scan_output_axes:ints@9-, scan_output_directions:ints@9-",
-                infer_scan, compute_scan, kShapeFromData | kAcceptsUnknownRank});
+  registry.add(
+      {.name = "Scan",
+       .since = 8,
+       .signature =
+           "sequence_lens?@-8, initial_state_and_scan_inputs... -> final_state_and_scan_outputs... | body:graph!, "
+           "directions:ints@-8, num_scan_inputs:int!, scan_input_axes:ints@9-, scan_input_directions:ints@9-, "
+           "scan_output_axes:ints@9-, scan_output_directions:ints@9-",
+       .infer = infer_scan,
+       .compute = compute_scan,
+       .traits = kShapeFromData | kAcceptsUnknownRank,
+       .body_inputs = scan_body_inputs});
 }
 
 }  // namespace tindra

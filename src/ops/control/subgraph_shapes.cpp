@@ -72,8 +72,8 @@ std::vector<TensorInfo> infer_subgraph(const Node& node, std::span<const TensorI
   return results;
 }
 
-std::vector<TensorInfo> infer_iterations(const Node& node, std::span<const TensorInfo* const> node_inputs,
-                                         std::vector<TensorInfo> graph_inputs, CarriedValues carried) {
+Iterations infer_iterations(const Node& node, std::span<const TensorInfo* const> node_inputs,
+                            std::vector<TensorInfo> graph_inputs, CarriedValues carried) {
   // Assume that the carried values stay as they start, and give up what an iteration disproves. Only innermost bodies
   // get several tries, or the time would grow exponentially with the nesting.
   const Graph& body = node.attributes.get_graph("body");
@@ -89,9 +89,10 @@ std::vector<TensorInfo> infer_iterations(const Node& node, std::span<const Tenso
       holds = holds && says_the_same(assumed[i], next);
       assumed[i] = next;
     }
-    if (holds) return outputs;
+    if (holds) return {std::move(graph_inputs), std::move(outputs)};
   }
-  return std::vector<TensorInfo>(body.outputs().size());
+  std::ranges::fill(assumed, TensorInfo());
+  return {std::move(graph_inputs), std::vector<TensorInfo>(body.outputs().size())};
 }
 
 TensorInfo common_info(const TensorInfo& a, const TensorInfo& b) {

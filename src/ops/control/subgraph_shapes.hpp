@@ -22,10 +22,16 @@ struct CarriedValues {
   int count;
 };
 
+// What is true of a body's inputs and outputs in every iteration.
+struct Iterations {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
 // The same for the attribute "body", run any number of times. What it gives for a carried value holds before the first
 // iteration too.
-std::vector<TensorInfo> infer_iterations(const Node& node, std::span<const TensorInfo* const> node_inputs,
-                                         std::vector<TensorInfo> graph_inputs, CarriedValues carried);
+Iterations infer_iterations(const Node& node, std::span<const TensorInfo* const> node_inputs,
+                            std::vector<TensorInfo> graph_inputs, CarriedValues carried);
 
 // The type and shape as far as they hold of both.
 TensorInfo common_info(const TensorInfo& a, const TensorInfo& b);

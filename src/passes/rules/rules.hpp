@@ -18,7 +18,4 @@ std::vector<Rule> pooling_rules();
 std::vector<Rule> matmul_rules();
 std::vector<Rule> affine_rules();
 
-// For Target::kRuntime alone.
-std::vector<Rule> contrib_rules();
-
 }  // namespace tindra

@@ -34,6 +34,8 @@ class Binder final : public NodeBinding {
       state(id).info = held.follows_from_shapes
                            ? TensorInfo::of(held.tensor.on_host())
                            : TensorInfo{.type = held.tensor.type(), .shape = to_syms(held.tensor.shape())};
+      // One plan serves sequences of every length.
+      if (is_container(held.tensor.type())) state(id).info.shape.reset();
     }
   }
 

@@ -75,12 +75,14 @@ Graph compacted(const Graph& graph) {
   return compact;
 }
 
-void for_each_subgraph(const Graph& graph, FunctionRef<void(Graph&)> visit) {
-  for (const NodeId id : graph.nodes()) {
-    for (const Attribute& attribute : graph.node(id).attributes) {
-      if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value)) visit(**body);
-    }
+void for_each_subgraph(const Node& node, FunctionRef<void(Graph&)> visit) {
+  for (const Attribute& attribute : node.attributes) {
+    if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value)) visit(**body);
   }
+}
+
+void for_each_subgraph(const Graph& graph, FunctionRef<void(Graph&)> visit) {
+  for (const NodeId id : graph.nodes()) for_each_subgraph(graph.node(id), visit);
 }
 
 }  // namespace tindra

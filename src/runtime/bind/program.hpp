@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/backend.hpp"
+#include "base/fork_gate.hpp"
 #include "runtime/device/device_runtime.hpp"
 
 namespace tindra {
@@ -13,11 +14,13 @@ namespace tindra {
 struct Machinery {
   std::vector<std::unique_ptr<Backend>> backends;  // In order of preference.
   std::vector<std::string> excluded_ops;           // Left by the first back end to the next.
+  std::vector<std::string> disabled_rules;
   Threads threads;
   std::size_t memory_limit = 0;
   std::unique_ptr<DeviceRuntime> device;  // If the first back end has one.
   bool gives_back_islands = true;
   bool checks_first_results = true;
+  std::unique_ptr<Mutex> preparing = std::make_unique<Mutex>();  // Back ends specialise one graph at a time.
 };
 
 // A lowered graph in running order, with dimensions still open.
@@ -61,7 +64,8 @@ bool is_one_choice(const Graph& graph);
 // After simplification most ids are unused, and tables indexed by them would make every bind slow.
 Graph compacted(const Graph& graph);
 
-// Calls `visit` on each graph attribute of the graph's own nodes.
+// Calls `visit` on each graph attribute of the node, or of the graph's own nodes.
+void for_each_subgraph(const Node& node, FunctionRef<void(Graph&)> visit);
 void for_each_subgraph(const Graph& graph, FunctionRef<void(Graph&)> visit);
 
 }  // namespace tindra

@@ -10,6 +10,7 @@
 #include "passes/shape_expression.hpp"
 #include "runtime/compiled/prepared.hpp"
 #include "runtime/compiled/wire.hpp"
+#include "runtime/load/deferral.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
@@ -152,6 +153,7 @@ class PreparedDecoder {
     };
     look_in(onnx_operators());
     look_in(shape_expression_operators());
+    look_in(deferral_operators());
     look_in(fused::operators());
     for (const BackendEntry& entry : registered_backends()) {
       if (entry.operators != nullptr) look_in(entry.operators());

@@ -39,7 +39,7 @@ void require_valid_options(const SessionOptions& options) {
   for (const BackendEntry& entry : registered_backends()) {
     if (entry.rule_names != nullptr) std::ranges::move(entry.rule_names(), std::back_inserter(known));
   }
-  known.insert(known.end(), {std::string(kIslandRule), std::string(kFirstResultRule)});
+  known.insert(known.end(), {std::string(kIslandRule), std::string(kFirstResultRule), std::string(kDeferralRule)});
   require_known_rules(options.disabled_rules, std::move(known));
 }
 
@@ -110,6 +110,7 @@ Machinery make_machinery(const SessionOptions& options) {
   require_valid_options(options);
   const auto allows = [&](std::string_view rule) { return std::ranges::count(options.disabled_rules, rule) == 0; };
   Machinery machinery{.excluded_ops = options.exclude_ops,
+                      .disabled_rules = options.disabled_rules,
                       .threads = Threads(options.threads),
                       .memory_limit = options.memory_limit,
                       .gives_back_islands = allows(kIslandRule),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fused/rules/fuse.hpp"
+#include "runtime/load/deferral.hpp"
 
 namespace tindra {
 namespace {
@@ -34,10 +35,18 @@ void assign_and_specialize(Graph& graph, std::span<const std::unique_ptr<Backend
 }  // namespace
 
 void lower(Graph& graph, const Machinery& machinery, const RewriteOptions& options) {
+  if (machinery.backends.size() > 1 && options.allows(kDeferralRule)) defer_open_nodes(graph, options.opset);
+  lower_in_place(graph, machinery, options);
+}
+
+void lower_in_place(Graph& graph, const Machinery& machinery, const RewriteOptions& options) {
   // The last back end is the reference, which runs ONNX's nodes as they are.
   const std::span tuned = std::span(machinery.backends).first(machinery.backends.size() - 1);
   if (tuned.empty()) return;
-  for_each_subgraph(graph, [&](Graph& body) { lower(body, machinery, options); });
+  for (const NodeId id : graph.nodes()) {
+    if (!is_deferred(graph.node(id)))
+      for_each_subgraph(graph.node(id), [&](Graph& body) { lower(body, machinery, options); });
+  }
   mark_excluded_nodes(graph, machinery.excluded_ops);
   fused::fuse(graph, {.rewrite = options,
                       .fuses_excluded = tuned.size() > 1,

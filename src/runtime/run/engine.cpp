@@ -231,7 +231,7 @@ std::vector<PlacedTensor> Engine::run_in_slices(const Executor& executor, std::s
 PlanReport Engine::describe_plan(const NamedTensors& inputs) const {
   const std::vector<PlacedTensor> tensors = match_inputs(model().graph.inputs(), inputs, {});
   const std::int64_t slice = choose_slice(executor_, tensors);
-  PlanReport report = executor_.describe(*executor_.exact_plan(slice == 0 ? tensors : take_samples(tensors, 0, slice)));
+  PlanReport report = executor_.describe(slice == 0 ? tensors : take_samples(tensors, 0, slice));
   report.batch_slice = slice;
   return report;
 }

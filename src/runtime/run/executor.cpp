@@ -10,6 +10,8 @@
 #include "runtime/bind/growth.hpp"
 #include "runtime/bind/plan_report.hpp"
 #include "runtime/device/first_result.hpp"
+#include "runtime/load/deferral.hpp"
+#include "tensor/dtype.hpp"
 
 namespace tindra {
 namespace {
@@ -20,6 +22,10 @@ PlanCache::Key key_after(std::uint64_t serial, const Tensors& tensors) {
   key.reserve(1 + 6 * tensors.size());
   key.push_back(static_cast<std::int64_t>(serial));
   for (const auto& tensor : tensors) {
+    if (is_container(tensor.type())) {
+      key.push_back(static_cast<int>(tensor.type()));
+      continue;
+    }
     key.push_back(std::ssize(tensor.shape()) * 256 + static_cast<int>(tensor.type()));
     key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
   }
@@ -49,7 +55,10 @@ Tensor host_result(const PlannedBuffer& buffer, bool is_decoder) {
 }  // namespace
 
 Executor::Executor(const Graph& graph, const Machinery& machinery, bool is_subgraph)
-    : program_(graph, is_subgraph), machinery_(machinery), pools_(program_.cache_count(), machinery.memory_limit) {
+    : program_(graph, is_subgraph),
+      machinery_(machinery),
+      pools_(program_.cache_count(), machinery.memory_limit),
+      regions_(machinery) {
   for_each_subgraph(graph,
                     [&](const Graph& body) { subgraphs_[&body] = std::make_unique<Executor>(body, machinery, true); });
   // In a merged decoder, only the branch with a past has caches.
@@ -103,25 +112,27 @@ std::vector<PlacedTensor> Executor::run_branch(const Node& choice, std::span<con
 std::vector<Tensor> Executor::run(const Graph& subgraph, std::span<const Tensor> inputs) const {
   throw_if_stopped();  // A loop's body may have no step at all.
   const Executor& body = *subgraphs_.at(&subgraph);
-  const LiveValues live = body.compute(std::vector<PlacedTensor>(inputs.begin(), inputs.end()), nullptr, nullptr);
+  return body.results_in(body.compute(std::vector<PlacedTensor>(inputs.begin(), inputs.end()), nullptr, nullptr));
+}
+
+std::vector<Tensor> Executor::results_in(const LiveValues& live) const {
   std::vector<Tensor> outputs;
-  for (const GraphPort& port : subgraph.outputs()) outputs.push_back(body.host_tensor_of(port.value, live));
+  outputs.reserve(graph().outputs().size());
+  for (const GraphPort& port : graph().outputs()) outputs.push_back(host_tensor_of(port.value, live));
   return outputs;
 }
 
-void Executor::observe(std::span<const PlacedTensor> inputs, const ValueObserver& observer) const {
-  RunState run{.live = name_inputs(inputs),
-               .arena = ArenaPool::Loan(arenas_),
-               .memory = RunMemory(run.live, pools_),
-               .is_observed = true};
+LiveValues Executor::observe(std::span<const PlacedTensor> inputs, const ValueObserver& observer) const {
+  RunState run(*this, name_inputs(inputs));
+  run.is_observed = true;
   LiveValues& live = run.live;
   for (std::size_t next = 0;;) {
     const Plan plan = bind_stretch(program_, machinery_, next, live, &observer);
     require_within_limit(plan);
     run_stretch(plan, run);
-    if (plan.end == program_.node_count()) return;
+    if (plan.end == program_.node_count()) return std::move(live);
     const Node& node = program_.node(plan.end);
-    const std::vector<Tensor> outputs = run_alone(plan.end, live, nullptr);
+    const std::vector<Tensor> outputs = run_alone(plan.end, live, nullptr, &observer);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i]) observer(program_.graph().value(node.outputs[i]).name, node.op->name, outputs[i]);
     }
@@ -133,6 +144,7 @@ void Executor::observe(std::span<const PlacedTensor> inputs, const ValueObserver
 void Executor::release_working_memory() const {
   arenas_.release_idle();
   pools_.release_idle();
+  regions_.release_working_memory();
   for (const auto& [graph, body] : subgraphs_) body->release_working_memory();
 }
 
@@ -181,7 +193,9 @@ LiveValues Executor::compute(std::span<const PlacedTensor> inputs, Trace* trace,
 
 LiveValues Executor::compute_from(std::shared_ptr<const Plan> plan, std::span<const PlacedTensor> inputs, Trace* trace,
                                   const KeptOnDevice* kept, std::span<const Tensor> lent) const {
-  RunState run{name_inputs(inputs), ArenaPool::Loan(arenas_), RunMemory(run.live, pools_), trace, kept};
+  RunState run(*this, name_inputs(inputs));
+  run.trace = trace;
+  run.kept = kept;
   LiveValues& live = run.live;
   for (std::size_t i = 0; i < lent.size(); ++i) run.memory.lend(program_.inputs()[i], lent[i]);
   while (true) {
@@ -263,19 +277,21 @@ PlacedTensor& Executor::new_result(const PlannedBuffer& buffer, RunState& run) c
   return (run.live[buffer.value] = {.tensor = std::move(tensor), .is_fresh = true}).tensor;
 }
 
+void Executor::perform(const Step& step, const Locations& locations, RunState& run) const {
+  const auto work = [&] {
+    with_context([&] { return tindra::describe(program_.graph(), program_.graph().node(step.node)); },
+                 [&] {
+                   step.call(locations.on_host, machinery_.threads, locations.on_device, &run.memory);
+                   if (run.trace != nullptr && step.kind != Step::Kind::kHost) machinery_.device->device().finish();
+                 });
+  };
+  run_traced(run.trace, work, [&] { return report_of(program_.graph(), step); });
+}
+
 void Executor::run_stretch(const Plan& plan, RunState& run) const {
   Locations locations = locate_buffers(plan, run);
   Trace* const trace = run.trace;
-  const auto perform = [&](const Step& step) {
-    const auto work = [&] {
-      with_context([&] { return tindra::describe(program_.graph(), program_.graph().node(step.node)); },
-                   [&] {
-                     step.call(locations.on_host, machinery_.threads, locations.on_device, &run.memory);
-                     if (trace != nullptr && step.kind != Step::Kind::kHost) machinery_.device->device().finish();
-                   });
-    };
-    run_traced(trace, work, [&] { return report_of(program_.graph(), step); });
-  };
+  const auto perform = [&](const Step& step) { this->perform(step, locations, run); };
   if (!plan.on_device) {
     for (const Step& step : plan.steps) perform(step);
   } else if (trace != nullptr || run.is_observed) {
@@ -289,7 +305,7 @@ void Executor::run_stretch(const Plan& plan, RunState& run) const {
 
 void Executor::run_and_check_stretch(const Plan& plan, RunState& run) const {
   ArenaPool passing_arena;
-  RunState on_host{run.live, ArenaPool::Loan(passing_arena), RunMemory(on_host.live, pools_)};
+  RunState on_host(*this, run.live, passing_arena);
   run_stretch(plan, run);
 
   const auto start = std::chrono::steady_clock::now();
@@ -306,7 +322,8 @@ void Executor::run_and_check_stretch(const Plan& plan, RunState& run) const {
   runtime.add_check_time(std::chrono::steady_clock::now() - start);
 }
 
-std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, Trace* trace) const {
+std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, Trace* trace,
+                                        const ValueObserver* observer) const {
   const Node& node = program_.node(position);
   std::vector<Tensor> inputs;
   inputs.reserve(node.inputs.size());
@@ -315,6 +332,15 @@ std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, 
     inputs.push_back(host_tensor_of(id, live));
   }
   std::vector<Tensor> outputs;
+  if (const Executor* region = is_deferred(node) ? regions_.find_or_prepare(node, inputs) : nullptr) {
+    // Its steps are traced and observed as if they were this graph's.
+    const std::vector<PlacedTensor> placed(inputs.begin(), inputs.end());
+    outputs = observer != nullptr ? region->results_in(region->observe(placed, *observer))
+                                  : all_on_host(region->run(placed, trace, {}));
+    TINDRA_ASSERT(outputs.size() == node.outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) live[node.outputs[i]] = {.tensor = outputs[i], .is_fresh = true};
+    return outputs;
+  }
   const auto work = [&] {
     outputs = with_context([&] { return tindra::describe(program_.graph(), node, inputs); },
                            [&] { return evaluate_node(node, inputs, {machinery_.threads, this}); });
@@ -330,7 +356,5 @@ std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, 
   }
   return outputs;
 }
-
-PlanReport Executor::describe(const Plan& plan) const { return report_of(program_, plan); }
 
 }  // namespace tindra

@@ -7,6 +7,7 @@
 #include "runtime/bind/plan_cache.hpp"
 #include "runtime/run/arena_pool.hpp"
 #include "runtime/run/introspection.hpp"
+#include "runtime/run/regions.hpp"
 #include "runtime/run/run_memory.hpp"
 
 namespace tindra {
@@ -32,7 +33,7 @@ class Executor final : private SubgraphRunner {
                                 std::span<const Tensor> lent = {}) const;
 
   // The same kernels on plans of its own, which show the main graph's values as they appear.
-  void observe(std::span<const PlacedTensor> inputs, const ValueObserver& observer) const;
+  LiveValues observe(std::span<const PlacedTensor> inputs, const ValueObserver& observer) const;
 
   // The plan of the first stretch, from the cache or made afresh. It may be one for every length of the caches.
   std::shared_ptr<const Plan> first_plan(std::span<const PlacedTensor> inputs) const;
@@ -40,16 +41,25 @@ class Executor final : private SubgraphRunner {
   Plan bind_afresh(std::span<const PlacedTensor> inputs) const;
 
   const Graph& graph() const { return program_.graph(); }
-  PlanReport describe(const Plan& plan) const;
+  PlanReport describe(std::span<const PlacedTensor> inputs) const;  // As far as the inputs' shapes decide the steps.
   void release_working_memory() const;
 
  private:
   std::vector<Tensor> run(const Graph& subgraph, std::span<const Tensor> inputs) const override;
+  Repeated repeated(const Graph& subgraph) const override;
+  class Trips;
+
+  bool describe_from(LiveValues& live, PlanReport& report) const;
+  std::vector<Tensor> results_in(const LiveValues& live) const;
 
   LiveValues name_inputs(std::span<const PlacedTensor> inputs) const;
 
   // What one run takes from stretch to stretch.
   struct RunState {
+    RunState(const Executor& owner, LiveValues values) : RunState(owner, std::move(values), owner.arenas_) {}
+    RunState(const Executor& owner, LiveValues values, ArenaPool& arenas)
+        : live(std::move(values)), arena(arenas), memory(live, owner.pools_) {}
+
     LiveValues live;
     ArenaPool::Loan arena;
     RunMemory memory;
@@ -77,7 +87,9 @@ class Executor final : private SubgraphRunner {
   PlacedTensor& new_result(const PlannedBuffer& buffer, RunState& run) const;
   bool stays_on_device(ValueId id, const KeptOnDevice* kept) const;
   void bring_to_host(ValueId id, LiveValues& live) const;
-  std::vector<Tensor> run_alone(std::size_t position, LiveValues& live, Trace* trace) const;
+  void perform(const Step& step, const Locations& locations, RunState& run) const;
+  std::vector<Tensor> run_alone(std::size_t position, LiveValues& live, Trace* trace,
+                                const ValueObserver* observer = nullptr) const;
   const Tensor& host_tensor_of(ValueId id, const LiveValues& live) const;
 
   Program program_;
@@ -88,6 +100,7 @@ class Executor final : private SubgraphRunner {
   mutable GrowingPlans growing_plans_;
   mutable ArenaPool arenas_;
   mutable RunMemory::Pools pools_;
+  mutable PreparedRegions regions_;
 };
 
 }  // namespace tindra

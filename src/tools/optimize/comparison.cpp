@@ -30,7 +30,10 @@ double usual_tolerance(DType type) {
 constexpr std::chrono::seconds kPatienceWithLoops{15};
 
 Session open_unsimplified(const Model& model, int threads) {
-  return open_session(model.clone(), {.threads = threads, .disabled_rules = simplify_rule_names(Target::kPortable)});
+  std::vector<std::string> rules = simplify_rule_names(Target::kPortable);
+  // A node that stayed would run the very same expansion, on the reference back end.
+  std::erase(rules, kSweepStepNames[kExpand]);
+  return open_session(model.clone(), {.threads = threads, .disabled_rules = std::move(rules)});
 }
 
 // Ways to change the size of the n-th dynamic axis, from the most searching to the most likely to suit the model.

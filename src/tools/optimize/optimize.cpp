@@ -1,7 +1,9 @@
 #include "tools/optimize/optimize.hpp"
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "formats/onnx/write/writer.hpp"
+#include "ops/contrib/contrib.hpp"
 #include "passes/simplify.hpp"
 #include "tools/optimize/comparison.hpp"
 #include "tools/optimize/output_shapes.hpp"
@@ -33,6 +35,23 @@ ModelCensus take_census(const Graph& top) {
   return census;
 }
 
+// Other runtimes refuse a model that so much as imports a domain that they lack.
+void settle_contrib_domain(Model& model, const ModelCensus& census, bool must_be_standard) {
+  const auto operators_of = [&](const std::string& domain) {
+    std::vector<std::string> names;
+    for (const auto& [name, count] : census.operators) {
+      if (name.starts_with(domain + ".")) names.push_back(printable(name));
+    }
+    return names;
+  };
+  const std::vector<std::string> left = operators_of(std::string(kContribDomain));
+  TINDRA_REQUIRE(left.empty() || !must_be_standard, kUnsupported,
+                 "there is no standard form of {} in the model's opset", join(left));
+  if (!model.metadata.opsets.contains(std::string(kContribDomain)) || !left.empty()) return;
+  std::erase_if(model.metadata.opsets,
+                [&](const auto& opset) { return !opset.first.empty() && operators_of(opset.first).empty(); });
+}
+
 }  // namespace
 
 OptimizeReport optimize(const ModelSource& source, const std::filesystem::path& destination,
@@ -45,11 +64,14 @@ OptimizeReport optimize(const ModelSource& source, const std::filesystem::path& 
   Model optimized = original.clone();
   const Stopwatch simplifying;
   report.dead_nodes = static_cast<std::int64_t>(optimized.graph.remove_dead_code());
-  report.rules = with_context([&] { return source.label(); },
-                              [&] { return simplify(optimized, {options.disabled_rules, Threads(options.threads)}); });
+  const SimplifyOptions how{.disabled_rules = options.disabled_rules,
+                            .threads = Threads(options.threads),
+                            .expanding = options.standard ? Expanding::kEverything : Expanding::kFusions};
+  report.rules = with_context([&] { return source.label(); }, [&] { return simplify(optimized, how); });
   report.simplify_seconds = simplifying.seconds();
   update_output_shapes(optimized.graph, !options.inputs.shapes.empty());
   report.after = take_census(optimized.graph);
+  settle_contrib_domain(optimized, report.after, options.standard);
 
   if (options.compare) {
     report.comparison = compare_models(original, optimized, options);

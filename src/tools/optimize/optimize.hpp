@@ -17,6 +17,7 @@ namespace tindra {
 struct OptimizeOptions {
   InputOptions inputs;  // Its shapes fix axes of the written model. The rest serves the comparison.
   std::vector<std::string> disabled_rules;
+  bool standard = false;  // No operator of onnxruntime's may stay. Otherwise only its optimiser's fusions go.
   bool compare = true;
   std::optional<double> tolerance;  // Of the relative L2 error. Otherwise it follows from each output's type.
   bool external_data = false;

@@ -45,7 +45,7 @@ Model prepare_model(Model model, int threads, std::vector<std::string>& notes) {
                  opset_of(model), kOldestOpset);
   if (const std::size_t frozen = freeze_defaults(model.graph))
     notes.push_back(fmt::format("{} inputs with a default are taken for weights, and become constants", frozen));
-  simplify(model, {.threads = Threads(threads)});
+  simplify(model, {.threads = Threads(threads), .expanding = Expanding::kFusions});
   update_output_shapes(model.graph, false);
   name_nodes(model.graph);
   return model;

@@ -4,20 +4,22 @@
 #include <array>
 
 #include "ops/evaluate.hpp"
+#include "ops/expansion.hpp"
 #include "ops/quantization.hpp"
 #include "ops/registry.hpp"
-#include "passes/expand.hpp"
 
 namespace tindra {
 
 ExpandedValues::ExpandedValues(const Graph& graph) {
   const auto has_expansion = [&](NodeId id) {
     const OpDef* def = graph.node(id).op->def;
-    return def != nullptr && def->expand != nullptr;
+    return def != nullptr && def->expand != nullptr && def->has(kAcceptsUnknownRank);
   };
   if (std::ranges::none_of(graph.nodes(), has_expansion)) return;
   expanded_ = graph.clone();
-  expand_operators(expanded_, kNewestOpset);
+  for (const NodeId id : graph.nodes()) {
+    if (has_expansion(id)) Expansion::replace(expanded_, id, {});
+  }
   const auto is_of_file = [&](ValueId id) { return index_of(id) < graph.value_id_limit(); };
   const std::shared_ptr<const OpType> quantize = onnx_operators().type("", "QuantizeLinear", kNewestOpset);
   for (const NodeId id : expanded_.nodes()) {

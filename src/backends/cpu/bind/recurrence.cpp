@@ -13,12 +13,30 @@ void require_valid_lengths(const std::int32_t* lengths, const kernels::Recurrenc
   }
 }
 
+// For weights that are not constant.
+View emit_state_packing(PlanBuilder& plan, const View& weights, kernels::Cell cell, Index units) {
+  const Index directions = weights.shape()[0];
+  const Index blocks = ceil_div(units, kernels::kCellBlock);
+  const Index given_floats = weights.layout.size() / directions;
+  const Index floats = kernels::Recurrence::packed_floats(cell, units);
+  View packed = plan.temporary(DType::kFloat32, {directions, floats});
+  emit_by_rows(plan, "pack", directions * blocks, 0.5 * static_cast<double>(floats) / static_cast<double>(blocks), {},
+               {weights, packed}, [=](const StepCall& call, Index first, Index count, int) {
+                 for (Index i = first; i < first + count; ++i) {
+                   kernels::Recurrence::pack_block(cell, units, i % blocks, call.at(0) + i / blocks * given_floats,
+                                                   call.at(1) + i / blocks * floats);
+                 }
+               });
+  return packed;
+}
+
 bool bind_recurrence(NodeBinding& binding, SharedByPlans& /*shared*/) {
   constexpr int kOutputs = 3;
   std::vector<View> views;
   const auto op = fused::read<Recurrence>(binding.node());
   for (const ValueId id : {op.from_input, op.weights, op.candidate_bias, op.lengths, op.first_state, op.first_cell})
     views.push_back(binding.plan().row_major(binding.input(id)));
+  if (views[1].rank() == 3) views[1] = emit_state_packing(binding.plan(), views[1], op.cell, op.units);
   const bool batch_first = op.batch_first;
   const kernels::RecurrenceProblem problem{.cell = op.cell,
                                            .steps = views[0].shape()[batch_first ? 1 : 0],

@@ -45,36 +45,49 @@ Tensor pack_state_weights(Cell cell, const Tensor& weights, const Threads& threa
 }
 
 // The state's biases join the inputs', but for a GRU candidate's, which the reset gate scales.
-std::pair<ValueId, ValueId> split_biases(Rewrite& r, Cell cell, std::int64_t units) {
+std::pair<ValueId, ValueId> split_biases(Rewrite& r, Cell cell, std::int64_t directions, std::int64_t units) {
   if (!r.has("bias")) return {ValueId::kNone, ValueId::kNone};
-  const std::span<const float> both = r.constant("bias").values<float>();
   const std::int64_t rows = kernels::gates_of(cell) * units;
-  Floats joint;
-  Floats candidate;
-  for (std::int64_t first = 0; first < std::ssize(both); first += 2 * rows) {
+  const std::int64_t zero = 2 * directions * rows;  // Its place, after all the biases.
+  Ints of_input;
+  Ints of_state;
+  Ints of_candidate;
+  for (std::int64_t first = 0; first < zero; first += 2 * rows) {
     for (std::int64_t i = 0; i < rows; ++i) {
       const bool stays_apart = cell == Cell::kGru && i >= 2 * units;
-      joint.push_back(both[first + i] + (stays_apart ? 0 : both[first + rows + i]));
-      if (stays_apart) candidate.push_back(both[first + rows + i]);
+      of_input.push_back(first + i);
+      of_state.push_back(stays_apart ? zero : first + rows + i);
+      if (stays_apart) of_candidate.push_back(first + rows + i);
     }
   }
-  const auto add = [&](const Floats& values) {
-    return values.empty() ? ValueId::kNone : r.add_constant(Tensor::of({std::ssize(values)}, values));
+  const auto apply = [&](std::string_view op, const std::vector<ValueId>& inputs, const Attributes& attributes = {}) {
+    const ValueId result = r.add(onnx_operators().type("", op, kNewestOpset), inputs, attributes);
+    if (!r.constant("bias")) return result;
+    std::vector<Tensor> arguments(inputs.size());
+    std::ranges::transform(inputs, arguments.begin(), [&](ValueId id) { return r.graph().constant(id); });
+    return r.add_constant(evaluate_node(*r.graph().producer(result), arguments).front());
   };
-  return {add(joint), add(candidate)};
+  const ValueId all =
+      apply("Concat", {apply("Reshape", {r["bias"], r.add_ints({zero})}), r.add_constant(Tensor::of<float>({1}, {0}))},
+            {{"axis", std::int64_t{0}}});
+  const auto pick = [&](const Ints& places) { return apply("Gather", {all, r.add_ints(places)}); };
+  return {apply("Add", {pick(of_input), pick(of_state)}), of_candidate.empty() ? ValueId::kNone : pick(of_candidate)};
 }
 
 void lower_recurrent(Rewrite& r) {
+  constexpr std::int64_t kMostUnits = 1 << 16;
   const RecurrentSettings settings(r.root());
   const std::optional<Cell> cell = cell_for(settings);
+  const std::int64_t units = r.root().attributes.get_int("hidden_size", r.shape("r")[2].constant().value_or(0));
+  if (!cell || r.info("w").type != DType::kFloat32 || units <= 0 || units > kMostUnits || r.shape("w")[2] == 0) return;
+  const auto [bias, candidate_bias] = split_biases(r, *cell, settings.direction_count(), units);
   const Tensor input_weights = r.constant("w");
-  if (!cell || input_weights.type() != DType::kFloat32 || input_weights.size() == 0) return;
-  const Shape& shape = input_weights.shape();
-  const std::int64_t units = r.constant("r").shape()[2];
-  const auto [bias, candidate_bias] = split_biases(r, *cell, units);
-  const ValueId columns = r.add("Transpose", {r.add_constant(input_weights.reshaped({shape[0] * shape[1], shape[2]}))});
-  const ValueId from_input = fused::add(r, fused::MatMul{r["x"], columns, {bias}});
-  const ValueId weights = r.add_constant(pack_state_weights(*cell, r.constant("r"), r.options().threads));
+  const std::int64_t rows = settings.direction_count() * kernels::gates_of(*cell) * units;
+  const ValueId matrix = input_weights ? r.add_constant(input_weights.reshaped({rows, input_weights.shape()[2]}))
+                                       : r.add("Flatten", {r["w"]}, {{"axis", std::int64_t{2}}});
+  const ValueId from_input = fused::add(r, fused::MatMul{r["x"], r.add("Transpose", {matrix}), {bias}});
+  const ValueId weights =
+      r.constant("r") ? r.add_constant(pack_state_weights(*cell, r.constant("r"), r.options().threads)) : r["r"];
   const Recurrence recurrence{.from_input = from_input,
                               .weights = weights,
                               .candidate_bias = candidate_bias,
@@ -96,9 +109,9 @@ void lower_recurrent(Rewrite& r) {
 
 std::vector<Rule> recurrent_rules(const Condition& is_own) {
   const std::vector<Pattern> inputs = {any("x"),
-                                       constant("w"),
-                                       constant("r"),
-                                       optional(constant("bias")),
+                                       any("w"),
+                                       any("r"),
+                                       optional(any("bias")),
                                        optional(any("lengths")),
                                        optional(any("first_state")),
                                        optional(any("first_cell"))};
