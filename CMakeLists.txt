@@ -31,6 +31,8 @@ target_include_directories(tindra_core PUBLIC include src)
 target_link_libraries(tindra_core PUBLIC tindra_fmt Threads::Threads PRIVATE tindra_headers)
 target_compile_definitions(tindra_core PRIVATE TINDRA_VERSION="${PROJECT_VERSION}")
 tindra_add_kernels(tindra_core src/kernels)
+# The reference gives the same bits on every instruction set, so it may not fuse a product with its sum.
+set_source_files_properties(src/kernels/simd/ordered_product.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 if(NOT EMSCRIPTEN)
   # A fork must wait for any static variable that is being initialised: see src/base/fork_gate.cpp.
   set(TINDRA_WRAP_STATICS LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)

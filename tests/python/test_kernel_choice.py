@@ -65,3 +65,21 @@ def test_transposed_outputs_do_not_pile_up_in_the_arena():
     assert_tuned_and_right(model, "matmul", 1e-4, p0=floats(256, 64))
     one_product = 256 * 64 * 4
     assert tindra.inspect(model, plan=True).plan.arena_bytes < 4 * one_product
+
+
+def test_a_bias_that_is_added_to_the_integer_sums():
+    graph = """(float[1, 3, 9] x) => (float y) {
+        q, scale, zero = DynamicQuantizeLinear(x)
+        sums = ConvInteger(q, w, zero)
+        both = Mul(scale, w_scale)
+        steps = Div(bias, both)
+        whole = Cast <to = 6> (steps)
+        biased = Add(sums, whole)
+        wide = Cast <to = 1> (biased)
+        y = Mul(wide, both)
+    }"""
+    weights = RANDOM.integers(-99, 99, (4, 3, 2), np.int8)
+    model = model_of(17, graph, w=weights, w_scale=np.float32(0.01), bias=floats(1, 4, 1))
+    assert_tuned_and_right(model, "integer conv", x=floats(1, 3, 9))
+    steps = [step for part in tindra.inspect(model, plan=True).partitions for step in part.steps]
+    assert sum(step.output_shape == [1, 4, 8] for step in steps if step.kernel != "copy") == 1

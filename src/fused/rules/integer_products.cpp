@@ -128,6 +128,19 @@ void take_in_scale(Rewrite& r) {
   r.replace_root(add(r, std::move(scaled)));
 }
 
+// onnxruntime's dynamic quantiser rounds a convolution's bias to the units of its sums, and adds it to those.
+void scale_bias_apart(Rewrite& r) {
+  const SymShape& result = r.shape(r.result());
+  if (r.info("sums").type != DType::kInt32 || r.shape("sums") != result) return;
+  if (!is_per_channel(r.shape("bias"), result, is<Conv>(r.node("sums")))) return;
+  const auto scaled = [&](std::string_view integers) {
+    const ValueId floats = r.add("Cast", {r[integers]}, {{"to", static_cast<std::int64_t>(DType::kFloat32)}});
+    return r.add("Mul", {floats, r["scale"]});
+  };
+  const ValueId product = scaled("sums");
+  r.replace_root(r.add("Add", {product, scaled("bias")}));
+}
+
 // Quantisation-aware training leaves a batch norm after its convolution, since the weights are rounded without it.
 void take_in_batch_norm(Rewrite& r) {
   auto conv = read<Conv>(r.node("conv"));
@@ -153,13 +166,15 @@ std::vector<Rule> integer_product_rules(const Claims& claims) {
   const Pattern x = op("DequantizeLinear").shared().named("x");
   const Pattern w = op("DequantizeLinear").shared().named("w");
   const Pattern matrix = w | op("Transpose", {w}).shared().named("transposed");
-  const auto scaled = [](const Pattern& sums) { return op("Cast", {sums.named("sums")}) * any("scale"); };
+  const auto scaled = [](const Pattern& product) { return op("Cast", {product.named("sums")}) * any("scale"); };
+  const Pattern sums = (pattern_of<Conv>() | pattern_of<MatMul>()).shared().named("sums");
   return {
       {"integer-products", op("ConvInteger") | op("MatMulInteger"), claims.on_data(), replace_integer_operator},
       {"integer-products",
        op("Conv", {x, w, optional(any())}) | op("Gemm", {x, matrix, optional(any())}) | matmul(x, matrix),
        [=, &claims](const Match& m) { return claims.options().has_byte_kernels && on_floats(m); },
        replace_dequantized_product},
+      {"integer-products", op("Cast", {sums + any("bias")}) * any("scale"), on_floats, scale_bias_apart},
       {"integer-products", scaled(pattern_of<Conv>()), on_floats, take_in_scale<Conv>},
       {"integer-products", scaled(pattern_of<MatMul>()), on_floats, take_in_scale<MatMul>},
       {"integer-products", op("BatchNormalization", {pattern_of<Conv>().named("conv"), any(), any(), any(), any()}),

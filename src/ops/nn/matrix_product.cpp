@@ -1,8 +1,10 @@
 #include "ops/nn/matrix_product.hpp"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "base/cancellation.hpp"
+#include "kernels/simd/ordered_product.hpp"
 
 namespace tindra {
 namespace {
@@ -28,12 +30,17 @@ void add_product_by_rows(MatrixView<const T> a, MatrixView<const T> b, MatrixVie
   for (std::int64_t first = 0; first < size.depth; first += kProductDepthBlock) {
     const std::int64_t last = std::min(first + kProductDepthBlock, size.depth);
     heed_stop(size.rows * (last - first) * size.columns);
-    for (std::int64_t i = 0; i < size.rows; ++i) {
+    std::int64_t done = 0;
+    if constexpr (std::is_same_v<T, double>) {
+      done = kernels::add_ordered_product({a.from(0, first).data, a.row_step, a.column_step, b.from(first, 0).data,
+                                           b.row_step, c.data, c.row_step, size.rows, size.columns, last - first});
+    }
+    for (std::int64_t i = 0; i < size.rows && done < size.columns; ++i) {
       T* __restrict sums = c.from(i, 0).data;
       for (std::int64_t k = first; k < last; ++k) {
         const auto factor = static_cast<Number>(a.at(i, k));
         const T* __restrict row = b.from(k, 0).data;
-        for (std::int64_t j = 0; j < size.columns; ++j) sums[j] = static_cast<T>(sums[j] + factor * row[j]);
+        for (std::int64_t j = done; j < size.columns; ++j) sums[j] = static_cast<T>(sums[j] + factor * row[j]);
       }
     }
   }

@@ -36,11 +36,14 @@ void round_to_precision(Doubles& values, DType precision) {
 // Rounds values that are already divided by their scale, adds the zero points and saturates. NaN counts as zero.
 void write_quantized(Tensor& output, Doubles values, const Doubles& zero_points, bool saturate = true) {
   const DType type = output.type();
+  const bool is_whole = is_integer(type);
+  const double lowest = is_whole ? round_to_integer_type(-HUGE_VAL, type) : 0;
+  const double highest = is_whole ? round_to_integer_type(HUGE_VAL, type) : 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const double zero_point = zero_points[i % zero_points.size()];
-    if (is_integer(type)) {
-      const double steps = std::isnan(values[i]) ? 0 : std::nearbyint(values[i]);
-      values[i] = round_to_integer_type(steps + zero_point, type);
+    const double zero_point = zero_points[zero_points.size() == 1 ? 0 : i % zero_points.size()];
+    if (is_whole) {
+      const double steps = std::isnan(values[i]) ? 0 : std::rint(values[i]);
+      values[i] = std::clamp(steps + zero_point, lowest, highest);
     } else {
       values[i] += zero_point;
     }

@@ -36,13 +36,13 @@ std::vector<bool> find_constant_channels(std::span<const double> values, const S
   for (const std::int64_t length : shape) {
     inner /= std::max<std::int64_t>(length, 1);
     if (std::ssize(values) < kSmallestChannel * length) continue;
-    const auto channel_of = [&](std::size_t i) { return i / inner % length; };
     std::vector<bool> varies(length);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (values[i] != values[channel_of(i) * inner]) varies[channel_of(i)] = true;
+    for (std::size_t first = 0, channel = 0; first < values.size(); first += inner, channel = (channel + 1) % length) {
+      const auto differs = [&](double value) { return value != values[channel * inner]; };
+      varies[channel] = varies[channel] || std::ranges::any_of(values.subspan(first, inner), differs);
     }
     if (std::ranges::count(varies, false) == 0) continue;
-    for (std::size_t i = 0; i < values.size(); ++i) is_in_one[i] = is_in_one[i] || !varies[channel_of(i)];
+    for (std::size_t i = 0; i < values.size(); ++i) is_in_one[i] = is_in_one[i] || !varies[i / inner % length];
   }
   return is_in_one;
 }
@@ -63,7 +63,8 @@ Tensor moved_by_steps(const Tensor& tensor, std::uint64_t seed, bool is_weight) 
   const std::vector<bool> stays =
       is_weight ? find_constant_channels(values, tensor.shape()) : std::vector<bool>(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const double step = std::round(noise.next());
+    const double drawn = noise.next();
+    const int step = static_cast<int>(drawn >= 0.5) - static_cast<int>(drawn <= -0.5);
     if (values[i] > lowest && values[i] < highest && !stays[i]) values[i] += step;
   }
   return with_values(tensor, values);
