@@ -379,3 +379,14 @@ def test_a_model_that_onnxruntime_has_optimised_and_saved(tmp_path):
         node.op_type for node in onnx.load(tmp_path / "saved.onnx").graph.node
     }
     assert_like_onnxruntime((tmp_path / "saved.onnx").read_bytes(), feed)
+
+
+def test_optimize_allows_for_float16_behind_a_float32_output(tmp_path):
+    g = Graph(opset=17)
+    half = g.op("Cast", g.input("x", 16, 64), to=onnx.TensorProto.FLOAT16)
+    normed = g.op("ms.SkipSimplifiedLayerNormalization", half, half, np.float16(g.floats(64)))
+    g.op("Cast", normed, to=onnx.TensorProto.FLOAT)
+    report = tindra.optimize(g.model(), tmp_path / "standard.onnx")
+    assert report.comparisons[0].outputs[0].is_rounding and not report.not_compared
+    with pytest.raises(tindra.errors.ModelsDifferError):
+        tindra.optimize(g.model(), tmp_path / "strict.onnx", tolerance=1e-6)

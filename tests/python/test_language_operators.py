@@ -271,7 +271,7 @@ def test_the_tools_take_these_operators(tmp_path: Path) -> None:
     assert (result := tindra.verify(path)).verdict == "passed", result
     tindra.optimize(path, tmp_path / "optimized.onnx")
     kept = [node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node if node.domain]
-    assert kept == ["RotaryEmbedding", "SkipSimplifiedLayerNormalization"]
+    assert kept == ["RotaryEmbedding"]
     tindra.compile(path, tmp_path / "model.tindra")
     feed = {"x": g.floats(2, 5, 24)}
     np.testing.assert_array_equal(

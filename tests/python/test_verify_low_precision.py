@@ -1,6 +1,7 @@
 """tindra.verify on float16 and quantised models: their rounding is no fault, and hides none."""
 
 import numpy as np
+import onnx.parser
 import pytest
 from onnxruntime import quantization
 
@@ -157,3 +158,26 @@ def test_stored_outputs_that_are_a_step_off_pass(make_model):
         stored = right.copy()
         stored[3, :5] += steps
         assert tindra.verify(model, inputs=inputs, expect=stored).verdict == verdict
+
+
+def test_a_size_that_rounding_decides_is_no_fault() -> None:
+    """In float32 the sum rounds up to the threshold, and in float64 it stays below."""
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 17]> g (float[4] x) => (float[?] y) {
+            near = Constant <value_float = 0.99999994> ()
+            total = Add(x, near)
+            whole = Floor(total)
+            sum = ReduceSum <keepdims = 0> (whole)
+            count = Cast <to = 7> (sum)
+            zero = Constant <value_int = 0> ()
+            one = Constant <value_int = 1> ()
+            places = Range(zero, count, one)
+            wide = Cast <to = 1> (places)
+            y = Sin(wide)
+        }"""
+    ).SerializeToString()
+    feed = {"x": np.float32([4, 5, 6, 7])}
+    result = tindra.verify(model, inputs=feed)
+    assert result.verdict == "inconclusive"
+    assert "another shape" in str(result) and "Every step is within rounding" in str(result)
+    assert tindra.verify(model, inputs=feed, atol=1e-3).verdict == "failed"

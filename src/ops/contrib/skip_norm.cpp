@@ -53,7 +53,7 @@ void register_skip_norm(OpRegistry& registry) {
       "SkipLayerNormalization",
       "input, skip, gamma, beta?, bias? -> output, mean?, inv_std_var?, input_skip_bias_sum? | epsilon:float=1e-12",
       expand_skip_layer_norm));
-  registry.add(expanded_contrib(
+  registry.add(contrib_fusion(
       "SkipSimplifiedLayerNormalization",
       "input, skip, gamma, bias? -> output, mean?, inv_std_var?, input_skip_bias_sum? | epsilon:float=1e-12",
       expand_skip_rms_norm));

@@ -13,6 +13,9 @@
 #include "runtime/load/load.hpp"
 #include "tensor/dtype.hpp"
 #include "tools/randomness.hpp"
+#include "tools/verify/allowance.hpp"
+#include "tools/verify/quantization.hpp"
+#include "tools/verify/rounding.hpp"
 
 namespace tindra {
 namespace {
@@ -78,7 +81,8 @@ bool has_dynamic_axes(const Graph& graph) {
 
 class ModelComparer {
  public:
-  ModelComparer(const Model& original, const OptimizeOptions& options) : original_(original), options_(options) {}
+  ModelComparer(const Model& original, const OptimizeOptions& options)
+      : original_(original), flow_(original.graph), options_(options) {}
 
   ModelComparison compare_with(const Model& optimized) {
     run_original();
@@ -91,7 +95,9 @@ class ModelComparer {
       for (const auto& [name, tensor] : expected.inputs) run.input_shapes[name] = tensor.shape();
       try {
         if (!session) session = open_unsimplified(optimized, options_.threads);
-        run.outputs = compare_outputs(session->run(expected.inputs), expected.outputs);
+        const std::vector<Tensor> actual = session->run(expected.inputs);
+        run.outputs = compare_outputs(actual, expected.outputs);
+        if (!options_.tolerance) allow_for_coarse_rounding(run.outputs, actual, expected);
       } catch (const Error& error) {
         run.error = error.what();
       }
@@ -171,11 +177,38 @@ class ModelComparer {
     return outputs;
   }
 
+  // An output may be float32 although the model works in float16, or in quantised steps where a last bit can move a
+  // value by a whole one. What that does is found as `verify` finds it.
+  void allow_for_coarse_rounding(std::vector<OutputComparison>& outputs, const std::vector<Tensor>& actual,
+                                 const ExpectedRun& expected) {
+    std::optional<Allowance> allowance;
+    std::vector<ValueId> values;
+    for (const GraphPort& port : original_.graph.outputs()) values.push_back(port.value);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::size_t place = repeatable_[i];
+      const Coarseness& coarseness = flow_.precision().up_to(values[place]);
+      if (outputs[i].passed() || !coarseness.is_coarse()) continue;
+      if (!allowance) {
+        const Coarseness& whole = flow_.precision().whole();
+        const Noise noise{.jitter = kShareForEveryStep * std::max(whole.rounding, step_rounding(DType::kFloat32)),
+                          .moves_steps = whole.is_quantized,
+                          .activation_step = kStepsOverRounding};
+        allowance.emplace(std::vector{NoisyModel{&flow_, expected.inputs, values, expected.outputs}}, noise,
+                          options_.threads);
+      }
+      const Finding finding = allowance->weigh(place, actual[place], expected.outputs[place], coarseness);
+      outputs[i].is_rounding = finding.is_rounding;
+      if (finding.is_rounding && !finding.tells)
+        result_.caveats.push_back(fmt::format("output '{}' {}", printable(outputs[i].name), finding.reason));
+    }
+  }
+
   void note_empty_evidence() {
     for (std::size_t i = 0; !result_.runs.empty() && i < repeatable_.size(); ++i) {
       const auto shows_nothing = [&](const RunComparison& run) {
         if (!run.passed()) return false;
         const Difference& difference = run.outputs[i].difference;
+        if (run.outputs[i].is_rounding) return false;
         return difference.elements == 0 || difference.has_no_number();
       };
       if (!std::ranges::all_of(result_.runs, shows_nothing)) continue;
@@ -185,6 +218,7 @@ class ModelComparer {
   }
 
   const Model& original_;
+  const Dataflow flow_;
   const OptimizeOptions& options_;
   std::vector<ExpectedRun> expected_;
   std::vector<std::size_t> repeatable_;  // The places of the outputs that are compared.

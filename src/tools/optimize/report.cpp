@@ -39,6 +39,8 @@ std::string run_text(const RunComparison& run) {
   if (run.passed()) {
     if (std::ranges::all_of(run.outputs, &Difference::has_no_number, &OutputComparison::difference))
       return fmt::format("Gives only NaN or infinity on {}, as the original does\n", inputs);
+    if (std::ranges::any_of(run.outputs, &OutputComparison::is_rounding))
+      return fmt::format("Differs from the original on {} by no more than its own coarse rounding can\n", inputs);
     double worst = 0;
     for (const OutputComparison& output : run.outputs) worst = std::max(worst, output.difference.relative_l2);
     return fmt::format("Agrees with the original on {}: relative L2 error {:.1e}\n", inputs, worst);
@@ -63,7 +65,10 @@ Json run_json(const RunComparison& run) {
                {"error", run.error.empty() ? Json() : Json(run.error)},
                {"outputs", Json::array()}};
   for (const OutputComparison& output : run.outputs) {
-    const Json head = {{"name", output.name}, {"passed", output.passed()}, {"tolerance", output.tolerance}};
+    const Json head = {{"name", output.name},
+                       {"passed", output.passed()},
+                       {"tolerance", output.tolerance},
+                       {"is_rounding", output.is_rounding}};
     json["outputs"].emplace_back(head).update(to_json(output.difference));
   }
   return json;

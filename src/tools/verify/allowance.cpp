@@ -17,6 +17,9 @@ namespace {
 // Where an error is this many times what one draw did, no other will reach it.
 constexpr double kBeyondAnyDraw = 30;
 
+// Where rounding alone can explain an error this large, it could hide any fault.
+constexpr double kLargestTellingError = 0.1;
+
 // A step that is measured on two engines' floats differs in its last bits.
 constexpr double kSlackOfAStep = 1.01;
 
@@ -45,7 +48,11 @@ double output_distance(const Tensor& actual, const Tensor& expected, const Coars
 }
 
 Allowance::Allowance(std::vector<NoisyModel> models, const Noise& noise, int threads)
-    : models_(std::move(models)), noise_(noise), threads_(threads), moved_(models_.front().outputs.size()) {}
+    : models_(std::move(models)),
+      noise_(noise),
+      threads_(threads),
+      moved_(models_.front().outputs.size()),
+      reshaped_(moved_.size()) {}
 
 Allowance::Deviation Allowance::deviation(const Tensor& actual, const Tensor& expected) {
   Deviation found{.distance = distance(actual, expected)};
@@ -56,6 +63,7 @@ Allowance::Deviation Allowance::deviation(const Tensor& actual, const Tensor& ex
 }
 
 void Allowance::include(std::size_t place, const Tensor& moved, const Tensor& exact) {
+  reshaped_[place] = reshaped_[place] || moved.shape() != exact.shape();
   const Deviation found = noise_.moves_steps ? deviation(as_amounts(moved), as_amounts(exact))
                                              : Deviation{.distance = distance(moved, exact)};
   if (!std::isfinite(found.distance)) return;
@@ -95,8 +103,10 @@ Finding Allowance::weigh(std::size_t place, const Tensor& actual, const Tensor& 
     return error.distance <= allowed.distance && error.largest <= allowed.largest && error.gain <= allowed.gain;
   };
   const auto may_reach = [&] {
+    if (reshaped_[place] && error.distance > kLargestTellingError) return false;  // No draw could make it a pass.
     return coarseness.is_coarse() && noise_.draw < kDrawsOfCoarseNoise &&
-           (noise_.draw == 1 || allowed.distance == 0 || error.distance < kBeyondAnyDraw * allowed.distance);
+           (noise_.draw == 1 || allowed.distance == 0 || std::isinf(error.distance) ||
+            error.distance < kBeyondAnyDraw * allowed.distance);
   };
   if (noise_.draw == 0) draw();
   while (!is_allowed() && may_reach()) draw();
@@ -106,8 +116,13 @@ Finding Allowance::weigh(std::size_t place, const Tensor& actual, const Tensor& 
                                               : "noise of rounding's size, added at every step of the float64 run,";
   if (is_allowed()) {
     const char* cause = coarseness.is_quantized ? "quantisation's rounding" : "rounding that this model amplifies";
-    return {true, fmt::format("{}, which is {}: {} can move it by {:.1e}", off, cause, noise, allowed.distance)};
+    return {true, fmt::format("{}, which is {}: {} can move it by {:.1e}", off, cause, noise, allowed.distance),
+            error.distance <= kLargestTellingError};
   }
+  if (reshaped_[place])
+    return {true,
+            fmt::format("{}, but {} can even change its shape", std::isinf(error.distance) ? "differs" : off, noise),
+            false};
   const auto beyond = [&](const std::string& fact, const char* verb, double most) {
     return Finding{false, fmt::format("{}, which is not rounding: {} can {} by only {:.1e}", fact, noise, verb, most)};
   };

@@ -12,6 +12,7 @@ namespace tindra {
 struct Finding {
   bool is_rounding = false;
   std::string reason;  // It continues "Output 'y' ".
+  bool tells = true;   // False if rounding can do so much that it could hide any fault.
 };
 
 // A model whose rounding counts, and what it gives without noise.
@@ -50,7 +51,8 @@ class Allowance {
   std::vector<NoisyModel> models_;
   Noise noise_;  // Of the next draw.
   int threads_;
-  std::vector<Deviation> moved_;  // By output: the most that any draw did.
+  std::vector<Deviation> moved_;  // By output: the most that any draw did,
+  std::vector<bool> reshaped_;    // and whether one changed its shape.
 };
 
 // The distance() of an output. The integers of a quantised one are amounts, where others are labels.

@@ -15,12 +15,6 @@
 namespace tindra {
 namespace {
 
-// One step may be as bad as step_rounding(), but not every step of a model.
-constexpr double kShareForEveryStep = 0.25;
-
-// Where rounding alone can explain an error this large, it could hide any fault.
-constexpr double kLargestTellingError = 0.1;
-
 double rounding_floor(const OutputCheck& output) {
   return std::max(
       {step_rounding(output.actual.type()), step_rounding(output.expected.type()), output.coarseness.rounding});
@@ -74,7 +68,7 @@ void judge_output(OutputCheck& output, const Tolerance& tolerance, bool carries_
     Finding finding = weigh();
     output.reason = std::move(finding.reason);
     if (!finding.is_rounding) return;
-    output.outcome = error <= kLargestTellingError ? Outcome::kPassed : Outcome::kInconclusive;
+    output.outcome = finding.tells ? Outcome::kPassed : Outcome::kInconclusive;
     if (output.outcome == Outcome::kInconclusive) output.reason += ", and that much could hide a fault";
   }
 }
@@ -243,6 +237,11 @@ void Judge::judge(CaseCheck& check, std::span<const Tensor> outputs, std::span<c
   std::optional<Allowance> allowance;
   for (std::size_t i = 0; i < places.size(); ++i) {
     OutputCheck& output = check.outputs[i];
+    if (known.empty() && lockstep->follows_engine && !lockstep->carries_fault[places[i]]) {
+      output.outcome = tolerance.is_given() ? Outcome::kFailed : Outcome::kInconclusive;
+      output.reason = "cannot be held to float64's, since rounding gives a value on the way another shape";
+      continue;
+    }
     judge_output(output, tolerance, lockstep && lockstep->carries_fault[places[i]], [&] {
       if (!allowance) allowance = allowance_for(check.inputs, *lockstep, own_exact, rounding);
       return allowance->weigh(places[i], output.actual, output.expected, output.coarseness);

@@ -29,13 +29,14 @@ constexpr double kErrorOfQuantizing = 0.02;
 class Lockstep {
  public:
   Lockstep(const Dataflow& model, const Baseline& baseline, const Oracle& exact,
-           const std::function<void(double)>& progress)
+           const std::function<void(double)>& progress, bool follows_engine)
       : model_(model),
         baseline_(baseline),
         graph_(baseline.flow.graph()),
         progress_(progress),
         exact_(exact),
         share_steps_(model.precision().quantizes_like(baseline.flow.precision())),
+        follows_engine_(follows_engine),
         values_(graph_.value_id_limit()),
         was_compared_(model.graph().value_id_limit()) {
     const std::vector<Tensor> inputs = match_inputs(graph_.inputs(), baseline.inputs);
@@ -46,19 +47,26 @@ class Lockstep {
 
   void see(ValueId own, std::string_view kernel, const Tensor& tensor) {
     const ValueId id = own != ValueId::kNone ? baseline_.matches[index_of(own)] : ValueId::kNone;
-    if (id == ValueId::kNone || state(id).is_compared || graph_.producer(id) == nullptr) return;
+    if (sizes_part_ || id == ValueId::kNone || state(id).is_compared || graph_.producer(id) == nullptr) return;
     // A node with several outputs shows them one by one. Any other value that was made early has lost its inputs.
     if (!state(id).is_made) {
       advance_to(id);
     } else if (nodes_.empty() || graph_.value(id).producer != nodes_.back()) {
       return;
     }
+    sizes_part_ = is_self() && !follows_engine_ && faults_.empty() && !is_container(tensor.type()) &&
+                  tensor.shape() != state(id).exact.shape();
+    if (sizes_part_) return;
     if (is_self() || graph_.value(id).is_output() || tensor.shape() == state(id).exact.shape()) {
       compare(own, id, kernel, tensor);
     }
   }
 
+  // Whether a value of the engine's has another shape than the float64 run's, after which no more can be compared.
+  bool sizes_part() const { return sizes_part_; }
+
   LockstepResult finish() {
+    result_.follows_engine = follows_engine_;
     int first = is_self() && !faults_.empty() ? 0 : -1;
     for (const ValueId id : baseline_.outputs) {
       if (!state(id).is_made) advance_to(id);
@@ -184,6 +192,7 @@ class Lockstep {
     }
     if (std::isfinite(value.error)) usual_error_ = std::max(usual_error_, value.error);
     value.shown = tensor.clone();
+    if (follows_engine_) value.exact = exact_.held(value.shown);
   }
 
   // Sets the step's own error and, from so many draws of noise, its allowance. Returns what it should have made of its
@@ -237,6 +246,8 @@ class Lockstep {
   const std::function<void(double)>& progress_;
   const Oracle& exact_;
   const bool share_steps_;  // Neither model is quantised, or both are in the same way.
+  const bool follows_engine_;
+  bool sizes_part_ = false;
   std::vector<ValueState> values_;
   std::vector<bool> was_compared_;  // By value of the engine's model.
   std::size_t nodes_run_ = 0;
@@ -250,12 +261,8 @@ class Lockstep {
   std::vector<ValueId> spent_;
 };
 
-}  // namespace
-
-LockstepResult run_in_lockstep(const Session& session, const Dataflow& model, const NamedTensors& inputs,
-                               std::span<const Tensor> outputs, const Baseline& baseline, const Oracle& exact,
-                               const std::function<void(double)>& progress) {
-  Lockstep lockstep(model, baseline, exact, progress);
+void show_run(Lockstep& lockstep, const Session& session, const Dataflow& model, const NamedTensors& inputs,
+              std::span<const Tensor> outputs) {
   const ExpandedValues expanded(model.graph());
   const auto see = [&](std::string_view name, std::string_view kernel, const Tensor& tensor) {
     if (const auto found = expanded.quantized(name, tensor)) return lockstep.see(found->first, kernel, found->second);
@@ -273,7 +280,18 @@ LockstepResult run_in_lockstep(const Session& session, const Dataflow& model, co
   if (failure) std::rethrow_exception(failure);
   // Those that no kernel made under their own name.
   for (std::size_t i = 0; i < outputs.size(); ++i) lockstep.see(model.graph().outputs()[i].value, "output", outputs[i]);
-  return lockstep.finish();
+}
+
+}  // namespace
+
+LockstepResult run_in_lockstep(const Session& session, const Dataflow& model, const NamedTensors& inputs,
+                               std::span<const Tensor> outputs, const Baseline& baseline, const Oracle& exact,
+                               const std::function<void(double)>& progress) {
+  for (bool follows_engine = false;; follows_engine = true) {
+    Lockstep lockstep(model, baseline, exact, progress, follows_engine);
+    show_run(lockstep, session, model, inputs, outputs);
+    if (!lockstep.sizes_part()) return lockstep.finish();
+  }
 }
 
 }  // namespace tindra

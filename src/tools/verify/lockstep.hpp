@@ -32,6 +32,10 @@ struct LockstepResult {
   std::optional<Divergence> fault;    // The first step that rounding cannot explain.
   std::vector<bool> carries_fault;    // By output.
   std::optional<Divergence> jump;  // Where the error grows the most. A lead, if outputs differ and no step is at fault.
+
+  // Rounding can decide a size, as of a sound or of a list of boxes. The float64 run then goes on from the engine's
+  // values after every step. That judges the steps, but its outputs prove nothing.
+  bool follows_engine = false;
 };
 
 // What the engine's model is held against: itself, or another model.

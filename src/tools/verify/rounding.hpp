@@ -17,6 +17,9 @@ double distance(const Tensor& actual, const Tensor& expected);
 // many because sums are long and Winograd's transforms amplify. Types without rounding get float32's.
 double step_rounding(DType type);
 
+// One step may be as bad as step_rounding(), but not every step of a model.
+inline constexpr double kShareForEveryStep = 0.25;
+
 // In 16 bits or fewer, the noise and the true rounding come to about the same size, and either may be the larger.
 inline constexpr double kSpreadOfCoarseNoise = 2;
 
