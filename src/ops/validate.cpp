@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "ops/remedies.hpp"
 
 namespace tindra {
 namespace {
@@ -55,11 +56,14 @@ void check_attributes(const Node& node, const Signature& signature, Complaint re
 void refuse_unsupported_operators(const Graph& graph) {
   const std::vector<UnsupportedOperator> unsupported = find_unsupported_operators(graph);
   if (unsupported.empty()) return;
-  throw Error(ErrorCode::kUnsupported,
-              fmt::format("the model uses {} unsupported operator{}: {}", unsupported.size(),
-                          unsupported.size() == 1 ? "" : "s",
-                          join(unsupported, "; ", [](const UnsupportedOperator& op) { return to_string(op); })),
-              "Export the model with other operators or in another opset");
+  const Remedy remedy = remedy_for(unsupported);
+  throw Error(
+      ErrorCode::kUnsupported,
+      fmt::format("the model uses {} unsupported operator{}: {}", unsupported.size(),
+                  unsupported.size() == 1 ? "" : "s",
+                  join(unsupported, "; ", [](const UnsupportedOperator& op) { return to_string(op); })),
+      fmt::format("{}{}", remedy.advice,
+                  remedy.may_be_cut_off ? ". `tindra check` shows how to cut them off, if they lie at its ends" : ""));
 }
 
 }  // namespace

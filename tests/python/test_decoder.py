@@ -442,7 +442,7 @@ NEGATES_ITS_PAST = f"({LOGITS}, float[] present_0) {{ {LOOKUP} present_0 = Neg(p
     ("graph", "message"),
     [
         ("(float[2] x) => (float[2] y) { y = Relu(x) }", "no input for token ids"),
-        (f"({IDS}) => ({LOGITS}) {{ {LOOKUP} }}", "Export it with its past"),
+        (f"({IDS}) => ({LOGITS}) {{ {LOOKUP} }}", "decoder_model_merged.onnx, or export it with its past"),
         (f"({IDS}, float[b, 1, p, 2] past_0) => ({LOGITS}) {{ {LOOKUP} }}", "no output for the present of .*'past_0'"),
         (
             f"({IDS}, float[b, 1, 8, 2] past_0) => {NEGATES_ITS_PAST}",

@@ -112,7 +112,8 @@ void expect_groups(const InferContext& context, const BlockedWeights& weights) {
 void infer_matmul_nbits(InferContext& context) {
   const BlockedWeights weights(context.attributes());
   TINDRA_REQUIRE(!context.attributes().get_flag("weight_prepacked"), kUnsupported,
-                 "weights in the layout of onnxruntime's CUDA kernels ('weight_prepacked') are not supported");
+                 "weights in the layout of onnxruntime's CUDA kernels ('weight_prepacked') are not supported. Download "
+                 "the model's variant for the CPU");
   expect_float(context, {nbits::kA});
   const DType type = context.type(nbits::kA);
   expect_rank_at_least(context, nbits::kA, 1);

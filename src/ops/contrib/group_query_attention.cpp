@@ -120,7 +120,8 @@ void expect_supported_settings(const InferContext& context) {
   TINDRA_REQUIRE(attributes.get_string("k_quant_type") == "NONE" && attributes.get_string("v_quant_type") == "NONE" &&
                      !context.has_input(kKeyScale) && !context.has_input(kValueScale),
                  kUnsupported,
-                 "a quantised cache ('k_quant_type', 'v_quant_type', k_scale and v_scale) is not supported");
+                 "a quantised cache ('k_quant_type', 'v_quant_type', k_scale and v_scale) is not supported. Download a "
+                 "variant of the model whose cache holds floats");
   TINDRA_REQUIRE(attributes.get_flag("causal") || attributes.get_int("local_window_size") < 0, kInvalidModel,
                  "'local_window_size' needs 'causal'");
   const std::int64_t shown = attributes.get_int("qk_output");

@@ -68,7 +68,7 @@ Sym checked_past_length(const InferContext& context, Sym capacity, Sym new_keys)
 
 void infer(InferContext& context) {
   TINDRA_REQUIRE(context.has_input(kKey) && context.has_input(kValue), kUnsupported,
-                 "packed queries, keys and values are not supported");
+                 "packed queries, keys and values are not supported. Download the model's variant for the CPU");
   TINDRA_REQUIRE(context.has_input(kPastKey) == context.has_input(kPastValue), kInvalidModel,
                  "past_key and past_value must be given together");
   const DType type = expect_same_float(context, {kQuery, kKey, kValue, kInputBias, kScoreBias, kPastKey, kPastValue});

@@ -162,7 +162,8 @@ DecoderPorts find_decoder_ports(std::span<const Port> inputs, std::span<const Po
     (is_of_encoder(input) ? ports.encoder_caches : ports.caches).push_back(describe_cache(input, *present));
   }
   TINDRA_REQUIRE(!ports.caches.empty(), kInvalidArgument,
-                 "it has no inputs for a cache, such as 'past_key_values.0.key'. Export it with its past");
+                 "it has no inputs for a cache, such as 'past_key_values.0.key'. Use a file that has them, often named "
+                 "decoder_model_merged.onnx, or export it with its past");
   const auto is_encoder_cache = [](const Port& port) { return is_past(port) && is_of_encoder(port); };
   ports.takes_one_token |= std::ranges::any_of(ports.other_inputs, is_encoder_cache);
   ports.takes_one_token_after_past = ports.takes_one_token || ports.use_cache_branch.has_value();

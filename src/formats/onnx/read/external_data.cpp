@@ -32,9 +32,10 @@ std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
   TINDRA_REQUIRE(!location.empty() && location.find('\0') == std::string_view::npos, kInvalidModel,
                  "its external data has no valid location");
   const auto escapes = [&] {
-    return Error(ErrorCode::kInvalidModel,
-                 fmt::format("its external data '{}' lies outside the model's folder", printable(location)),
-                 "Put the file itself beside the model, and name it by a relative path");
+    return Error(
+        ErrorCode::kInvalidModel,
+        fmt::format("its external data '{}' lies outside the model's folder", printable(location)),
+        "If it is a link, copy the file itself there. Otherwise the model must name it by a path within that folder");
   };
   // Refused by its spelling first, so that a model cannot even learn which files exist elsewhere.
   const fs::path relative = fs::path(location).lexically_normal();
@@ -53,8 +54,9 @@ std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
       throw escapes();
     return file;
   }
-  throw Error(ErrorCode::kFileAccess, fmt::format("its external data file '{}' is missing", printable(location)),
-              "Download or copy it to the model's folder");
+  throw Error(
+      ErrorCode::kFileAccess, fmt::format("its external data file '{}' is missing", printable(location)),
+      "It holds weights. Download it from where the model came from, to the model's folder and under that name");
 }
 
 const std::shared_ptr<const MappedFile>& ExternalFiles::open(std::string_view location) {

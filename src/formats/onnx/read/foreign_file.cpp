@@ -35,9 +35,10 @@ struct MagicBytes {
 
 constexpr std::string_view kArgumentOrder = "Check the path, and the order of the arguments";
 constexpr Remedies kUnpack = {"Unpack it and use the file inside"};
-constexpr Remedies kForOtherModel = {"Export the model to ONNX from the framework that made it", kArgumentOrder};
-constexpr Remedies kForCheckpoint = {"Load it in PyTorch and export it with torch.onnx.export",
-                                     "Load it in Python and save its tensors with numpy.savez"};
+constexpr Remedies kForOtherModel = {kRemedyForOtherFormat, kArgumentOrder};
+constexpr Remedies kForCheckpoint = {
+    "Download the model's ONNX version, or load it with the model's own code and call torch.onnx.export",
+    "Load it in Python and save its tensors with numpy.savez"};
 constexpr Remedies kForPicture = {kArgumentOrder, kReadablePictures};
 constexpr Remedies kForSound = {kArgumentOrder, "Sound is read from WAV files"};
 constexpr Remedies kForNumbers = {kArgumentOrder, kReadableTensors};
@@ -55,7 +56,7 @@ constexpr FileKind kMp3Sound = {"MP3 sound", kForSound};
 
 // The first that matches counts.
 constexpr auto kMagicBytes = std::to_array<MagicBytes>({
-    {0, "version https://git-lfs", {"a Git LFS pointer", {"Run `git lfs pull` to fetch the real file"}}},
+    {0, "version https://git-lfs", {"a Git LFS pointer", {kRemedyForLfsPointer}}},
     {0, "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", kCheckpoint},
     {0, "\x93NUMPY", {"a NumPy array", kMisplaced, FileFormat::kNpy}},
     {0, "PK\x03\x04", kZipArchive},
@@ -111,7 +112,7 @@ constexpr auto kMagicBytes = std::to_array<MagicBytes>({
     {0, "\x89HDF", {"an HDF5 (Keras) file", {kForOtherModel.as_model, kReadableTensors}}},
     {4, "TFL3", {"a TensorFlow Lite model", kForOtherModel}},
     {0, "GGUF", {"a GGUF model", kForOtherModel}},
-    {4, "ORTM", {"in ONNX Runtime's own format", {"Use the file it was made from", kArgumentOrder}}},
+    {4, "ORTM", {"in ONNX Runtime's own format", {kRemedyForOrtFile, kArgumentOrder}}},
     {0, "\x89TINDRA\n", {"a compiled Tindra model", {"Use the file it was made from", kArgumentOrder}}},
     {0, "MATLAB ", {"a MATLAB file", kForNumbers}},
     {0, "PAR1", {"a Parquet table", kForNumbers}},

@@ -17,7 +17,8 @@ namespace {
   refuse_foreign_file(content, "an ONNX model");
   // Every writer puts the IR version first.
   if (!content.starts_with('\x08')) {
-    throw Error(ErrorCode::kInvalidFile, "the file is not an ONNX model", "Check the path, or export the model again");
+    throw Error(ErrorCode::kInvalidFile, "the file is not an ONNX model",
+                "Check the path, or download it again. Some applications encrypt their models");
   }
   throw Error(ErrorCode::kInvalidFile,
               ends_early ? fmt::format("the file is truncated: it ends after {} bytes", content.size())
@@ -62,8 +63,9 @@ void read_versions(const ModelFields& fields, Model& model, Findings& findings) 
     findings.reject("the model declares no IR version");
     metadata.ir_version = proto::kNewestIrVersion;
   } else if (metadata.ir_version < proto::kOldestIrVersion) {
-    findings.reject("the model has IR version {}, and the oldest supported is {}. Export it again", metadata.ir_version,
-                    proto::kOldestIrVersion);
+    findings.reject(
+        "the model has IR version {}, and the oldest supported is {}. Download or export a newer version of it",
+        metadata.ir_version, proto::kOldestIrVersion);
   } else if (metadata.ir_version > proto::kNewestIrVersion) {
     model.warnings.push_back(fmt::format("the model has IR version {}, and the newest that Tindra knows is {}",
                                          metadata.ir_version, proto::kNewestIrVersion));
@@ -71,7 +73,7 @@ void read_versions(const ModelFields& fields, Model& model, Findings& findings) 
 
   // The opsets follow the graph in the file.
   if (fields.opsets.empty())
-    findings.reject("the model imports no opset, so the file may be truncated. Export it again");
+    findings.reject("the model imports no opset, so the file may be truncated. Download or export it again");
   for (const Message opset : fields.opsets) findings.attempt({}, [&] { read_opset(opset, metadata.opsets); });
   if (const auto onnx = metadata.opsets.find(""); onnx != metadata.opsets.end() && onnx->second > kNewestOpset) {
     model.warnings.push_back(fmt::format("the model has opset {}; its operators run as defined in {}, the newest known",

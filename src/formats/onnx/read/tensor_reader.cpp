@@ -7,6 +7,7 @@
 
 #include "base/checked.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/read/foreign_file.hpp"
 #include "formats/onnx/read/limits.hpp"
 #include "formats/onnx/schema.hpp"
 #include "formats/onnx/stored_form.hpp"
@@ -205,7 +206,7 @@ Tensor TensorReader::read_external(Header header, Message message) {
     if (content.starts_with("version https://git-lfs")) {
       throw Error(ErrorCode::kInvalidFile,
                   fmt::format("its external data file '{}' is a Git LFS pointer", printable(location)),
-                  "Run `git lfs pull` to fetch the real file");
+                  std::string(kRemedyForLfsPointer));
     }
     throw Error(ErrorCode::kInvalidFile,
                 fmt::format("its external data file '{}' is truncated: it has {} bytes, and {} are needed at offset {}",
