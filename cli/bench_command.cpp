@@ -15,8 +15,8 @@ namespace {
 class BenchCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("MODEL", first_, "The model to time");
-    options.arguments("OTHER", others_, "Models to compare with it");
+    options.model("MODEL", "", first_, "The model to time");
+    options.more_models("OTHER", others_, "Models to compare with it");
     options.inputs(options_.inputs);
     options.add("--threads", "N,...", "Thread counts to try (default: every available core)",
                 list_of(options_.threads, 0, kMaxThreads), Occurs::kRepeated);
@@ -38,6 +38,7 @@ class BenchCommand final : public Command {
     options.output("--report", "OUT.html", OutputKind::kPage, page_path_,
                    "Profile, and write the result as a self-contained page");
     options.engine(options_.session);
+    options.saved_result(result_path_, &page_path_);
     options.json(json_);
   }
 
@@ -48,6 +49,7 @@ class BenchCommand final : public Command {
     print_warnings(report.warnings);
     if (!trace_path_.empty()) write_trace(trace_path_, report);
     if (!page_path_.empty()) write_page(page_path_, report);
+    save_result(result_path_, report);
     print(json_ ? to_text(to_json(report)) : to_text(report, static_cast<std::size_t>(most_steps_)));
     return ExitStatus::kDone;
   }
@@ -77,6 +79,7 @@ class BenchCommand final : public Command {
   std::int64_t most_steps_ = kProfileStepsShown;
   std::filesystem::path trace_path_;
   std::filesystem::path page_path_;
+  std::filesystem::path result_path_;
   bool json_ = false;
 };
 

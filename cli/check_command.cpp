@@ -9,14 +9,16 @@ namespace {
 class CheckCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("MODEL", model_path_, "The model to check");
+    options.model("MODEL", "", model_path_, "The model to check");
     options.shapes(shapes_);
+    options.saved_result(result_path_);
     options.json(json_);
     options.footer("The exit status is 1 if there is any problem.");
   }
 
   ExitStatus run() override {
     const CheckReport report = check(ModelSource(model_path_), shapes_);
+    save_result(result_path_, report);
     print_report(report, json_);
     return report.passed() ? ExitStatus::kDone : ExitStatus::kFailed;
   }
@@ -24,6 +26,7 @@ class CheckCommand final : public Command {
  private:
   std::filesystem::path model_path_;
   ShapeChoices shapes_;
+  std::filesystem::path result_path_;
   bool json_ = false;
 };
 

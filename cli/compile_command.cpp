@@ -9,8 +9,8 @@ namespace {
 class CompileCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("IN", model_path_, "The model to compile: ONNX, or a .tindra file to bring up to date");
-    options.output("OUT", "", OutputKind::kCompiled, output_path_, "The .tindra file to write, which may be IN");
+    options.model("IN", "", model_path_, "The model to compile: ONNX, or a .tindra file to bring up to date");
+    options.written_model(OutputKind::kCompiled, output_path_, "The .tindra file to write, which may be IN");
     options.shapes(shapes_);
     options.preparation(session_);
     options.threads(session_.threads);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/files.hpp"
 #include "tindra/session.hpp"
 #include "tools/json.hpp"
 #include "tools/model_source.hpp"
@@ -31,6 +32,12 @@ void print_notes(const std::vector<std::string>& notes);
 void print_warning(std::string_view warning);
 void print_warnings(const std::vector<std::string>& warnings);
 void print_error(std::string_view error);
+
+// Writes the report as --json prints it, unless the path is empty.
+template <class Report>
+void save_result(const std::filesystem::path& path, const Report& report) {
+  if (!path.empty()) write_file(path, to_text(to_json(report)) + '\n');
+}
 
 // A tool's warnings and then its result.
 template <class Report>

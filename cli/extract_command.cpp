@@ -9,8 +9,8 @@ namespace {
 class ExtractCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("IN", model_path_, "The model to cut");
-    options.output("OUT", "", OutputKind::kOnnx, output_path_, "Where to write the part, which may be IN");
+    options.model("IN", "", model_path_, "The model to cut");
+    options.written_model(OutputKind::kOnnx, output_path_, "Where to write the part, which may be IN");
     options.list("--inputs", "A,B", options_.inputs, "The tensors to start from (default: the model's inputs)");
     options.list("--outputs", "C,D", options_.outputs, "The tensors to end at (default: the model's outputs)");
     options.shapes(options_.shapes);

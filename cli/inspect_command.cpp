@@ -9,15 +9,17 @@ namespace {
 class InspectCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("MODEL", model_path_, "The model to describe");
+    options.model("MODEL", "", model_path_, "The model to describe");
     options.flag("--plan", options_.plan, "List the steps that would run");
     options.shapes(options_.shapes);
     options.session(options_.session);
+    options.saved_result(result_path_);
     options.json(json_);
   }
 
   ExitStatus run() override {
     const InspectReport report = inspect(ModelSource(model_path_), options_);
+    save_result(result_path_, report);
     print_report(report, json_);
     return ExitStatus::kDone;
   }
@@ -25,6 +27,7 @@ class InspectCommand final : public Command {
  private:
   std::filesystem::path model_path_;
   InspectOptions options_;
+  std::filesystem::path result_path_;
   bool json_ = false;
 };
 

@@ -36,6 +36,9 @@ void clean_up_on_interrupt() {
 
 ExitStatus dispatch(int argc, const char* const* argv) {
   ProgramSpec program{.summary = "Runs, checks, optimises and times ONNX models.",
+                      .footer =
+                          "A model is a file, or a folder or Hugging Face cache entry with one in it.\n"
+                          "'tindra help COMMAND' lists a command's options.",
                       .version = fmt::format("tindra {}", version())};
   std::vector<std::unique_ptr<Command>> commands;
   std::vector<NamedFiles> files;
@@ -52,6 +55,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
     print(call.text);
     return ExitStatus::kDone;
   }
+  files[*call.command].find_models();
   files[*call.command].require_safe();
   return FileWatch().run([&] { return commands[*call.command]->run(); });
 }

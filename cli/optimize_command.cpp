@@ -9,8 +9,8 @@ namespace {
 class OptimizeCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("IN", model_path_, "The model to optimise");
-    options.output("OUT", "", OutputKind::kOnnx, output_path_, "Where to write it, which may be IN");
+    options.model("IN", "", model_path_, "The model to optimise");
+    options.written_model(OutputKind::kOnnx, output_path_, "Where to write it, which may be IN");
     options.inputs(optimize_.inputs);
     options.disabled_rules(optimize_.disabled_rules);
     options.number("--tolerance", "ERROR", tolerance_, "Largest relative L2 error to accept (1e-4 for float32)");

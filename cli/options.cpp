@@ -1,11 +1,15 @@
 #include "options.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
+#include "console.hpp"
+#include "tools/model_folder.hpp"
 #include "tools/parse.hpp"
+#include "tools/words.hpp"
 
 namespace tindra::cli {
 namespace {
@@ -17,12 +21,31 @@ std::filesystem::path nonempty_path(const std::string& text) {
   return text;
 }
 
+// For a path that two options can give.
+Options::Store once_into(std::filesystem::path& target, const char* what) {
+  return [&target, what](const std::string& text) {
+    TINDRA_REQUIRE(target.empty(), kInvalidArgument, "{} is given twice, as '{}' and as '{}'", what, target.string(),
+                   text);
+    target = nonempty_path(text);
+  };
+}
+
 }  // namespace
+
+void NamedFiles::find_models() const {
+  const auto find = [](std::filesystem::path& path) {
+    const std::filesystem::path given = std::exchange(path, find_model_file(path));
+    if (path != given) print_notes({"the model is " + shell_word(path.string())});
+  };
+  for (std::filesystem::path* path : models) find(*path);
+  for (auto* paths : model_lists) std::ranges::for_each(*paths, find);
+}
 
 void NamedFiles::require_safe() const {
   Sources sources;
   for (const std::filesystem::path* path : read) sources.files.push_back(*path);
-  for (const auto* paths : read_lists) sources.files.insert(sources.files.end(), paths->begin(), paths->end());
+  for (const std::filesystem::path* path : models) sources.files.push_back(*path);
+  for (const auto* paths : model_lists) sources.files.insert(sources.files.end(), paths->begin(), paths->end());
   if (inputs != nullptr) sources.inputs = inputs->files;
   std::vector<Output> outputs;
   outputs.reserve(written.size());
@@ -43,10 +66,17 @@ void Options::argument(std::string name, std::filesystem::path& target, std::str
   files_.read.push_back(&target);
 }
 
-void Options::arguments(std::string name, std::vector<std::filesystem::path>& target, std::string help) {
+void Options::model(std::string names, std::string value_name, std::filesystem::path& target, std::string help) {
+  const Store store = [&target](const std::string& text) { target = nonempty_path(text); };
+  const Occurs occurs = value_name.empty() ? Occurs::kRequired : Occurs::kOptional;
+  add(std::move(names), std::move(value_name), std::move(help), store, occurs);
+  files_.models.push_back(&target);
+}
+
+void Options::more_models(std::string name, std::vector<std::filesystem::path>& target, std::string help) {
   const Store store = [&target](const std::string& text) { target.push_back(nonempty_path(text)); };
   add(std::move(name), "", std::move(help), store, Occurs::kRepeated);
-  files_.read_lists.push_back(&target);
+  files_.model_lists.push_back(&target);
 }
 
 void Options::flag(std::string names, bool& target, std::string help) {
@@ -62,9 +92,34 @@ void Options::path(std::string names, std::string value_name, std::filesystem::p
 void Options::output(std::string names, std::string value_name, OutputKind kind, std::filesystem::path& target,
                      std::string help) {
   const Store store = [&target](const std::string& text) { target = nonempty_path(text); };
-  const Occurs occurs = value_name.empty() ? Occurs::kRequired : Occurs::kOptional;
-  add(std::move(names), std::move(value_name), std::move(help), store, occurs);
+  add(std::move(names), std::move(value_name), std::move(help), store);
   files_.written.emplace_back(kind, &target);
+}
+
+void Options::written_model(OutputKind kind, std::filesystem::path& target, std::string help) {
+  add("OUT", "", std::move(help), once_into(target, "OUT"));
+  add("-o,--output", "OUT", "Another way to give OUT", once_into(target, "OUT"));
+  files_.written.emplace_back(kind, &target);
+  spec_.check_call = [&target, name = spec_.name] {
+    TINDRA_REQUIRE(!target.empty(), kInvalidArgument,
+                   "OUT is required. Name the file to write after IN or with -o, or see 'tindra {} --help'", name);
+  };
+}
+
+void Options::saved_result(std::filesystem::path& json, std::filesystem::path* page) {
+  const Store store = [&json, page](const std::string& text) {
+    const std::string extension = lowered(nonempty_path(text).extension().string());
+    const bool is_page = page != nullptr && (extension == ".html" || extension == ".htm");
+    TINDRA_REQUIRE(is_page || extension == ".json", kInvalidArgument,
+                   "cannot tell how to write '{}'. End the name in .json{}, or keep the text with the shell's >", text,
+                   page != nullptr ? " or .html" : "");
+    once_into(is_page ? *page : json, "the page")(text);
+  };
+  add("-o,--output", "OUT",
+      page != nullptr ? "Save the result: OUT.json as --json prints it, or OUT.html as --report does"
+                      : "Save the result in OUT.json, as --json prints it",
+      store);
+  files_.written.emplace_back(OutputKind::kResult, &json);
 }
 
 void Options::list(std::string names, std::string value_name, std::vector<std::string>& target, std::string help) {
@@ -138,7 +193,7 @@ void Options::input_files(std::string names, std::string value_name, InputOption
 
 void Options::inputs(InputOptions& target) {
   input_files("-i,--input", "[NAME=]FILE", target,
-              "Inputs from a file of tensors, a test_data_set folder, a picture or WAV");
+              "Tensors, a test_data_set folder, a picture or WAV; or values: sr=16000, ids=1,2,3");
 }
 
 void Options::samples(InputOptions& target) {

@@ -18,11 +18,14 @@ namespace tindra::cli {
 // The members in which a command keeps the paths that it is given.
 struct NamedFiles {
   std::vector<const std::filesystem::path*> read;
-  std::vector<const std::vector<std::filesystem::path>*> read_lists;
+  std::vector<std::filesystem::path*> models;
+  std::vector<std::vector<std::filesystem::path>*> model_lists;
   const InputOptions* inputs = nullptr;
   std::vector<std::pair<OutputKind, const std::filesystem::path*>> written;
 
-  void require_safe() const;  // Once the command line has been parsed.
+  // Once the command line has been parsed, in this order.
+  void find_models() const;  // Puts the model's file in the place of each folder.
+  void require_safe() const;
 };
 
 // Where a command declares what it takes. `names` reads "-o,--output". A target keeps its value if nothing is given.
@@ -33,9 +36,11 @@ class Options {
 
   Options(CommandSpec& spec, NamedFiles& files) : spec_(spec), files_(files) {}
 
-  // Positional: one that is required, and any number more.
-  void argument(std::string name, std::filesystem::path& target, std::string help);
-  void arguments(std::string name, std::vector<std::filesystem::path>& target, std::string help);
+  void argument(std::string name, std::filesystem::path& target, std::string help);  // Positional and required.
+
+  // A model's file, or a folder with one. Under a positional name it is required.
+  void model(std::string names, std::string value_name, std::filesystem::path& target, std::string help);
+  void more_models(std::string name, std::vector<std::filesystem::path>& target, std::string help);
 
   void flag(std::string names, bool& target, std::string help);
   void path(std::string names, std::string value_name, std::filesystem::path& target, std::string help);
@@ -43,9 +48,13 @@ class Options {
   void number(std::string names, std::string value_name, double& target, std::string help);  // Finite, not negative.
   void integer(std::string names, std::int64_t& target, std::int64_t lowest, std::int64_t highest, std::string help);
 
-  // A path to be written. Without a `value_name` it is positional and required.
+  // A path to be written.
   void output(std::string names, std::string value_name, OutputKind kind, std::filesystem::path& target,
               std::string help);
+  void written_model(OutputKind kind, std::filesystem::path& target, std::string help);  // OUT or -o, and required.
+
+  // -o for a command whose result is a report: a .json file or, if the command has a `page`, an .html one.
+  void saved_result(std::filesystem::path& json, std::filesystem::path* page = nullptr);
 
   // Any other kind. An Error from `store` gains the option's name.
   void add(std::string names, std::string value_name, std::string help, Store store, Occurs occurs = Occurs::kOptional);

@@ -8,8 +8,8 @@ namespace {
 class QuantizeCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("IN", model_path_, "The float32 model");
-    options.output("OUT", "", OutputKind::kOnnx, output_path_, "Where to write the smaller one, which may be IN");
+    options.model("IN", "", model_path_, "The float32 model");
+    options.written_model(OutputKind::kOnnx, output_path_, "Where to write the smaller one, which may be IN");
     options.add("--to", "TYPE", "int8 (default), int4 or float16",
                 [this](const std::string& text) { options_.goal = quantizing::parse_goal(text); });
     options.samples(data_);

@@ -15,7 +15,7 @@ namespace {
 class RunCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("MODEL", model_path_, "The model to run");
+    options.model("MODEL", "", model_path_, "The model to run");
     options.inputs(input_options_);
     options.output("-o,--output", "OUT", OutputKind::kTensors, output_path_,
                    "Save the outputs as .npy, .npz, .pb or a folder/ of .pb files");

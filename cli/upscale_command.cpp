@@ -15,7 +15,7 @@ class UpscaleCommand : public Command {
  public:
   void declare(Options& options) override {
     options.argument("IMAGE", input_, "A PNG, JPEG, WebP, BMP or TIFF file");
-    options.path("-m,--model", "MODEL", model_, "A super-resolution model (default: the built-in 3x model)");
+    options.model("-m,--model", "MODEL", model_, "A super-resolution model (default: the built-in 3x model)");
     options.output("-o,--output", "OUT", OutputKind::kPicture, output_,
                    "The .png or .jpg to write (default: such as photo_3x.jpg, here)");
     options.flag("--compare", compare_, "Write bicubic (left) beside the model's result (right)");

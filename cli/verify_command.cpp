@@ -10,9 +10,9 @@ class VerifyCommand final : public Command {
  public:
   void declare(Options& options) override {
     Tolerance& tolerance = options_.tolerance;
-    options.argument("MODEL", model_, "The model to verify");
+    options.model("MODEL", "", model_, "The model to verify");
     options.path("--expect", "DIR|FILE", options_.expect, "Compare with stored outputs, not with the float64 run");
-    options.path("--against", "OTHER", against_, "Compare with another model, run in float64");
+    options.model("--against", "OTHER", against_, "Compare with another model, run in float64");
     options.add("--rtol", "X", "Allow each element atol + rtol * |expected|",
                 [&tolerance](const std::string& text) { tolerance.rtol = parse_amount(text); });
     options.add("--atol", "X", "Of these two, the one not given is 0",
@@ -26,6 +26,7 @@ class VerifyCommand final : public Command {
     options.output("--report", "OUT.html", OutputKind::kPage, page_path_, "Write the result as a self-contained page");
     options.inputs(options_.inputs);
     options.session(options_.session);
+    options.saved_result(result_path_, &page_path_);
     options.json(json_);
     options.footer(
         "Without a tolerance or a budget, the float64 run decides whether a difference is rounding or a fault.");
@@ -37,6 +38,7 @@ class VerifyCommand final : public Command {
     const VerifyReport report = compare();
     print_notes(report.notes);
     if (!page_path_.empty()) write_page(page_path_, report);
+    save_result(result_path_, report);
     print_report(report, json_);
     return report.passed() ? ExitStatus::kDone : ExitStatus::kFailed;
   }
@@ -53,6 +55,7 @@ class VerifyCommand final : public Command {
   std::filesystem::path against_;
   std::filesystem::path page_path_;
   VerifyOptions options_;
+  std::filesystem::path result_path_;
   bool json_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <string_view>
 
 #include "tindra/error.hpp"
 
@@ -38,25 +39,37 @@ void add_option(CLI::App& command, const OptionSpec& spec) {
   if (is_positional) option->expected(-1)->allow_extra_args();
 }
 
-void require_known_command(const ProgramSpec& program, int argc, const char* const* argv) {
-  const std::string first = argc > 1 ? argv[1] : "";
+// `help COMMAND` and `--help COMMAND` mean `COMMAND --help`.
+std::vector<const char*> with_help_as_option(int argc, const char* const* argv) {
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  if (first != "help" && first != "--help" && first != "-h") return {argv, argv + argc};
+  const std::string_view topic = argc > 2 ? argv[2] : "help";
+  if (topic == "help" || topic.starts_with('-')) return {argv[0], "--help"};
+  return {argv[0], argv[2], "--help"};
+}
+
+void require_known_command(const ProgramSpec& program, const std::vector<const char*>& words) {
+  const std::string first = words.size() > 1 ? words[1] : "";
   const bool is_known = std::ranges::find(program.commands, first, &CommandSpec::name) != program.commands.end();
   if (is_known || first.starts_with('-')) return;
   std::string names;
   for (const CommandSpec& command : program.commands) names += (names.empty() ? "" : ", ") + command.name;
-  throw Error(ErrorCode::kInvalidArgument, argc > 1 ? "there is no command '" + first + "'" : "no command was given",
+  throw Error(ErrorCode::kInvalidArgument,
+              words.size() > 1 ? "there is no command '" + first + "'" : "no command was given",
               "Use one of " + names + ", or see 'tindra --help'");
 }
 
 }  // namespace
 
 ParseResult parse_command_line(const ProgramSpec& program, int argc, const char* const* argv) {
-  require_known_command(program, argc, argv);
+  const std::vector<const char*> words = with_help_as_option(argc, argv);
+  require_known_command(program, words);
   CLI::App app(program.summary, "tindra");
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_help_flag("-h,--help", "Show this help");
   app.set_version_flag("--version", program.version, "Show the version");
   app.require_subcommand(1);
+  app.footer(program.footer);
 
   std::vector<const CLI::App*> commands;
   for (const CommandSpec& spec : program.commands) {
@@ -70,7 +83,7 @@ ParseResult parse_command_line(const ProgramSpec& program, int argc, const char*
   };
 
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::CallForHelp&) {
     return {.text = app.help()};
   } catch (const CLI::CallForVersion&) {
@@ -79,6 +92,7 @@ ParseResult parse_command_line(const ProgramSpec& program, int argc, const char*
     const std::string command = chosen() < commands.size() ? program.commands[chosen()].name + " " : "";
     throw Error(ErrorCode::kInvalidArgument, error.what(), "See 'tindra " + command + "--help'");
   }
+  if (const auto& check_call = program.commands[chosen()].check_call) check_call();
   return {.command = chosen()};
 }
 

@@ -26,10 +26,12 @@ struct CommandSpec {
   std::string summary;
   std::string footer;
   std::vector<OptionSpec> options;
+  std::function<void()> check_call;  // If set, it is called once all values are stored.
 };
 
 struct ProgramSpec {
   std::string summary;
+  std::string footer;
   std::string version;
   std::vector<CommandSpec> commands;
 };

@@ -3,6 +3,7 @@
 #include "bindings/arrays.hpp"
 #include "tools/budget.hpp"
 #include "tools/inputs/inputs.hpp"
+#include "tools/model_folder.hpp"
 #include "tools/model_source.hpp"
 #include "tools/parse.hpp"
 
@@ -57,6 +58,7 @@ void bind_arguments(nb::module_& module) {
   nb::class_<Budget>(module, "Budget")
       .def(nb::init<Limit, Limit, Limit>(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 
+  module.def("find_model_file", &find_model_file);
   module.def("parse_byte_count", [](const std::string& text) { return parse_byte_count(text); });
 }
 

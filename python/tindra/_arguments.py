@@ -17,7 +17,7 @@ class _Serializable(Protocol):
 PathLike = str | os.PathLike[str]
 
 ModelLike = PathLike | bytes | bytearray | memoryview | _Serializable
-"""A file, its bytes, or an onnx.ModelProto."""
+"""A file, a folder with one model in it, a file's bytes, or an onnx.ModelProto."""
 
 ShapeLike = str | Sequence[int] | Mapping[str, str | Sequence[int]]
 """(1, 3, 64, 64) or "1x3x64x64", or such shapes by input name."""
@@ -26,9 +26,13 @@ InputsLike = PathLike | Mapping[str, Any]
 """A file or folder of tensors, or by input name arrays and paths."""
 
 
+def model_file(path: PathLike) -> PathLike:
+    return _native.find_model_file(path) if os.path.isdir(path) else path
+
+
 def model_content(model: ModelLike) -> PathLike | bytes:
     if isinstance(model, str | os.PathLike):
-        return model
+        return model_file(model)
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
     if hasattr(model, "SerializeToString"):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tindra import _native
-from tindra._arguments import PathLike, input_options, model_source, name_list, whole_number
+from tindra._arguments import PathLike, input_options, model_file, model_source, name_list, whole_number
 from tindra._graph_tools import check
 from tindra._options import SessionOptions
 from tindra._outputs import require_safe_outputs
@@ -46,7 +46,7 @@ class CompareReport(VerifyReport):
 
 class _Comparison:
     def __init__(self, path: Path, options: SessionOptions, verification: _native.VerifyOptions) -> None:
-        self.path = path
+        self.path = path = Path(model_file(path))
         self.options = options
         self.threads = options.intra_op_num_threads
         self.verification = verification

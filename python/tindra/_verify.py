@@ -80,7 +80,7 @@ def verify(
     output as a whole. Without any of these, the float64 run tells rounding from faults.
     `save_case` is a folder for the first step that diverges, and `report` a path for the HTML page.
     """
-    require_safe_outputs(model, expect, against, inputs=inputs, test_case=save_case, page=report)
+    require_safe_outputs(model, against, expect=expect, inputs=inputs, test_case=save_case, page=report)
     native = verify_options(rtol, atol, decimal, options)
     native.tolerance.budget = budget(min_cosine, min_top1, max_error)
     native.inputs = input_options(inputs, shape, dim, seed)

@@ -62,8 +62,12 @@ const Graph* untaken_branch(const Graph& graph, const Node& node) {
 }
 
 void annotate_nodes(Graph& graph, const AnnotateOptions& options);
+void annotate_in_order(Graph& graph, std::span<const NodeId> order, const AnnotateOptions& options);
 
 void annotate_node(Graph& graph, NodeId id, const AnnotateOptions& options) {
+  if (options.inline_taken_branches) {
+    if (const auto inlined = inline_taken_branch(graph, id)) return annotate_in_order(graph, *inlined, options);
+  }
   if (options.enter_subgraphs && has_subgraphs(graph.node(id))) {
     const Graph* untaken = untaken_branch(graph, graph.node(id));
     id = edit_subgraphs(graph, id, kSmallConstantBytes, [&](Graph& body) {
@@ -75,6 +79,7 @@ void annotate_node(Graph& graph, NodeId id, const AnnotateOptions& options) {
     infer_in_graph(graph, id);
     with_context([&] { return describe(graph, node); }, [&] { compute_if_small(graph, node); });
     adopt_declared_types(graph, node, options);
+    if (options.on_success) options.on_success(graph, node);
   } catch (const Error& error) {
     if (options.on_failure) options.on_failure(graph, node, error);
   }
@@ -87,6 +92,10 @@ void annotate_nodes(Graph& graph, const AnnotateOptions& options) {
   } catch (const Error&) {
     return;  // A cycle, which the reader has reported.
   }
+  annotate_in_order(graph, order, options);
+}
+
+void annotate_in_order(Graph& graph, std::span<const NodeId> order, const AnnotateOptions& options) {
   for (const NodeId id : order) {
     if (fits_signature(graph.node(id))) {
       annotate_node(graph, id, options);
@@ -107,6 +116,10 @@ bool fits_signature(const Node& node) {
 
 void annotate(Graph& graph, const AnnotateOptions& options) {
   declare_inputs(graph, options.symbols);
+  for (const GraphPort& port : graph.inputs()) {
+    if (options.input_values == nullptr || !options.input_values->contains(port.name)) continue;
+    graph.set_info(port.value, TensorInfo::of(options.input_values->at(port.name)));
+  }
   annotate_nodes(graph, options);
 }
 

@@ -4,13 +4,20 @@
 
 #include "ops/evaluate.hpp"
 #include "ops/validate.hpp"
+#include "tindra/session.hpp"
 
 namespace tindra {
 
 struct AnnotateOptions {
   InputSymbolOptions symbols;
-  bool trust_declared_types = false;  // Where nothing can be inferred, as after an unsupported operator.
-  bool enter_subgraphs = false;       // This edits them: use it only on a graph that will not be written.
+  const NamedTensors* input_values = nullptr;  // Inputs that are taken for constants.
+  bool trust_declared_types = false;           // Where nothing can be inferred, as after an unsupported operator.
+
+  // These two edit the graph: use them only on one that will not be written.
+  bool enter_subgraphs = false;
+  bool inline_taken_branches = false;
+
+  std::function<void(const Graph&, const Node&)> on_success;  // Told of each node whose shape rule has passed.
 
   // Told of each node whose shape rule throws. Its outputs stay unknown, so the fault is not reported again further on.
   std::function<void(const Graph&, const Node&, const Error&)> on_failure;

@@ -14,24 +14,20 @@
 #include "formats/tensor_files/npy.hpp"
 #include "formats/tensor_files/tensor_files.hpp"
 #include "runtime/compiled/container.hpp"
+#include "tools/words.hpp"
 
 namespace tindra {
 namespace {
 
 namespace fs = std::filesystem;
 
-enum class Content : std::uint8_t { kOnnx, kCompiled, kTensors, kPicture, kPage, kTrace, kText, kOther };
+enum class Content : std::uint8_t { kOnnx, kCompiled, kTensors, kPicture, kPage, kTrace, kResult, kText, kOther };
 
 std::string_view noun_for(Content content) {
-  constexpr std::array<std::string_view, 8> kNouns = {"an ONNX model", "a compiled model", "tensors",    "a picture",
-                                                      "a web page",    "a trace",          "other text", "other data"};
+  constexpr std::array<std::string_view, 9> kNouns = {"an ONNX model",      "a compiled model", "tensors",
+                                                      "a picture",          "a web page",       "a trace",
+                                                      "a command's result", "other text",       "other data"};
   return kNouns.at(static_cast<std::size_t>(content));
-}
-
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
 }
 
 bool is_npz(std::string_view bytes) {
@@ -40,12 +36,23 @@ bool is_npz(std::string_view bytes) {
          (bytes.starts_with("PK\x03\x04") && bytes.substr(0, 1024).find(".npy", kFirstNameOffset) != bytes.npos);
 }
 
+// By the first two fields of what inspect, check, verify and bench write.
+bool is_saved_result(std::string_view json) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kFirstFields = {
+      {{"model", "producer"}, {"model", "passed"}, {"passed", "verdict"}, {"machine", "versions"}}};
+  return std::ranges::any_of(kFirstFields, [&](const auto& fields) {
+    return json.starts_with(fmt::format("{{\n  \"{}\": ", fields.first)) &&
+           json.find(fmt::format(",\n  \"{}\": ", fields.second)) != json.npos;
+  });
+}
+
 Content content_of_text(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
   const std::string start = lowered(text);
   if (start.starts_with("<!doctype html") || start.starts_with("<html")) return Content::kPage;
   if (!start.starts_with('{') && !start.starts_with('[')) return Content::kText;
-  return text.find("\"traceEvents\"") != text.npos ? Content::kTrace : Content::kOther;
+  if (text.find("\"traceEvents\"") != text.npos) return Content::kTrace;
+  return is_saved_result(text) ? Content::kResult : Content::kOther;
 }
 
 Content content_of(const fs::path& path) {
@@ -127,6 +134,7 @@ class OutputGuard {
       case OutputKind::kPicture: return check_file(path, Content::kPicture, {".png", ".jpg", ".jpeg"});
       case OutputKind::kPage: return check_file(path, Content::kPage, {".html", ".htm"});
       case OutputKind::kTrace: return check_file(path, Content::kTrace, {".json"});
+      case OutputKind::kResult: return check_file(path, Content::kResult, {".json"});
       case OutputKind::kTestCase: return check_test_case(path);
     }
   }
@@ -134,6 +142,9 @@ class OutputGuard {
  private:
   void check_file(const fs::path& path, Content wanted, std::initializer_list<std::string_view> extensions) {
     std::error_code ignored;
+    TINDRA_REQUIRE(!fs::is_directory(path, ignored), kInvalidArgument,
+                   "cannot write '{}': it is a folder. Name the file to write, such as {}", path.string(),
+                   shell_word((path / "out").string().append(*extensions.begin())));
     if (fs::is_other(path, ignored)) return;  // Opening and closing a pipe would end its reader.
     const fs::path place = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
     TINDRA_REQUIRE(place.empty() || std::ranges::count(claimed_, place) == 0, kInvalidArgument,

@@ -19,6 +19,7 @@ enum class OutputKind : std::uint8_t {
   kPicture,
   kPage,
   kTrace,
+  kResult,    // What --json prints.
   kTestCase,  // A folder.
 };
 

@@ -1,23 +1,16 @@
 #include "tools/parse.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "graph/sym.hpp"
+#include "tools/words.hpp"
 
 namespace tindra {
 namespace {
-
-std::string_view without_spaces_around(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
 
 std::vector<std::string_view> split_at_any(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> items;
@@ -29,16 +22,7 @@ std::vector<std::string_view> split_at_any(std::string_view text, std::string_vi
   }
 }
 
-template <class Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  text = without_spaces_around(text);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
 std::optional<double> bytes_in_unit(std::string unit) {
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   if (unit.ends_with('b')) unit.pop_back();
   if (unit.empty()) return 1;
   const std::size_t prefix = std::string_view("kmgt").find(unit.front());
@@ -65,7 +49,7 @@ double parse_amount(std::string_view text) {
 std::size_t parse_byte_count(std::string_view text) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789. "), text.size());
   const auto amount = whole_text_as<double>(text.substr(0, digits));
-  const auto unit = bytes_in_unit(std::string(without_spaces_around(text.substr(digits))));
+  const auto unit = bytes_in_unit(lowered(without_spaces_around(text.substr(digits))));
   constexpr double kTooLarge = 0x1p62;
   if (amount && unit && *amount * *unit < kTooLarge) return static_cast<std::size_t>(std::ceil(*amount * *unit));
   fail(ErrorCode::kInvalidArgument, "expected a size such as 4096, 512MB or 1.5GiB, got '{}'", printable(text));

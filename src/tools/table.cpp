@@ -50,4 +50,11 @@ std::string format_seconds(double seconds) {
   return seconds < 999.5e-3 ? in_unit(seconds * 1e3, "ms") : in_unit(seconds, "s");
 }
 
+std::string with_prefix(double amount) {
+  if (amount < 1000) return fmt::format("{:.0f}", amount);
+  std::string_view prefixes = "kMGTPE";
+  for (amount /= 1000; amount >= 999.5 && prefixes.size() > 1; amount /= 1000) prefixes.remove_prefix(1);
+  return fmt::format("{:.3g} {}", amount, prefixes[0]);
+}
+
 }  // namespace tindra

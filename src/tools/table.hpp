@@ -25,5 +25,6 @@ class Table {
 };
 
 std::string format_seconds(double seconds);  // Three digits or more, and a fitting unit: "31.4 us", "1.20 s".
+std::string with_prefix(double amount);      // "1.25 M"
 
 }  // namespace tindra

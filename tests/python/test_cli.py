@@ -25,11 +25,46 @@ def test_version_and_help(cli):
     assert "--shape [NAME=]SHAPE" in of_run.stdout
 
 
+def test_help_is_a_command_too(cli):
+    assert cli("help").stdout == cli("help", "help").stdout == cli("--help").stdout
+    assert cli("help", "bench").stdout == cli("--help", "bench").stdout == cli("bench", "--help").stdout
+
+
+@pytest.mark.parametrize("command", ["optimize", "quantize", "extract", "compile"])
+def test_a_written_model_is_named_by_position_or_with_o(cli, cli_error, make_model, tmp_path, command):
+    weights = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+    model = make_model("(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }", w=weights)
+    flags = ["--time-limit", 0] if command == "quantize" else []
+    for call in [[model, "a"], [model, "-o", "b"], ["--output", "c", model]]:
+        assert cli(command, *call, *flags, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() == (tmp_path / "c").read_bytes()
+    assert "OUT is required" in cli_error(command, model)
+    assert "OUT is given twice" in cli_error(command, model, "a", "-o", "b", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("call", [["inspect"], ["check"], ["verify"], ["bench", "--runs", 1]])
+def test_o_saves_a_result_and_replaces_only_another(cli, cli_error, relu, tmp_path, call):
+    out = tmp_path / "result.json"
+    for _ in range(2):
+        printed = cli(*call, relu, "-o", out, "--json")
+        assert (printed.returncode, out.read_text()) == (0, printed.stdout)
+    out.write_text('{\n  "model": "mine"\n}')
+    assert "will not replace" in cli_error(*call, relu, "-o", out)
+    assert "End the name in .json" in cli_error(*call, relu, "-o", tmp_path / "result.csv")
+
+
+@pytest.mark.parametrize("call", [["verify"], ["bench", "--runs", 1]])
+def test_o_saves_a_page(cli, relu, tmp_path, call):
+    assert cli(*call, relu, "-o", tmp_path / "page.html").returncode == 0
+    assert (tmp_path / "page.html").read_text().lower().startswith("<!doctype html")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ([], "no command was given"),
         (["rnu", "model.onnx"], "there is no command 'rnu'. Use one of run"),
+        (["help", "rnu"], "there is no command 'rnu'"),
         (["run"], "MODEL is required. See 'tindra run --help'"),
         (["run", ""], "MODEL: the path is empty"),
         (["run", "a.onnx", "b.onnx"], "b.onnx"),

@@ -145,7 +145,8 @@ def test_lossy_conversions_are_refused(cli_error, make_model, npy, declared, giv
 
 def test_unusable_model(cli_error, make_model, relu, tmp_path):
     assert "absent.onnx': No such file or directory" in cli_error("run", tmp_path / "absent.onnx")
-    assert "a folder" in cli_error("run", tmp_path)
+    (tmp_path / "empty").mkdir()
+    assert "a folder" in cli_error("run", tmp_path / "empty")
     for content in [b"", b"<html>Not found</html>", relu.read_bytes()[:30]]:
         (tmp_path / "damaged.onnx").write_bytes(content)
         assert "damaged.onnx" in cli_error("run", tmp_path / "damaged.onnx")

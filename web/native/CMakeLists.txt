@@ -13,15 +13,19 @@ foreach(folder formats_onnx formats_onnx_read fused fused_rules graph passes pas
 endforeach()
 
 # The parts of the tools that need no codec.
-set(tools
-    formats/image/image formats/image/planes formats/image/resize
-    tools/inputs/decoder_inputs tools/inputs/default_sizes tools/inputs/ports tools/inputs/random_values
-    tools/inputs/value_flow tools/annotate
-    tools/upscale/model tools/upscale/tiling tools/upscale/upscale)
-list(TRANSFORM tools REPLACE ".+" "${root}/src/\\0.cpp")
-add_library(tindra_web_tools OBJECT ${tools})
-set_target_properties(tindra_web_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(tindra_web_tools PRIVATE tindra_core)
+function(tindra_add_web_tools name)
+  list(TRANSFORM ARGN REPLACE ".+" "${root}/src/\\0.cpp" OUTPUT_VARIABLE sources)
+  add_library(${name} OBJECT ${sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(${name} PRIVATE tindra_core)
+endfunction()
+
+tindra_add_web_tools(tindra_web_tools formats/image/image formats/image/planes formats/image/resize
+                     tools/upscale/model tools/upscale/tiling tools/upscale/upscale)
+tindra_add_web_tools(tindra_web_inputs tools/annotate tools/inputs/batch_axes tools/inputs/decoder_inputs
+                     tools/inputs/default_sizes tools/inputs/ports tools/inputs/random_values tools/inputs/size_repair
+                     tools/inputs/size_trial tools/inputs/value_flow)
+target_compile_options(tindra_web_inputs PRIVATE -Oz)
 
 add_library(tindra_web OBJECT)
 tindra_add_folders(tindra_web .)
@@ -40,7 +44,7 @@ find_program(TINDRA_WASM_OPT wasm-opt REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 function(tindra_add_module name)
   add_executable(${name})
   set_target_properties(${name} PROPERTIES SUFFIX .linked.wasm)
-  target_link_libraries(${name} PRIVATE tindra_web tindra_web_tools ${ARGN} tindra_core)
+  target_link_libraries(${name} PRIVATE tindra_web tindra_web_tools tindra_web_inputs ${ARGN} tindra_core)
   # At -O0 the stack comes first in memory, where an overflow traps. Optimising is left to wasm-opt.
   target_link_options(${name} PRIVATE -O0 --oformat=bare --no-entry --profiling-funcs -pthread -fwasm-exceptions
                       -sWASM_BIGINT -sASSERTIONS=0 -sFILESYSTEM=0 -sAUTO_NATIVE_LIBRARIES=0 -sALLOW_MEMORY_GROWTH

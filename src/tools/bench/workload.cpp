@@ -11,8 +11,8 @@
 #include "runtime/run/inputs.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
+#include "tools/inputs/batch_axes.hpp"
 #include "tools/inputs/decoder_inputs.hpp"
-#include "tools/inputs/default_sizes.hpp"
 #include "tools/inputs/ports.hpp"
 
 namespace tindra {
@@ -62,8 +62,9 @@ std::optional<NamedTensors> carried_over(const NamedTensors& tensors, const std:
 }  // namespace
 
 std::int64_t Workload::samples() const {
-  for (const GraphPort& port : ports) {
-    const int axis = batch_axis_of(port.type);
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const GraphPort& port = ports[i];
+    const int axis = batch_axes[i];
     const auto tensor = tensors.find(port.name);
     if (axis >= 0 && port.type.containers.empty() && tensor != tensors.end()) return tensor->second.shape()[axis];
   }
@@ -74,8 +75,9 @@ Workload Workload::with_batch(std::int64_t batch) const {
   Workload resized = *this;
   bool has_batch = false;
   for (auto& [name, tensor] : resized.tensors) {
-    const DeclaredType& type = require_port(ports, name).type;
-    const int axis = batch_axis_of(type);
+    const GraphPort& port = require_port(ports, name);
+    const DeclaredType& type = port.type;
+    const int axis = batch_axes[&port - ports.data()];
     if (axis < 0 || type.shape[axis].size >= 0 || !type.containers.empty()) continue;
     tensor = repeated_along(tensor, axis, batch);
     has_batch = true;
@@ -108,11 +110,11 @@ Workloads make_workloads(std::span<const ModelSource> models, const InputOptions
     Workloads shared{.notes = inputs.notes, .are_decoders = are_decoders};
     for (const Model& other : graphs) {
       if (auto tensors = carried_over(inputs.tensors, ports, other.graph.inputs())) {
-        shared.by_model.push_back({other.graph.inputs(), std::move(*tensors)});
+        shared.by_model.push_back({other.graph.inputs(), batch_axes_of(other.graph), std::move(*tensors)});
       }
     }
     if (shared.by_model.size() == models.size()) return shared;
-    separate.by_model.push_back({ports, std::move(inputs.tensors)});
+    separate.by_model.push_back({ports, batch_axes_of(graphs[i].graph), std::move(inputs.tensors)});
     for (const std::string& note : inputs.notes) separate.notes.push_back(models[i].label() + ": " + note);
   }
   if (first_failure) std::rethrow_exception(first_failure);

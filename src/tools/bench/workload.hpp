@@ -14,6 +14,7 @@ namespace tindra {
 // What one model is timed on.
 struct Workload {
   std::vector<GraphPort> ports;
+  std::vector<int> batch_axes;  // One for each port.
   NamedTensors tensors;
 
   std::int64_t samples() const;

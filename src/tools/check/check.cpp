@@ -7,11 +7,14 @@
 #include "base/text.hpp"
 #include "formats/onnx/read/reader.hpp"
 #include "graph/declared_type.hpp"
+#include "ops/remedies.hpp"
 #include "ops/validate.hpp"
 #include "passes/standardize.hpp"
 #include "runtime/load/model_file.hpp"
 #include "runtime/run/inputs.hpp"
 #include "tools/annotate.hpp"
+#include "tools/check/cut.hpp"
+#include "tools/words.hpp"
 
 namespace tindra {
 namespace {
@@ -138,6 +141,24 @@ bool has_kind(const CheckReport& report, ProblemKind kind) {
   return std::ranges::find(report.problems, kind, &CheckProblem::kind) != report.problems.end();
 }
 
+bool runs(const CheckReport& report) {
+  return !has_kind(report, ProblemKind::kInvalid) && !has_kind(report, ProblemKind::kUnsupported);
+}
+
+void add_advice(const Graph& graph, CheckReport& report) {
+  const std::vector<UnsupportedOperator> lacking = operators_that_tindra_lacks(graph);
+  if (lacking.empty()) return;
+  const Remedy remedy = remedy_for(lacking);
+  report.advice.emplace_back(remedy.advice);
+  if (!remedy.may_be_cut_off || has_kind(report, ProblemKind::kInvalid)) return;
+  if (const std::optional<SupportedPart> part = find_supported_part(graph)) {
+    report.advice.push_back(fmt::format(
+        "To cut those operators off and do their work yourself, run: tindra extract {} part.onnx "
+        "--inputs={} --outputs={}",
+        shell_word(report.model), shell_word(join(part->inputs, ",")), shell_word(join(part->outputs, ","))));
+  }
+}
+
 }  // namespace
 
 CheckReport check(const ModelSource& source, const ShapeChoices& shapes) {
@@ -152,15 +173,18 @@ CheckReport check(const ModelSource& source, const ShapeChoices& shapes) {
   Checker checker(report.problems);
   checker.check_defaults(model.graph);
   checker.check_operators(model.graph);
-  fix_input_axes(model.graph, shapes);
-  checker.check_shapes(model.graph);
+  add_advice(model.graph, report);
+  Graph graph = model.graph.clone();
+  fix_input_axes(graph, shapes);
+  checker.check_shapes(graph);
+  if (runs(report)) report.slow = find_slow_nodes(source, model.graph, shapes, {});
   std::ranges::stable_sort(report.problems, {}, &CheckProblem::kind);
   return report;
 }
 
 std::string to_text(const CheckReport& report) {
-  if (report.passed()) return fmt::format("{}: no problems\n", printable(report.model));
-  std::string text;
+  std::string text = report.slow ? to_text(*report.slow) : "";
+  if (report.passed()) return text + fmt::format("{}: no problems\n", printable(report.model));
   for (const CheckProblem& problem : report.problems) {
     text += fmt::format("{}: ", name_of(problem.kind));
     if (!problem.op.empty() || !problem.node.empty()) {
@@ -168,10 +192,10 @@ std::string to_text(const CheckReport& report) {
     }
     text += printable(problem.message) + '\n';
   }
-  const bool runs = !has_kind(report, ProblemKind::kInvalid) && !has_kind(report, ProblemKind::kUnsupported);
+  for (const std::string& advice : report.advice) text += fmt::format("advice: {}\n", printable(advice));
   return text + fmt::format("{}: {} problem{}{}\n", printable(report.model), report.problems.size(),
                             report.problems.size() == 1 ? "" : "s",
-                            runs ? ". Tindra runs this model, but other runtimes may refuse it" : "");
+                            runs(report) ? ". Tindra runs this model, but other runtimes may refuse it" : "");
 }
 
 Json to_json(const CheckReport& report) {
@@ -183,7 +207,10 @@ Json to_json(const CheckReport& report) {
                         {"operator", or_null(problem.op)},
                         {"message", problem.message}});
   }
-  return {{"model", report.model}, {"passed", report.passed()}, {"problems", problems}, {"warnings", report.warnings}};
+  Json json = {{"model", report.model}, {"passed", report.passed()}, {"problems", problems}, {"advice", report.advice}};
+  add_slow_nodes(json, report.slow);
+  json["warnings"] = report.warnings;
+  return json;
 }
 
 }  // namespace tindra

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tools/inputs/shape_choices.hpp"
 #include "tools/json.hpp"
 #include "tools/model_source.hpp"
+#include "tools/slow_nodes/slow_nodes.hpp"
 
 namespace tindra {
 
@@ -27,6 +29,8 @@ struct CheckReport {
   std::string model;
   std::vector<CheckProblem> problems;  // The gravest kind first.
   std::vector<std::string> warnings;
+  std::vector<std::string> advice;  // What to do about unknown operators.
+  std::optional<SlowNodes> slow;    // Absent if Tindra cannot run the model.
 
   bool passed() const { return problems.empty(); }
 };

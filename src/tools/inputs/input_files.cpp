@@ -14,8 +14,10 @@
 #include "graph/model.hpp"
 #include "runtime/run/inputs.hpp"
 #include "tensor/shape.hpp"
+#include "tools/inputs/batch_axes.hpp"
 #include "tools/inputs/ports.hpp"
 #include "tools/inputs/sound_inputs.hpp"
+#include "tools/inputs/typed_values.hpp"
 
 namespace tindra {
 namespace {
@@ -23,18 +25,32 @@ namespace {
 struct InputFile {
   const GraphPort* port = nullptr;  // Null if none is named.
   std::filesystem::path path;
+  bool is_typed = false;  // Then the path is the values' text.
 };
+
+// A link counts even if it leads nowhere.
+bool is_on_disk(const std::string& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(name, ignored));
+}
+
+bool takes_text(const GraphPort& port) { return port.type.element == DType::kString; }
 
 // Both names and paths may contain '=', so the model and the disk decide.
 InputFile parse_input_file(const std::string& text, std::span<const GraphPort> ports) {
   for (std::size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
-    if (const GraphPort* port = find_port(ports, text.substr(0, at))) return {port, text.substr(at + 1)};
+    const GraphPort* port = find_port(ports, text.substr(0, at));
+    if (port == nullptr) continue;
+    const std::string rest = text.substr(at + 1);
+    if (is_on_disk(rest)) return {port, rest};
+    if (!is_on_disk(text)) return {port, rest, reads_as_values(rest, takes_text(*port))};
   }
-  std::error_code ignored;
-  const std::size_t equals = text.find('=');
-  if (equals != std::string::npos && !std::filesystem::exists(text, ignored) &&
-      std::filesystem::exists(text.substr(equals + 1), ignored)) {
-    require_port(ports, text.substr(0, equals));
+  if (is_on_disk(text)) return {nullptr, text};
+  if (reads_as_values(text, false)) return {nullptr, text, true};
+  if (const std::size_t equals = text.find('='); equals != std::string::npos) {
+    const std::string rest = text.substr(equals + 1);
+    if (is_on_disk(rest) || reads_as_values(rest, std::ranges::any_of(ports, takes_text)))
+      require_port(ports, text.substr(0, equals));
   }
   return {nullptr, text};
 }
@@ -45,6 +61,7 @@ class InputLoader {
       : ports_(ports), inputs_(inputs), maps_files_(maps_files) {}
 
   void load(const InputFile& file) {
+    if (file.is_typed) return load_typed(file.path.string(), port_for(file));
     std::error_code ignored;
     if (std::filesystem::is_directory(file.path, ignored)) return load_tensors(file, FileFormat::kOther);
     const std::shared_ptr<const MappedFile> content = MappedFile::open(file.path);
@@ -54,9 +71,17 @@ class InputLoader {
     load_tensors(file, format);
   }
 
-  // Sounds come last, since any file may give their rate.
-  void finish(const ModelMetadata& metadata) {
-    for (const auto& [port, sound] : sounds_) give_sound(sound, *port, ports_, metadata, inputs_);
+  // Sounds wait since any input may give their rate, and lone values since any may give their sizes.
+  void finish(const Model& model) {
+    for (const auto& [port, sound] : sounds_) give_sound(sound, *port, ports_, model.metadata, inputs_);
+    if (lone_values_.empty()) return;
+    for (const auto& [port, text] : lone_values_) inputs_.tensors.erase(port->name);
+    const std::vector<GraphPort> sized = ports_sized_by_tensors(model.graph);
+    for (const auto& [port, text] : lone_values_) {
+      const Tensor tensor = parse_values(text, require_port(sized, port->name));
+      assign(*port, tensor);
+      if (tensor.size() > 1) note_typed(*port, tensor, "all " + printable(text));
+    }
   }
 
  private:
@@ -94,6 +119,33 @@ class InputLoader {
 
   const GraphPort& port_for(const InputFile& file) const {
     return file.port != nullptr ? *file.port : next_open_port();
+  }
+
+  void load_typed(const std::string& text, const GraphPort& port) {
+    const Tensor tensor = with_context([&] { return fmt::format("input '{}'", printable(port.name)); },
+                                       [&] { return parse_values(text, port); });
+    assign(port, tensor);
+    if (is_lone_value(text, port)) {
+      lone_values_.emplace_back(&port, text);
+    } else {
+      note_typed(port, tensor, "as typed");
+    }
+  }
+
+  void note_typed(const GraphPort& port, const Tensor& tensor, std::string_view values) {
+    inputs_.notes.push_back(fmt::format("input '{}': {} {}, {}", printable(port.name), name_of(tensor.type()),
+                                        to_string(tensor.shape()), values));
+  }
+
+  std::vector<GraphPort> ports_sized_by_tensors(const Graph& graph) const {
+    NamedTensors fitting = inputs_.tensors;
+    std::erase_if(fitting, [&](const auto& given) {
+      return !fits(require_port(ports_, given.first).type, given.second.shape());
+    });
+    std::vector<GraphPort> sized(ports_.begin(), ports_.end());
+    fix_input_axes(sized, {}, fitting);
+    share_unnamed_sizes(graph, sized);
+    return sized;
   }
 
   void load_sound(std::span<const std::byte> content, const GraphPort& port) {
@@ -136,18 +188,19 @@ class InputLoader {
   Inputs& inputs_;
   bool maps_files_;
   std::vector<std::pair<const GraphPort*, Sound>> sounds_;
+  std::vector<std::pair<const GraphPort*, std::string>> lone_values_;
 };
 
 }  // namespace
 
-void load_input_files(std::span<const std::string> files, std::span<const GraphPort> ports,
-                      const ModelMetadata& metadata, Inputs& inputs, bool maps_files) {
+void load_input_files(std::span<const std::string> files, std::span<const GraphPort> ports, const Model& model,
+                      Inputs& inputs, bool maps_files) {
   std::vector<InputFile> parsed;
   for (const std::string& text : files) parsed.push_back(parse_input_file(text, ports));
   std::ranges::stable_partition(parsed, [](const InputFile& file) { return file.port != nullptr; });
   InputLoader loader(ports, inputs, maps_files);
   for (const InputFile& file : parsed) loader.load(file);
-  loader.finish(metadata);
+  loader.finish(model);
 }
 
 }  // namespace tindra

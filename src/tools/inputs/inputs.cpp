@@ -15,6 +15,7 @@
 #include "tools/inputs/input_files.hpp"
 #include "tools/inputs/ports.hpp"
 #include "tools/inputs/random_values.hpp"
+#include "tools/inputs/sound_inputs.hpp"
 
 namespace tindra {
 namespace {
@@ -79,7 +80,8 @@ Inputs make_inputs(const Model& model, const InputOptions& options) {
   Inputs inputs{.tensors = options.tensors};
   std::vector<GraphPort> ports = declared;
   fix_input_axes(ports, options.shapes);
-  load_input_files(options.files, ports, model.metadata, inputs);
+  load_input_files(options.files, ports, model, inputs);
+  give_stated_rate(ports, model.metadata, inputs);
   for (auto& [name, tensor] : inputs.tensors) {
     const GraphPort& port = require_port(declared, name);
     tensor = unwrap_scalar(port, tensor);
@@ -92,7 +94,7 @@ Inputs make_inputs(const Model& model, const InputOptions& options) {
     return !inputs.tensors.contains(port.name) && (is_required(port) || options.shapes.shapes.contains(port.name));
   };
   if (std::ranges::any_of(ports, must_be_made)) {
-    const Graph graph = with_default_sizes(model.graph, ports);
+    const Graph graph = with_default_sizes(model.graph, ports, inputs.tensors);
     std::vector<GraphPort> missing;
     std::ranges::copy_if(graph.inputs(), std::back_inserter(missing), must_be_made);
     make_up(graph, missing, find_decoder(model.graph), options.seed, inputs);

@@ -12,8 +12,9 @@ namespace tindra {
 struct Model;
 
 struct InputOptions {
-  std::vector<std::string> files;  // Each "[NAME=]FILE": tensors, a test_data_set folder, a picture or a sound.
-  NamedTensors tensors;            // Those that the caller has in memory.
+  // Each "[NAME=]FILE": tensors, a test_data_set folder, a picture or a sound. Where no such file exists, typed values.
+  std::vector<std::string> files;
+  NamedTensors tensors;  // Those that the caller has in memory.
   ShapeChoices shapes;
   std::int64_t seed = 0;
 };

@@ -33,4 +33,20 @@ bool name_mentions(std::string_view name, std::string_view lowercase_word) {
   return !std::ranges::search(name, lowercase_word, {}, lowered).empty();
 }
 
+bool name_mentions(std::string_view name, std::initializer_list<std::string_view> lowercase_words) {
+  return std::ranges::any_of(lowercase_words, [&](std::string_view word) { return name_mentions(name, word); });
+}
+
+bool names_sample_rate(std::string_view name) {
+  return name == "sr" || (name_mentions(name, "sampl") && name_mentions(name, "rate") && !name_mentions(name, "sub"));
+}
+
+bool is_rate_port(const GraphPort& port) {
+  return names_sample_rate(port.name) && (fits(port.type, {}) || fits(port.type, {1}));
+}
+
+bool says_what_it_is(const DeclaredType::Axis& axis) {
+  return name_mentions(axis.name, {"seq", "len", "past", "time", "frame", "token", "height", "width", "channel"});
+}
+
 }  // namespace tindra

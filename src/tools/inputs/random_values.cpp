@@ -36,6 +36,7 @@ void fill_with(Tensor& tensor, FunctionRef<double(std::int64_t index)> value_at)
 std::string fill_constant(Tensor& tensor, std::int64_t value) {
   fill_with(tensor, [&](std::int64_t) { return static_cast<double>(value); });
   if (tensor.type() == DType::kBool) return value != 0 ? "all true" : "all false";
+  if (tensor.size() == 1) return std::to_string(value);
   return value == 1 ? "all ones" : fmt::format("all {}", value);
 }
 
@@ -67,6 +68,7 @@ std::int64_t safe_length(const Graph& graph) {
   std::optional<std::int64_t> length;
   for (const GraphPort& port : graph.inputs()) {
     if (!is_required(port) || port.type.shape.size() < 2) continue;
+    if (port.type.shape.size() > 2 && names_state(port.name) && !name_mentions(port.name, "hidden_states")) continue;
     // The tokens of [batch, tokens], or the fewer of the frames and features of [batch, frames, features].
     const std::int64_t size = std::min(port.type.shape[1].size, port.type.shape.back().size);
     length = std::min(size, length.value_or(size));
@@ -87,6 +89,7 @@ std::string fill_integers(Tensor& tensor, const Graph& graph, const GraphPort& p
     return "counting up from 0";
   }
   if (demands.table_size) return fill_random_integers(tensor, 0, last_index, random);
+  if (name_mentions(port.name, "len") && names_state(port.name)) return fill_constant(tensor, 0);
   if (name_mentions(port.name, "len") && tensor.rank() <= 1) return fill_constant(tensor, safe_length(graph));
   // A lone integer is a count, a step or a switch. Narrow ones are pixels or quantised values.
   if (tensor.size() == 1) return fill_constant(tensor, 1);
@@ -98,9 +101,7 @@ std::string fill_integers(Tensor& tensor, const Graph& graph, const GraphPort& p
 std::string fill_suitably(Tensor& tensor, const Graph& graph, const GraphPort& port, RandomBits& random) {
   if (tensor.type() == DType::kString) return fill_random_words(tensor, random);
   if (name_mentions(port.name, "mask")) return fill_constant(tensor, 1);
-  if (tensor.type() == DType::kBool) {
-    return tensor.size() == 1 ? fill_constant(tensor, 0) : fill_random_integers(tensor, 0, 1, random);
-  }
+  if (tensor.type() == DType::kBool) return fill_random_integers(tensor, 0, 1, random);
   if (is_integer(tensor.type())) return fill_integers(tensor, graph, port, random);
   const ValueDemands demands = demands_on(graph, port.value);
   if (demands.table_size)
@@ -118,7 +119,44 @@ Tensor tensor_for(const GraphPort& port) {
   return {port.type.element, std::move(shape)};
 }
 
+// That of most speech models, unless this one tests for others only.
+std::int64_t usual_rate(const Graph& graph, const GraphPort& port) {
+  constexpr std::int64_t kSpeechRate = 16000;
+  const std::vector<std::int64_t> tested = demands_on(graph, port.value).compared_with;
+  const bool takes_it = tested.empty() || std::ranges::count(tested, kSpeechRate) != 0;
+  return takes_it ? kSpeechRate : std::ranges::max(tested);
+}
+
+std::optional<std::int64_t> usual_setting(const Graph& graph, const GraphPort& port) {
+  constexpr double kMostFactors = 4;
+  const DType type = port.type.element;
+  double count = 1;
+  for (const DeclaredType::Axis& axis : port.type.shape)
+    count *= static_cast<double>(std::max<std::int64_t>(axis.size, 0));
+  if (!port.type.has_shape || !port.type.containers.empty() || count == 0) return std::nullopt;
+  if (type == DType::kBool) return count == 1 && !name_mentions(port.name, "mask") ? std::optional(0) : std::nullopt;
+  if (is_rate_port(port) && count == 1 && (is_integer(type) || is_float(type))) return usual_rate(graph, port);
+  const bool is_factor = name_mentions(port.name, {"scale", "speed", "ratio", "temperature"});
+  return is_float(type) && is_factor && count <= kMostFactors ? std::optional(1) : std::nullopt;
+}
+
 }  // namespace
+
+std::optional<MadeValues> make_setting(const Graph& graph, const GraphPort& port) {
+  const std::optional<std::int64_t> setting = usual_setting(graph, port);
+  if (!setting) return std::nullopt;
+  MadeValues made{tensor_for(port)};
+  made.description = fill_constant(made.tensor, *setting);
+  if (!is_float(made.tensor.type())) return made;
+  // Without its noise a model gives the same result each time, which can be verified.
+  const std::vector<std::int64_t> silenced = elements_that_scale_noise(graph, port.value, made.tensor.size());
+  if (silenced.empty()) return made;
+  std::vector<double> values = to_doubles(made.tensor);
+  for (const std::int64_t position : silenced) values[position] = 0;
+  assign(made.tensor, values);
+  made.description = join(values) + ", which switches the model's noise off";
+  return made;
+}
 
 MadeValues make_indices(const GraphPort& port, std::int64_t table_size, std::int64_t seed) {
   RandomBits random = stream_of(port, seed);
@@ -133,6 +171,7 @@ MadeValues make_values(const Graph& graph, const GraphPort& port, std::int64_t s
                  printable(port.name));
   TINDRA_REQUIRE(port.type.has_shape, kInvalidArgument,
                  "input '{0}' has no declared shape. Give one with --shape {0}=...", printable(port.name));
+  if (std::optional<MadeValues> setting = make_setting(graph, port)) return *std::move(setting);
   RandomBits random = stream_of(port, seed);
   MadeValues made{tensor_for(port)};
   made.description = fill_suitably(made.tensor, graph, port, random);

@@ -15,15 +15,8 @@
 namespace tindra {
 namespace {
 
-// ONNX has no field for the rate, but exporters agree on these names.
-bool names_sample_rate(std::string_view name) {
-  return name == "sr" || (name_mentions(name, "sampl") && name_mentions(name, "rate") && !name_mentions(name, "sub"));
-}
-
 const GraphPort* find_rate_port(std::span<const GraphPort> ports) {
-  const auto port = std::ranges::find_if(ports, [](const GraphPort& each) {
-    return names_sample_rate(each.name) && (fits(each.type, {}) || fits(each.type, {1}));
-  });
+  const auto port = std::ranges::find_if(ports, is_rate_port);
   return port == ports.end() ? nullptr : &*port;
 }
 
@@ -44,7 +37,19 @@ std::optional<std::int64_t> stated_rate(const GraphPort* rate_port, const ModelM
   return std::nullopt;
 }
 
+void give_rate(const GraphPort& port, std::int64_t rate, std::string_view source, Inputs& inputs) {
+  const Tensor number = Tensor::of<std::int64_t>(fits(port.type, {}) ? Shape{} : Shape{1}, {rate});
+  inputs.tensors[port.name] = convert(number, port.type.element);
+  inputs.notes.push_back(fmt::format("input '{}': {}, {}", printable(port.name), source, rate));
+}
+
 }  // namespace
+
+void give_stated_rate(std::span<const GraphPort> ports, const ModelMetadata& metadata, Inputs& inputs) {
+  const GraphPort* port = find_rate_port(ports);
+  if (port == nullptr || !is_required(*port) || inputs.tensors.contains(port->name)) return;
+  if (const auto rate = stated_rate(nullptr, metadata, {})) give_rate(*port, *rate, "the model's stated rate", inputs);
+}
 
 void give_sound(const Sound& sound, const GraphPort& port, std::span<const GraphPort> ports,
                 const ModelMetadata& metadata, Inputs& inputs) {
@@ -64,9 +69,7 @@ void give_sound(const Sound& sound, const GraphPort& port, std::span<const Graph
                   stated || rate_port != nullptr ? "" : ". The model states no rate, so that is left as it is"));
 
   if (rate_port == nullptr || inputs.tensors.contains(rate_port->name)) return;
-  const Tensor number = Tensor::of<std::int64_t>(fits(rate_port->type, {}) ? Shape{} : Shape{1}, {rate});
-  inputs.tensors[rate_port->name] = convert(number, rate_port->type.element);
-  inputs.notes.push_back(fmt::format("input '{}': the sound's rate, {}", printable(rate_port->name), rate));
+  give_rate(*rate_port, rate, "the sound's rate", inputs);
 }
 
 }  // namespace tindra

@@ -13,4 +13,7 @@ namespace tindra {
 void give_sound(const Sound& sound, const GraphPort& port, std::span<const GraphPort> ports,
                 const ModelMetadata& metadata, Inputs& inputs);
 
+// Gives an input for the rate, if it lacks a tensor, the rate that the model's metadata states.
+void give_stated_rate(std::span<const GraphPort> ports, const ModelMetadata& metadata, Inputs& inputs);
+
 }  // namespace tindra

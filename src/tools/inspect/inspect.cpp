@@ -108,6 +108,7 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   const auto on_failure = [&](const Graph&, const Node&, const Error& error) {
     if (fault.empty()) fault = error.what();
   };
+  const Graph as_read = graph.clone();
   fix_input_axes(graph, options.shapes);
   annotate(graph, {.symbols = {.equal_names_are_equal = true}, .trust_declared_types = true, .on_failure = on_failure});
   if (!fault.empty()) report.warnings.push_back(fault + ". `tindra check` lists every problem");
@@ -117,6 +118,8 @@ InspectReport inspect(const ModelSource& source, const InspectOptions& options) 
   for (GraphPort& port : report.outputs) port.type = best_known_type(graph.info(port.value), port.type);
   count_operators(graph, report);
   report.unsupported = operators_that_tindra_lacks(graph);
+  if (fault.empty() && report.unsupported.empty())
+    report.slow = find_slow_nodes(source, as_read, options.shapes, options.session);
   return report;
 }
 

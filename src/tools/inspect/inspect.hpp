@@ -10,13 +10,14 @@
 #include "tools/inputs/shape_choices.hpp"
 #include "tools/json.hpp"
 #include "tools/model_source.hpp"
+#include "tools/slow_nodes/slow_nodes.hpp"
 
 namespace tindra {
 
 struct InspectOptions {
   ShapeChoices shapes;
   bool plan = false;
-  SessionOptions session;  // For the plan.
+  SessionOptions session;  // For the plan and the slow nodes.
 };
 
 // Floating-point operations of one run; a multiply-add counts as two.
@@ -48,6 +49,7 @@ struct InspectReport {
   FlopCount flops;
   std::int64_t uncounted_nodes = 0;  // Left out of `flops`: in a subgraph, unsupported, or sized by data.
   std::vector<UnsupportedOperator> unsupported;
+  std::optional<SlowNodes> slow;  // Absent if Tindra cannot run the model.
   std::vector<std::string> warnings;
   std::optional<InspectedPlan> plan;
 };

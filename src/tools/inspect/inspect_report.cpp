@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "ops/remedies.hpp"
 #include "tensor/shape.hpp"
 #include "tools/inspect/inspect.hpp"
 #include "tools/port_summary.hpp"
@@ -17,13 +18,6 @@ std::string with_commas(std::int64_t count) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
   return digits;
-}
-
-std::string with_prefix(double amount) {
-  if (amount < 1000) return fmt::format("{:.0f}", amount);
-  std::string_view prefixes = "kMGTPE";
-  for (amount /= 1000; amount >= 999.5 && prefixes.size() > 1; amount /= 1000) prefixes.remove_prefix(1);
-  return fmt::format("{:.3g} {}", amount, prefixes[0]);
 }
 
 // Empty for an expression too long to read.
@@ -64,6 +58,8 @@ std::string operators_text(const InspectReport& report) {
   std::string text = table.text();
   if (!report.unsupported.empty()) text += '\n';
   for (const UnsupportedOperator& op : report.unsupported) text += "unsupported: " + to_string(op) + '\n';
+  if (!report.unsupported.empty()) text += fmt::format("advice: {}\n", remedy_for(report.unsupported).advice);
+  if (const std::string slow = report.slow ? to_text(*report.slow) : ""; !slow.empty()) text += '\n' + slow;
   return text;
 }
 
@@ -192,6 +188,7 @@ Json to_json(const InspectReport& report) {
                                    {"nodes", op.count},
                                    {"first_node", op.first_node}});
   }
+  add_slow_nodes(json, report.slow);
   json["warnings"] = report.warnings;
   if (report.plan) add_plan(json, *report.plan);
   return json;

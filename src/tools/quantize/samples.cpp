@@ -150,7 +150,7 @@ void Samples::load(std::size_t source) {
   if (loaded_ == source) return;
   loaded_ = SIZE_MAX;
   stack_ = {.tensors = sources_[source].tensors};
-  load_input_files(sources_[source].files, ports_, model_.metadata, stack_, /*maps_files=*/true);
+  load_input_files(sources_[source].files, ports_, model_, stack_, /*maps_files=*/true);
   loaded_ = source;
 }
 

@@ -57,6 +57,9 @@ class Lockstep {
     sizes_part_ = is_self() && !follows_engine_ && faults_.empty() && !is_container(tensor.type()) &&
                   tensor.shape() != state(id).exact.shape();
     if (sizes_part_) return;
+    // No draw is the right one, so the float64 run goes on with the engine's.
+    const Node& maker = *graph_.producer(id);
+    if (is_self() && maker.op->def->has(kRandom) && !maker.is("Dropout")) state(id).exact = exact_.held(tensor.clone());
     if (is_self() || graph_.value(id).is_output() || tensor.shape() == state(id).exact.shape()) {
       compare(own, id, kernel, tensor);
     }

@@ -7,8 +7,8 @@
 #include "base/text.hpp"
 #include "formats/tensor_files/tensor_files.hpp"
 #include "tensor/shape.hpp"
+#include "tools/inputs/batch_axes.hpp"
 #include "tools/inputs/decoder_inputs.hpp"
-#include "tools/inputs/default_sizes.hpp"
 #include "tools/inputs/ports.hpp"
 
 namespace tindra {
@@ -81,6 +81,7 @@ OtherSizes other_sizes(const Graph& graph, const NamedTensors& inputs, const Inp
       if (is_chosen(port, chosen) && !axis.name.empty()) held.insert(axis.name);
     }
   }
+  const std::vector<int> batch_axes = batch_axes_of(graph);
   OtherSizes sizes;
   for (int attempt = 0; attempt < (kind == AxisKind::kBatch ? 1 : 4); ++attempt) {
     ShapeChoices choices;
@@ -91,7 +92,7 @@ OtherSizes other_sizes(const Graph& graph, const NamedTensors& inputs, const Inp
       Shape& shape = choices.shapes[port.name] = given->second.shape();
       for (int i = 0; i < std::ssize(port.type.shape) && !is_chosen(port, chosen); ++i) {
         const DeclaredType::Axis& axis = port.type.shape[i];
-        const bool is_batch = i == batch_axis_of(port.type);
+        const bool is_batch = i == batch_axes[&port - graph.inputs().data()];
         if (axis.size >= 0 || held.contains(axis.name) || is_batch != (kind == AxisKind::kBatch)) continue;
         if (!is_batch && shape[i] < kShortestLength) continue;
         const std::string label = axis.name.empty() ? fmt::format("axis {} of '{}'", i, printable(port.name))

@@ -105,6 +105,9 @@ class Verifier {
     try {
       judge_.judge(result, run.outputs, known, progress);
     } catch (Error& error) {
+      // Where chance decides a shape, the float64 run cannot even follow the engine's.
+      if (is_refusal(error)) doubt_chance(result, run.outputs);
+      if (result.outcome == Outcome::kInconclusive) return report_.cases.push_back(std::move(result));
       if (!options_.against) throw;
       if (!is_refusal(error)) throw error.add_context(options_.against->label());
       return add_failure(run, label, fmt::format("The other model does not run on these inputs: {}.", error.what()));
