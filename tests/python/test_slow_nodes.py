@@ -81,6 +81,21 @@ def test_nodes_after_a_size_that_data_decides(make_model):
     assert slow(model) == [(["y"], "Det", None)]
 
 
+def test_nodes_after_a_rank_that_only_the_sizes_decide(make_model):
+    model = make_model(
+        """(float[64, 32, 32, n] x) => (float[64] y) {
+          last = Shape<start = 3>(x)  is_one = Equal(last, one)
+          flat = If<then_branch = a () => (float[] p) { p = Squeeze(x, three) },
+                    else_branch = b () => (float[] q) { q = Identity(x) }>(is_one)
+          square = MatMul(flat, flat)  y = Det(square)
+        }""",
+        one=[1],
+        three=[3],
+    )
+    assert slow(model, dim={"n": 1}) == [(["y"], "Det", None)]
+    assert tindra.check(model, dim={"n": 1}).slow_nodes_caveat is None
+
+
 def test_what_cannot_be_judged_is_said(make_model, endless_model):
     report = tindra.check(make_model("(float[] x) => (float[] y) { y = MatMul(x, x) }"))
     assert report.slow_nodes == [] and "1 of the layers could not be judged" in report.slow_nodes_caveat

@@ -181,6 +181,11 @@ void defer_open_nodes(Graph& graph, int opset) {
   graph.remove_dead_code();
 }
 
+Tensor placeholder(DType type, Shape shape) {
+  static const std::max_align_t kNothing{};
+  return is_plain(type) ? Tensor::borrow(type, std::move(shape), &kNothing) : Tensor(type, std::move(shape));
+}
+
 std::vector<DeclaredType> region_input_types(const Node& deferred, std::span<const Tensor> inputs) {
   const std::vector<GraphPort>& ports = region_of(deferred).inputs();
   TINDRA_ASSERT(ports.size() == inputs.size());

@@ -19,6 +19,9 @@ inline const Graph& region_of(const Node& deferred) { return deferred.attributes
 // The graph must be inferred. `opset` is the model's.
 void defer_open_nodes(Graph& graph, int opset);
 
+// It has a type and a shape, and its elements are never read: an input for a region that is only looked at.
+Tensor placeholder(DType type, Shape shape);
+
 // What a region may take for granted of these inputs.
 std::vector<DeclaredType> region_input_types(const Node& deferred, std::span<const Tensor> inputs);
 

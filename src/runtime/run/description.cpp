@@ -16,12 +16,6 @@ void append_stretch(PlanReport& report, PlanReport stretch) {
   report.device_arena_bytes = std::max(report.device_arena_bytes, stretch.device_arena_bytes);
 }
 
-// It has a type and a shape, and its elements are never read.
-Tensor placeholder(const PlannedBuffer& buffer) {
-  static const std::max_align_t kNothing{};
-  return Tensor::borrow(buffer.type, buffer.shape, &kNothing);
-}
-
 }  // namespace
 
 PlanReport Executor::describe(std::span<const PlacedTensor> inputs) const {
@@ -38,7 +32,7 @@ bool Executor::describe_from(LiveValues& live, PlanReport& report) const {
     append_stretch(report, report_of(program_, plan));
     for (const auto& [id, tensor] : plan.constants) live[id] = {.tensor = tensor, .follows_from_shapes = true};
     for (const PlannedBuffer& buffer : plan.buffers) {
-      if (buffer.kind == PlannedBuffer::Kind::kOutgoing) live[buffer.value] = {placeholder(buffer)};
+      if (buffer.kind == PlannedBuffer::Kind::kOutgoing) live[buffer.value] = {placeholder(buffer.type, buffer.shape)};
     }
     if (plan.end == program_.node_count()) return true;
 

@@ -6,10 +6,11 @@
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
 #include "fused/operator.hpp"
-#include "ops/control/subgraph_shapes.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/validate.hpp"
 #include "passes/subgraphs.hpp"
 #include "runtime/bind/plan_report.hpp"
+#include "runtime/load/deferral.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tools/slow_nodes/offer.hpp"
@@ -82,6 +83,20 @@ void compute_if_cheap(const Node& node, const RehearsedValues& inputs, std::vect
   }
 }
 
+bool is_layer(const Node& node) { return node.op->def->flops != nullptr || node.op->def->domain == fused::kDomain; }
+
+// `arguments` are those of the body.
+double trips_of(const Node& node, const RehearsedValues& inputs, std::span<const TensorInfo> arguments) {
+  constexpr double kEndless = 1 << 30;  // Exporters write a while loop with the largest count there is.
+  double trips = kEndless;
+  if (node.is("Loop") && node.input_count() > 0 && inputs[0].info.constant.size() == 1) {
+    trips = to_doubles(inputs[0].info.constant)[0];
+  } else if (node.is("Scan") && !arguments.empty() && elements_of(arguments.back()) > 0) {
+    trips = elements_of(inputs[node.input_count() - 1].info) / elements_of(arguments.back());
+  }
+  return trips < kEndless ? std::max(trips, 0.0) : kMadeUpSize;
+}
+
 class Rehearser {
  public:
   explicit Rehearser(const Machinery& machinery) : machinery_(machinery) {}
@@ -126,7 +141,7 @@ class Rehearser {
       return info != nullptr && !is_container(info->type) && !is_sized(*info);
     };
     if (!is_sized(outputs[0]) || std::ranges::any_of(infos_of(node, inputs), is_unsized)) {
-      if (def.flops != nullptr || def.domain == fused::kDomain) ++result.unsized_layers;
+      if (is_layer(node)) ++result.unsized_layers;
     } else if (!is_done_at_bind && !def.has(kReshapes) && elements_of(outputs[0]) > 0) {
       for (RehearsedValue& input : inputs) {
         if (!input.is_known_at_bind) input.info.constant = {};
@@ -176,12 +191,13 @@ class Rehearser {
   }
 
   RehearsedValues enter(const Graph& graph, const Node& node, const RehearsedValues& inputs, Surroundings place) {
+    if (is_deferred(node)) return enter_region(node, inputs, place);
     place.holder = label_of(graph, node);
     std::vector<TensorInfo> outputs = infer_or_give_up(node, inputs);
     if (node.is("If")) {
       enter_branches(node, inputs, place, outputs);
     } else {
-      enter_body(node, inputs, place, outputs);
+      enter_body(node, inputs, place);
     }
     RehearsedValues results;
     for (TensorInfo& info : outputs) results.push_back({with_made_up_sizes(std::move(info))});
@@ -211,51 +227,44 @@ class Rehearser {
     }
   }
 
-  // One trip stands for all. A Loop's body gets what the node is given, and a Scan's gets slices of some of that.
-  void enter_body(const Node& node, const RehearsedValues& inputs, Surroundings place,
-                  std::vector<TensorInfo>& outputs) {
+  // One trip stands for all.
+  void enter_body(const Node& node, const RehearsedValues& inputs, Surroundings place) {
     if (!node.attributes.has("body")) return;
-    const Graph& body = node.attributes.get_graph("body");
+    const std::vector<const TensorInfo*> infos = infos_of(node, inputs);
     std::vector<TensorInfo> arguments;
-    arguments.reserve(node.inputs.size());
-    for (int i = 0; i < node.input_count(); ++i) arguments.push_back({inputs[i].info.type, inputs[i].info.shape});
-    std::int64_t trips = kMadeUpSize;
-    int carried = 0;
-    if (node.is("Loop")) {
-      const Tensor& limit = node.input_count() > 0 ? inputs[0].info.constant : Tensor();
-      constexpr std::int64_t kEndless = 1 << 30;  // Exporters write a while loop with the largest count there is.
-      if (limit && limit.size() == 1 && to_int64s(limit)[0] < kEndless) trips = to_int64s(limit)[0];
-      carried = std::max(node.input_count() - 2, 0);
-      arguments.resize(2 + carried);
-      for (std::size_t i = 0; i < 2 && i < body.inputs().size(); ++i)
-        arguments[i] = {i == 0 ? DType::kInt64 : DType::kBool, SymShape(body.inputs()[i].type.shape.size(), 1)};
-    } else if (node.is("Scan") && node.op->opset > 8) {
-      trips = slice_scanned(node, arguments).value_or(trips);
+    try {
+      if (node.op->def->body_inputs != nullptr) arguments = node.op->def->body_inputs(InferContext(node, infos, {}));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the body's layers then count as unsized.
     }
-    place.repeats *= static_cast<double>(trips);
-    const std::vector<TensorInfo> results = go_into(node, body, std::move(arguments), inputs, place);
-    for (std::size_t i = 0; node.is("Loop") && i < outputs.size() && i + 1 < results.size(); ++i) {
-      if (outputs[i].shape || !results[i + 1].shape) continue;
-      const TensorInfo last{results[i + 1].type, results[i + 1].shape};
-      outputs[i] = std::cmp_less(i, carried) ? last : stacked_info(last, 0, trips);
-    }
+    std::ranges::transform(arguments, arguments.begin(), with_made_up_sizes);
+    place.repeats *= trips_of(node, inputs, arguments);
+    go_into(node, node.attributes.get_graph("body"), std::move(arguments), inputs, place);
   }
 
-  // Returns the length of the axis that is scanned.
-  static std::optional<std::int64_t> slice_scanned(const Node& scan, std::span<TensorInfo> arguments) {
-    const std::int64_t count =
-        std::clamp<std::int64_t>(scan.attributes.get_int("num_scan_inputs"), 0, std::ssize(arguments));
-    Ints axes = scan.attributes.get_ints("scan_input_axes", {});
-    axes.resize(count);
-    std::optional<std::int64_t> length;
-    for (std::int64_t i = 0; i < count; ++i) {
-      TensorInfo& info = arguments.last(count)[i];
-      const std::int64_t axis = axes[i] < 0 ? axes[i] + info.rank() : axes[i];
-      if (!info.shape || axis < 0 || axis >= info.rank()) continue;
-      length = (*info.shape)[axis].constant();
-      info.shape->erase(info.shape->begin() + axis);
+  // A run prepares the region for the types and ranks that enter it, and so does this.
+  RehearsedValues enter_region(const Node& node, const RehearsedValues& inputs, const Surroundings& place) {
+    std::vector<TensorInfo> arguments;
+    std::vector<Tensor> placeholders;
+    for (const RehearsedValue& input : inputs) {
+      const TensorInfo& info = arguments.emplace_back(input.info);
+      if (is_sized(info) || is_container(info.type))
+        placeholders.push_back(placeholder(info.type, info.fixed_shape().value_or(Shape{0})));
     }
-    return length;
+    std::optional<Graph> prepared;
+    try {
+      if (placeholders.size() == inputs.size())
+        prepared = prepare_region(node, region_input_types(node, placeholders), machinery_);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kCancelled) throw;
+    }
+    if (!prepared) {
+      for_each_node(region_of(node),
+                    [&](const Graph&, const Node& inner) { result.unsized_layers += is_layer(inner) ? 1 : 0; });
+      return RehearsedValues(node.outputs.size());
+    }
+    RehearsedValues results;
+    for (TensorInfo& info : go_through(*prepared, std::move(arguments), place)) results.push_back({std::move(info)});
+    return results;
   }
 
   const Machinery& machinery_;
