@@ -1,6 +1,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "bindings/arrays.hpp"
+#include "formats/onnx/read/overrides.hpp"
 #include "tools/budget.hpp"
 #include "tools/inputs/inputs.hpp"
 #include "tools/model_folder.hpp"
@@ -16,6 +17,26 @@ ModelSource source_from_bytes(const nb::bytes& bytes) {
   return {{static_cast<const std::byte*>(view->buf), static_cast<std::size_t>(view->len)}, view};
 }
 
+NamedTensors to_tensors(const nb::dict& arrays) {
+  NamedTensors tensors;
+  for (const auto& [name, array] : arrays) tensors.emplace(to_utf8(name), to_tensor(array, ""));
+  return tensors;
+}
+
+Overrides::Sizes to_sizes(const nb::dict& given) {
+  Overrides::Sizes sizes;
+  for (const auto& [name, size] : given) sizes.emplace(to_utf8(name), nb::cast<std::int64_t>(size));
+  return sizes;
+}
+
+void set_overrides(ModelSource& source, const nb::dict& initializers, const nb::dict& external_initializers,
+                   const nb::dict& external_files, nb::handle external_folder, const nb::dict& sizes_by_name,
+                   const nb::dict& sizes_by_denotation) {
+  source.set_overrides(std::make_shared<const Overrides>(
+      Overrides{to_tensors(initializers), to_tensors(external_initializers), to_tensors(external_files),
+                to_utf8(external_folder), to_sizes(sizes_by_name), to_sizes(sizes_by_denotation)}));
+}
+
 void add_input_tensor(InputOptions& options, nb::handle name, nb::handle value) {
   const std::string key = to_utf8(name);
   const auto describe = [&] { return fmt::format("input '{}'", printable(key)); };
@@ -29,7 +50,8 @@ void bind_arguments(nb::module_& module) {
 
   nb::class_<ModelSource>(module, "ModelSource")
       .def(nb::init<std::filesystem::path>())
-      .def_static("from_bytes", &source_from_bytes);
+      .def_static("from_bytes", &source_from_bytes)
+      .def("set_overrides", &set_overrides);
 
   nb::class_<SessionOptions>(module, "SessionOptions")
       .def(nb::init<>())

@@ -14,11 +14,13 @@ from tindra._options import (
     RunOptions,
     SessionOptions,
     disable_telemetry_events,
+    enable_telemetry_events,
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
-from tindra._providers import get_all_providers, get_available_providers, get_device
+from tindra._providers import get_all_providers, get_available_providers, get_device, preload_dlls
 from tindra._quantize import QuantizeReport, quantize
+from tindra._replacement import get_build_info, get_version_string, replace_onnxruntime
 from tindra._report import Record, Report
 from tindra._session import InferenceSession, ModelMetadata, NodeArg
 from tindra._values import IOBinding, OrtValue
@@ -53,14 +55,19 @@ __all__ = [
     "compare",
     "compile",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "extract",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
     "hub",
     "inspect",
     "optimize",
+    "preload_dlls",
     "quantize",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "verify",

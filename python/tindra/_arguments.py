@@ -1,11 +1,11 @@
 """Turns what users pass to sessions and tools into the native module's argument types."""
 
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from tindra import _native
+from tindra._numbers import real_number, whole_number
 from tindra._options import SessionOptions
 from tindra.errors import InvalidArgumentError
 
@@ -40,21 +40,13 @@ def model_content(model: ModelLike) -> PathLike | bytes:
     raise InvalidArgumentError(f"a model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
 
 
-def model_source(model: ModelLike) -> _native.ModelSource:
+def model_source(model: ModelLike, options: SessionOptions | None = None) -> _native.ModelSource:
+    """With the initializers and sizes that `options` replace."""
     content = model_content(model)
-    return _native.ModelSource.from_bytes(content) if isinstance(content, bytes) else _native.ModelSource(content)
-
-
-def whole_number(name: str, value: Any, lowest: int = 0, highest: int = 2**63 - 1) -> int:
-    if not hasattr(value, "__index__") or not lowest <= value <= highest:
-        raise InvalidArgumentError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
-    return operator.index(value)
-
-
-def real_number(name: str, value: Any) -> float:
-    if not hasattr(value, "__float__"):
-        raise InvalidArgumentError(f"{name} must be a number, not {value!r}")
-    return float(value)
+    source = _native.ModelSource.from_bytes(content) if isinstance(content, bytes) else _native.ModelSource(content)
+    if isinstance(options, SessionOptions):  # session_options refuses anything else.
+        options._overrides.apply_to(source)
+    return source
 
 
 def budget(min_cosine: float | None, min_top1: float | None, max_error: float | None) -> _native.Budget:

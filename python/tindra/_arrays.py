@@ -56,6 +56,14 @@ def onnx_name_of(dtype: np.dtype[Any]) -> str:
     return next(name for name, known in reversed(_CODES_BY_ONNX_NAME.items()) if known == code)
 
 
+def code_of_tensor_type(onnx_type: str) -> int:
+    """Of such a type as "tensor(float)"."""
+    code = _CODES_BY_ONNX_NAME.get(onnx_type.removeprefix("tensor(").removesuffix(")"))
+    if code is None:
+        raise InvalidArgumentError(f"{onnx_type!r} is not one of ONNX's tensor types")
+    return code
+
+
 def _from_python_values(value: object, wanted: int | None) -> NDArray[Any]:
     """Numbers and nested lists have no element type of their own, so they take the model's."""
     if wanted == _STRING:

@@ -3,16 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from tindra import _native
-from tindra._arguments import (
-    InputsLike,
-    ModelLike,
-    PathLike,
-    ShapeLike,
-    input_options,
-    model_source,
-    session_options,
-    whole_number,
-)
+from tindra._arguments import InputsLike, ModelLike, PathLike, ShapeLike, input_options, model_source, session_options
+from tindra._numbers import whole_number
 from tindra._options import SessionOptions
 from tindra._outputs import require_safe_outputs
 from tindra._report import PageReport, Record
@@ -65,7 +57,7 @@ def bench(
     require_safe_outputs(model, *others, inputs=inputs, trace=trace, page=report)
     result = BenchReport(
         *_native.bench(
-            models=[model_source(each) for each in (model, *others)],
+            models=[model_source(each, options) for each in (model, *others)],
             session=session_options(options),
             inputs=input_options(inputs, shape, dim, seed),
             threads=_sweep("threads", threads, lowest=0),

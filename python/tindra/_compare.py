@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tindra import _native
-from tindra._arguments import PathLike, input_options, model_file, model_source, name_list, whole_number
+from tindra._arguments import PathLike, input_options, model_file, model_source, name_list
 from tindra._graph_tools import check
+from tindra._numbers import whole_number
 from tindra._options import SessionOptions
 from tindra._outputs import require_safe_outputs
 from tindra._peers import OPENERS, choose_peers
@@ -304,6 +305,8 @@ def compare(
     chosen = whole_number("threads", options.intra_op_num_threads if threads is None else threads, highest=2**31 - 1)
     options.intra_op_num_threads = chosen or _native.available_threads()
     verification = verify_options(rtol, atol, decimal, options)
+    if options._overrides:
+        raise InvalidArgumentError("compare gives every engine the same file, so options cannot override parts of it")
     eager = None
 
     with contextlib.ExitStack() as stack:

@@ -23,4 +23,6 @@ def compile(
     `backend`, `exclude_ops` and `disabled_rules` of `options`. Anywhere else it is prepared again as it opens.
     """
     require_safe_outputs(model, compiled=output)
-    return Report(*_native.compile(model_source(model), output, shape_choices(shape, dim), session_options(options)))
+    return Report(
+        *_native.compile(model_source(model, options), output, shape_choices(shape, dim), session_options(options))
+    )

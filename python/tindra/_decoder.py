@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tindra import _native
-from tindra._arguments import ModelLike, whole_number
+from tindra._arguments import ModelLike
+from tindra._numbers import whole_number
 from tindra._options import SessionOptions
 from tindra._session import InferenceSession
 from tindra.errors import InvalidArgumentError

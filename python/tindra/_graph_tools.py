@@ -34,7 +34,7 @@ def inspect(
 ) -> Report:
     """Describes the model's inputs, outputs, operators and size. `plan` adds the steps that `options` lead to."""
     return Report(
-        *_native.inspect(model_source(model), shape_choices(shape, dim), bool(plan), session_options(options))
+        *_native.inspect(model_source(model, options), shape_choices(shape, dim), bool(plan), session_options(options))
     )
 
 

@@ -21,6 +21,16 @@ class ModelSource:
     def __init__(self, path: str | os.PathLike[str], /) -> None: ...
     @staticmethod
     def from_bytes(content: bytes, /) -> ModelSource: ...
+    def set_overrides(
+        self,
+        initializers: dict[str, NDArray[Any]],
+        external_initializers: dict[str, NDArray[Any]],
+        external_files: dict[str, NDArray[np.uint8]],
+        external_folder: str,
+        sizes_by_name: dict[str, int],
+        sizes_by_denotation: dict[str, int],
+        /,
+    ) -> None: ...
 
 class SessionOptions:
     threads: int

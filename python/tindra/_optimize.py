@@ -4,16 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tindra import _native
-from tindra._arguments import (
-    InputsLike,
-    ModelLike,
-    PathLike,
-    ShapeLike,
-    input_options,
-    model_source,
-    name_list,
-    whole_number,
-)
+from tindra._arguments import InputsLike, ModelLike, PathLike, ShapeLike, input_options, model_source, name_list
+from tindra._numbers import whole_number
 from tindra._outputs import require_safe_outputs
 from tindra._report import Report
 from tindra.errors import InvalidArgumentError, ModelsDifferError

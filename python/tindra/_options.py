@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tindra import _native
+from tindra._numbers import whole_number
+from tindra._overrides import Overrides
 from tindra.errors import InvalidArgumentError
 
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 _SEVERITY_OF_ERRORS = 3
 _default_severity = 2
 
@@ -29,10 +36,26 @@ def disable_telemetry_events() -> None:
     """Tindra has none."""
 
 
+enable_telemetry_events = disable_telemetry_events
+
+
 def _entry(entries: dict[str, str], key: str) -> str:
     if key not in entries:
         raise InvalidArgumentError(f"the options have no entry {key!r}")
     return entries[key]
+
+
+def _add_array(arrays: dict[str, NDArray[Any]], name: str, value: object) -> None:
+    if name in arrays:
+        raise InvalidArgumentError(f"{name!r} has already been given")
+    if not hasattr(value, "__array__"):
+        raise InvalidArgumentError(f"{name!r} must be given as an OrtValue or an array, not {type(value).__name__}")
+    arrays[name] = np.asarray(value)
+
+
+def _require_equal_lengths(**lists: Sequence[object]) -> None:
+    if len({len(each) for each in lists.values()}) > 1:
+        raise InvalidArgumentError("there are " + " and ".join(f"{len(each)} {name}" for name, each in lists.items()))
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -97,6 +120,7 @@ class SessionOptions:
     logid: str = ""
 
     _config_entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _overrides: Overrides = field(default_factory=Overrides, init=False, repr=False, compare=False)
 
     def __setstate__(self, state: tuple[None, dict[str, object]]) -> None:
         """An older pickle lacks the newer fields."""
@@ -105,18 +129,54 @@ class SessionOptions:
             setattr(self, name, value)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
-        """Keeps one of onnxruntime's settings. None changes what Tindra does."""
+        """Keeps one of onnxruntime's settings. Only "session.model_external_initializers_file_folder_path" acts: it
+        names the folder of the model's external data."""
         self._config_entries[key] = value
+        if key == _EXTERNAL_FOLDER:
+            self._overrides.external_folder = value
 
     def get_session_config_entry(self, key: str, /) -> str:
         return _entry(self._config_entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
-        """Changes nothing: each input shape gets a plan of its own anyway."""
+        """Fixes the inputs' axes of this name. Runs must then have that size."""
+        self._overrides.sizes_by_name[name] = whole_number(f"the size of {name!r}", size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        """The same for the axes that have one of ONNX's denotations, such as "DATA_BATCH"."""
+        self._overrides.sizes_by_denotation[denotation.lower()] = whole_number(f"the size of {denotation!r}", size)
+
+    def add_initializer(self, name: str, ort_value: object, /) -> None:
+        """Replaces the initializer of this name, in any model that has one, by an OrtValue or an array of the same type
+        and shape. Its values are read when a session opens."""
+        _add_array(self._overrides.initializers, name, ort_value)
+
+    def add_external_initializers(self, names: Sequence[str], ort_values: Sequence[object], /) -> None:
+        """The same for initializers that the model must have. Their external data need not exist."""
+        _require_equal_lengths(names=names, values=ort_values)
+        for name, value in zip(names, ort_values, strict=True):
+            _add_array(self._overrides.external_initializers, name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of all the model's external data files, by the names that the model knows them by."""
+        _require_equal_lengths(names=names, buffers=buffers, lengths=lengths)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            content = np.frombuffer(buffer, np.uint8)
+            length = whole_number(f"the length of {name!r}", length, highest=len(content))
+            _add_array(self._overrides.external_files, name, content[:length])
 
 
 class RunOptions:
-    __slots__ = ("_config_entries", "_stop", "log_severity_level", "log_verbosity_level", "logid")
+    __slots__ = (
+        "_config_entries",
+        "_stop",
+        "log_severity_level",
+        "log_verbosity_level",
+        "logid",
+        "only_execute_path_to_fetches",
+    )
 
     def __init__(
         self, *, terminate: bool = False, log_severity_level: int = -1, log_verbosity_level: int = 0, logid: str = ""
@@ -124,6 +184,7 @@ class RunOptions:
         self._config_entries: dict[str, str] = {}
         self._stop = _native.StopFlag()
         self.terminate = terminate
+        self.only_execute_path_to_fetches = False  # Tindra always does.
         self.log_severity_level, self.log_verbosity_level, self.logid = log_severity_level, log_verbosity_level, logid
 
     @property

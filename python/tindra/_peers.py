@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tindra.errors import InvalidArgumentError
+from tindra._replacement import is_replaced
+from tindra.errors import InvalidArgumentError, UnsupportedError
 
 Run = Callable[[Mapping[str, Any]], Sequence[Any]]
 
 
 def _open_onnxruntime(path: Path, threads: int) -> Run:
+    if is_replaced():
+        raise UnsupportedError("Tindra has replaced it in this process")
     onnxruntime = importlib.import_module("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tindra._arguments import whole_number
 from tindra._gpu import why_unusable
+from tindra._numbers import whole_number
 from tindra._options import SessionOptions
 from tindra.errors import InvalidArgumentError
 
@@ -29,6 +29,10 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     return "CPU"
+
+
+def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None) -> None:
+    """Changes nothing: the cuda back end finds NVIDIA's wheels by itself."""
 
 
 def _as_pair(provider: object) -> tuple[str, Mapping[str, Any]]:

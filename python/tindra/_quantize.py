@@ -4,17 +4,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from tindra import _native
-from tindra._arguments import (
-    InputsLike,
-    ModelLike,
-    PathLike,
-    ShapeLike,
-    budget,
-    input_options,
-    model_source,
-    real_number,
-    whole_number,
-)
+from tindra._arguments import InputsLike, ModelLike, PathLike, ShapeLike, budget, input_options, model_source
+from tindra._numbers import real_number, whole_number
 from tindra._outputs import require_safe_outputs
 from tindra._report import PageReport, Record
 from tindra.errors import InvalidArgumentError, ModelsDifferError

@@ -1,6 +1,7 @@
 """InferenceSession, as onnxruntime has it."""
 
 import copy
+import os
 import threading
 import time
 import warnings
@@ -12,7 +13,6 @@ from typing import Any
 from tindra import _native
 from tindra._arguments import ModelLike, model_content, model_source, session_options
 from tindra._gpu import is_on_gpu, share
-from tindra._optimize import optimize
 from tindra._options import RunOptions, SessionOptions, shows_warnings
 from tindra._outputs import require_safe_outputs
 from tindra._pickling import Origin, Snapshot
@@ -69,12 +69,17 @@ class InferenceSession:
         if options.optimized_model_filepath:
             require_safe_outputs(model, onnx=options.optimized_model_filepath)
         self._origin = Origin.of(model)
-        self._session = _native.Session.open(model_source(model), native_options)
+        self._model_path = None if isinstance(model, bytes) else os.fspath(model)
+        self._model_bytes = model if isinstance(model, bytes) else None
+        source = model_source(model, options)
+        self._session = _native.Session.open(source, native_options)
         if self._profiler:
             self._profiler.record("session_initialization", start)
             weakref.finalize(self, self._profiler.save)
         if options.optimized_model_filepath:
-            optimize(model, options.optimized_model_filepath, compare=False, threads=native_options.threads)
+            writing = _native.OptimizeOptions()
+            writing.compare, writing.threads = False, native_options.threads
+            _native.optimize(source, options.optimized_model_filepath, writing)
         self._show_warnings()
 
     def _show_warnings(self) -> None:
@@ -88,7 +93,7 @@ class InferenceSession:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_given_options": state["_options"]} | state)
-        self._session = state["_session"].restore(self._origin, session_options(self._options))
+        self._session = state["_session"].restore(self._origin, self._options)
 
     def run(
         self,
@@ -165,8 +170,7 @@ class InferenceSession:
         return [OrtValue(output) for output in self._run(output_names, input_dict_ort_values, run_options)]
 
     def io_binding(self) -> IOBinding:
-        inputs = self.get_inputs() + self.get_overridable_initializers()
-        return IOBinding([port.name for port in inputs], [port.name for port in self.get_outputs()])
+        return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if not iobinding._places:
@@ -196,7 +200,7 @@ class InferenceSession:
         names, options = choose_providers(providers, provider_options, self._given_options)
         reopens = options != self._options
         if reopens:
-            self._session = self._origin.open(session_options(options), "a change of provider opens the model again")
+            self._session = self._origin.open(options, "a change of provider opens the model again")
         self._providers, self._options = names, options
         if reopens:
             self._show_warnings()
@@ -229,3 +233,10 @@ class InferenceSession:
 
     def get_session_options(self) -> SessionOptions:
         return copy.deepcopy(self._options)
+
+    # Private in onnxruntime, like _model_path, _model_bytes and _providers, but libraries read them.
+    _inputs_meta = property(get_inputs)
+    _outputs_meta = property(get_outputs)
+    _model_meta = property(get_modelmeta)
+    _provider_options = property(get_provider_options)
+    _sess_options = property(get_session_options)

@@ -3,16 +3,19 @@
 import ctypes
 import math
 from collections.abc import Container, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tindra._arguments import whole_number
 from tindra._arrays import code_of, dtype_of, onnx_name_of
 from tindra._gpu import DLPACK_CUDA, is_on_gpu, share
 from tindra._native import DeviceArray, wait_for_gpu
+from tindra._numbers import whole_number
 from tindra.errors import InvalidArgumentError, UnsupportedError
+
+if TYPE_CHECKING:
+    from tindra._session import InferenceSession
 
 ElementType = DTypeLike | int
 """A numpy type, or ONNX's number for one."""
@@ -85,6 +88,14 @@ class OrtValue:
     def ortvalue_from_numpy(numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
         gpu, array = _gpu_of(device_type, device_id), np.asarray(numpy_obj, order="C")
         return OrtValue(array if gpu is None else DeviceArray.upload(array, gpu))
+
+    @staticmethod
+    def ortvalue_from_numpy_with_onnx_type(data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
+        """Reads the array's bits as a type of the same width, such as uint16 as bfloat16."""
+        dtype = dtype_of(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise InvalidArgumentError(f"an array of {data.dtype} cannot be read as {dtype}, whose width differs")
+        return OrtValue.ortvalue_from_numpy(data.view(dtype))
 
     @staticmethod
     def ortvalue_from_shape_and_type(
@@ -174,15 +185,19 @@ class IOBinding:
     """Inputs and outputs that stay chosen from run to run. An input is read where it lies, and an output that is bound
     to the caller's memory is copied there. A cache whose past and present are bound to one buffer is appended to."""
 
-    def __init__(self, input_names: Sequence[str], output_names: Sequence[str]) -> None:
-        self._names = {"input": input_names, "output": output_names}
+    def __init__(self, session: "InferenceSession") -> None:
+        ports = {
+            "input": session.get_inputs() + session.get_overridable_initializers(),
+            "output": session.get_outputs(),
+        }
+        self._names = {role: [port.name for port in each] for role, each in ports.items()}
         self._inputs: dict[str, Any] = {}
         self._places: dict[str, OrtValue | int | None] = {}  # The caller's memory, a GPU's number, or the host.
         self._results: dict[str, OrtValue] = {}
 
     def _known(self, role: str, name: str) -> str:
         if name not in self._names[role]:
-            raise InvalidArgumentError(f"the model has no {role} named {name!r}. It has {list(self._names[role])}")
+            raise InvalidArgumentError(f"the model has no {role} named {name!r}. It has {self._names[role]}")
         return name
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:

@@ -14,8 +14,8 @@ from tindra._arguments import (
     input_options,
     model_source,
     session_options,
-    whole_number,
 )
+from tindra._numbers import whole_number
 from tindra._options import SessionOptions
 from tindra._outputs import require_safe_outputs
 from tindra._report import PageReport, Record
@@ -95,6 +95,6 @@ def verify(
         native.against = model_source(against)
     if save_case is not None:
         native.save_case = save_case
-    result = VerifyReport(*_native.verify(model_source(model), "", native))
+    result = VerifyReport(*_native.verify(model_source(model, options), "", native))
     result._deliver(report)
     return result

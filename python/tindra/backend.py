@@ -8,12 +8,22 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tindra import _native
+from tindra._arguments import ModelLike
 from tindra._gpu import why_unusable
 from tindra._options import SessionOptions
 from tindra._session import InferenceSession
 from tindra.errors import InvalidArgumentError
 
-__all__ = ["PreparedModel", "TindraBackend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+__all__ = [
+    "PreparedModel",
+    "TindraBackend",
+    "is_compatible",
+    "prepare",
+    "run",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 
 def _by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
@@ -56,7 +66,7 @@ class TindraBackend(Backend):
 
     @classmethod
     def prepare(
-        cls, model: onnx.ModelProto, device: str = "CPU", options: SessionOptions | None = None, **kwargs: Any
+        cls, model: ModelLike, device: str = "CPU", options: SessionOptions | None = None, **kwargs: Any
     ) -> PreparedModel:
         """Other keyword arguments, which ONNX's test runner may pass, are ignored."""
         kind, _, number = device.partition(":")
@@ -64,10 +74,10 @@ class TindraBackend(Backend):
         if kind != "CPU" and not is_usable_gpu:
             raise InvalidArgumentError(f"the device {device!r} is not supported here. Use 'CPU'")
         providers = [("CUDAExecutionProvider", {"device_id": number or 0})] if kind == "CUDA" else None
-        return PreparedModel(InferenceSession(model.SerializeToString(), options, providers))
+        return PreparedModel(InferenceSession(model, options, providers))
 
     @classmethod
-    def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
+    def run_model(cls, model: ModelLike, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
         return cls.prepare(model, device, **kwargs).run(inputs)
 
     @classmethod
@@ -88,6 +98,6 @@ class TindraBackend(Backend):
 
 is_compatible = TindraBackend.is_compatible
 prepare = TindraBackend.prepare
-run_model = TindraBackend.run_model
+run = run_model = TindraBackend.run_model
 run_node = TindraBackend.run_node
 supports_device = TindraBackend.supports_device

@@ -1,5 +1,7 @@
 #include "tools/model_source.hpp"
 
+#include "base/file_watch.hpp"
+#include "runtime/load/load.hpp"
 #include "runtime/load/model_file.hpp"
 
 namespace tindra {
@@ -7,14 +9,18 @@ namespace tindra {
 Model ModelSource::read() const { return read({}); }
 
 Model ModelSource::read(const ReadOptions& options) const {
-  return is_file_ ? read_model(path_, options) : read_model(bytes_, owner_, options);
+  ReadOptions all = options;
+  all.overrides = overrides_;
+  return is_file_ ? read_model(path_, all) : read_model(bytes_, owner_, all);
 }
 
 Session ModelSource::open(const SessionOptions& options) const {
-  return is_file_ ? Session(path_, options) : Session::from_bytes(bytes_, options);
+  require_hardware(options);
+  return open_to_plan(options);
 }
 
 Session ModelSource::open_to_plan(const SessionOptions& options) const {
+  if (overrides_) return FileWatch().run([&] { return open_session(read({.merge_constants = true}), options); });
   return is_file_ ? open_model(path_, options) : open_model(bytes_, options);
 }
 

@@ -12,6 +12,7 @@
 namespace tindra {
 
 struct Model;
+struct Overrides;
 struct ReadOptions;
 
 // A model as a user hands it to a tool: a file, or a file's bytes.
@@ -26,6 +27,9 @@ class ModelSource {
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string label() const { return is_file_ ? path_.string() : "<bytes>"; }
 
+  // Whatever is read or opened from now on has these in place of the model's own.
+  void set_overrides(std::shared_ptr<const Overrides> overrides) { overrides_ = std::move(overrides); }
+
   Model read() const;  // The graph as the file has it.
   Model read(const ReadOptions& options) const;
   Session open(const SessionOptions& options) const;
@@ -35,6 +39,7 @@ class ModelSource {
   std::filesystem::path path_;
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<const Overrides> overrides_;
   bool is_file_ = true;
 };
 

@@ -194,6 +194,31 @@ def test_io_binding(ort, model):
         session.run_with_iobinding(binding)
 
 
+def test_a_binding_is_made_from_its_session(ort, model):
+    session = ort.InferenceSession(model)
+    binding = ort.IOBinding(session)
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("negated")
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu(), [-X])
+
+
+def test_private_fields_that_libraries_read(ort, model):
+    session = ort.InferenceSession(model)
+    assert (session._model_path, session._model_bytes) == (str(model), None)
+    assert (session._providers, session._provider_options) == (["CPUExecutionProvider"], {"CPUExecutionProvider": {}})
+    assert describe(session._inputs_meta + session._outputs_meta) == describe(session.get_inputs() + session.get_outputs())
+    assert session._model_meta.graph_name == "test" and session._sess_options.intra_op_num_threads == 0
+    session = ort.InferenceSession(model.read_bytes())
+    assert (session._model_path, session._model_bytes) == (None, model.read_bytes())
+
+
+def test_bits_are_read_as_another_type(ort, make_model):
+    session = ort.InferenceSession(make_model("(bfloat16[2] x) => (float[2] y) { y = Cast <to = 1> (x) }"))
+    value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(np.uint16([0x3F80, 0xC000]), onnx.TensorProto.BFLOAT16)
+    np.testing.assert_array_equal(session.run(None, {"x": value}), [[1, -2]])
+
+
 def test_run_async(ort, model):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 2

@@ -99,9 +99,9 @@ enum : std::uint8_t { kName = 1, kType = 2, kDoc = 3 };
 
 namespace type {
 enum : std::uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparse = 8, kOptional = 9 };
-enum : std::uint8_t { kElement = 1, kShape = 2 };  // Inside one of the above.
-enum : std::uint8_t { kDimension = 1 };            // Inside a shape.
-enum : std::uint8_t { kSize = 1, kSymbol = 2 };    // Inside a dimension.
+enum : std::uint8_t { kElement = 1, kShape = 2 };                 // Inside one of the above.
+enum : std::uint8_t { kDimension = 1 };                           // Inside a shape.
+enum : std::uint8_t { kSize = 1, kSymbol = 2, kDenotation = 3 };  // Inside a dimension.
 }  // namespace type
 
 namespace tensor {

@@ -1,5 +1,6 @@
 #include "runtime/load/model_file.hpp"
 
+#include "formats/onnx/read/overrides.hpp"
 #include "runtime/compiled/compiled_file.hpp"
 #include "runtime/load/load.hpp"
 
@@ -14,8 +15,26 @@ auto with_model_file(const std::filesystem::path& path, const Use& use) {
                       [&] { return use(ModelBytes{.bytes = file->bytes(), .file = file, .path = path}); });
 }
 
+ModelBytes with_given_external_data(ModelBytes source, const std::shared_ptr<const Overrides>& overrides) {
+  if (!overrides) return source;
+  if (!overrides->external_folder.empty()) source.path = overrides->external_folder / "model.onnx";
+  if (overrides->external_files.empty()) return source;
+  // Weights borrow from the model and from the given files, and hold on to one owner.
+  return {.bytes = source.bytes,
+          .owner = std::make_shared<const std::pair<ModelBytes, std::shared_ptr<const Overrides>>>(source, overrides),
+          .find_external = [overrides](std::string_view location) { return overrides->external_file(location); }};
+}
+
 Model read_either_format(const ModelBytes& source, const ReadOptions& options) {
-  return compiled::is_compiled(source.bytes) ? compiled::read_portable(source, options) : read_onnx(source, options);
+  if (!compiled::is_compiled(source.bytes))
+    return read_onnx(with_given_external_data(source, options.overrides), options);
+  const Overrides* const given = options.overrides.get();
+  if (given != nullptr &&
+      !(given->initializers.empty() && given->external_initializers.empty() && given->sizes_by_denotation.empty())) {
+    throw Error(ErrorCode::kUnsupported, "a .tindra file no longer has the model's initializers and denotations",
+                "Open or compile the ONNX file with these options");
+  }
+  return compiled::read_portable(source, options);
 }
 
 Session open_compiled(const ModelBytes& source, const SessionOptions& options) {

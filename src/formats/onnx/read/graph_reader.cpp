@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "formats/onnx/read/limits.hpp"
+#include "formats/onnx/read/overrides.hpp"
 #include "formats/onnx/read/type_reader.hpp"
 #include "formats/onnx/schema.hpp"
 #include "graph/declared_type.hpp"
@@ -41,11 +42,17 @@ GraphReader::Nested::Nested(int& depth) : depth_(depth) {
   ++depth;
 }
 
-void GraphReader::read_main_graph(Message graph_proto, Graph& graph, bool merge_constants) {
-  merges_constants_ = merge_constants;
+void GraphReader::read_main_graph(Message graph_proto, Graph& graph, const ReadOptions& options) {
+  merges_constants_ = options.merge_constants;
+  overrides_ = options.overrides.get();
   OpenGraph open(graph, nullptr);
   NameScope scope{open};
   read_graph(graph_proto, scope);
+  if (overrides_ == nullptr) return;
+  for (const auto& [name, tensor] : overrides_->external_initializers) {
+    TINDRA_REQUIRE(replaced_.contains(name), kInvalidArgument, "the model has no initializer named '{}' to replace",
+                   printable(name));
+  }
 }
 
 void GraphReader::read_graph(Message graph_proto, NameScope& scope) {
@@ -76,6 +83,14 @@ void GraphReader::read_graph(Message graph_proto, NameScope& scope) {
   if (scope.open.is_unsorted) findings_.attempt({}, [&] { graph.sorted_nodes(); });
 }
 
+Tensor GraphReader::initializer_value(std::string_view name, Message message, bool is_sparse) {
+  const Tensor* const given = overrides_ != nullptr ? overrides_->replacement_of(name) : nullptr;
+  if (given == nullptr) return is_sparse ? tensors_.read_sparse(message) : tensors_.read(message);
+  TensorReader::require_replaceable(message, is_sparse, *given);
+  replaced_.insert(name);
+  return *given;
+}
+
 std::string_view GraphReader::read_initializer(Message message, bool is_sparse, NameScope& scope) {
   const std::string_view name =
       text_field(is_sparse ? text_field(message, proto::sparse::kValues) : message, proto::tensor::kName);
@@ -83,10 +98,7 @@ std::string_view GraphReader::read_initializer(Message message, bool is_sparse, 
   const ValueId value = graph.add_value(name);
   findings_.attempt({}, [&] {
     with_context([&] { return fmt::format("the initializer '{}'", printable(name)); },
-                 [&] {
-                   Tensor tensor = is_sparse ? tensors_.read_sparse(message) : tensors_.read(message);
-                   graph.set_info(value, TensorInfo::of(std::move(tensor)));
-                 });
+                 [&] { graph.set_info(value, TensorInfo::of(initializer_value(name, message, is_sparse))); });
   });
   const bool is_new = scope.names.add(name, {value, NameBinding::kInitializer}).second;
   if (name.empty()) {
@@ -138,6 +150,8 @@ void GraphReader::read_inputs(const GraphFields& fields, NameScope& scope) {
       findings_.reject("the input '{}' is defined twice", printable(port.name));
       continue;
     }
+    if (is_main && overrides_ != nullptr && !port.fallback)
+      overrides_->fix_axes(port, read_denotations(text_field(message, proto::value_info::kType)));
     port.value = binding->value;
     ports.push_back(std::move(port));
   }

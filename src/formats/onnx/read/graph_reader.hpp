@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,7 @@ class GraphReader {
   GraphReader(std::int64_t ir_version, OperatorTable& operators, TensorReader& tensors, Findings& findings)
       : ir_version_(ir_version), operators_(operators), tensors_(tensors), findings_(findings) {}
 
-  void read_main_graph(Message graph_proto, Graph& graph, bool merge_constants);
+  void read_main_graph(Message graph_proto, Graph& graph, const ReadOptions& options);
 
  private:
   struct GraphFields;
@@ -38,6 +39,7 @@ class GraphReader {
   };
 
   void read_graph(Message graph_proto, NameScope& scope);
+  Tensor initializer_value(std::string_view name, Message message, bool is_sparse);
   std::string_view read_initializer(Message message, bool is_sparse, NameScope& scope);
   GraphPort read_port(Message value_info, std::string_view role, bool needs_type);
   void read_inputs(const GraphFields& fields, NameScope& scope);
@@ -65,6 +67,8 @@ class GraphReader {
   TensorReader& tensors_;
   Findings& findings_;
   bool merges_constants_ = false;
+  const Overrides* overrides_ = nullptr;
+  std::set<std::string_view> replaced_;  // Initializers.
   int depth_ = 0;
   std::size_t inlined_nodes_ = 0;
   std::string name_buffer_;

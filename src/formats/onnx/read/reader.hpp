@@ -12,6 +12,8 @@
 
 namespace tindra {
 
+struct Overrides;
+
 // A rule of ONNX that a model breaks.
 struct Problem {
   std::string node;  // Its name or first output, as the file has it. Empty if the problem is not one node's.
@@ -33,6 +35,8 @@ struct ReadOptions {
   // Reads only the first of the small Constant nodes that are equal byte for byte. They are nearly half the nodes of a
   // large export, and loading would only merge them.
   bool merge_constants = false;
+
+  std::shared_ptr<const Overrides> overrides;  // May be null.
 };
 
 // The graph as the file has it: Constant nodes are nodes, and an unknown operator is a node without a definition.

@@ -171,6 +171,17 @@ Tensor TensorReader::read(Message message) {
   return copy_from_raw(header.type, std::move(header.shape), gather_as_raw(message, header.type));
 }
 
+void TensorReader::require_replaceable(Message message, bool is_sparse, const Tensor& given) {
+  Header header;
+  const std::uint32_t dims = is_sparse ? std::uint32_t{proto::sparse::kDims} : std::uint32_t{proto::tensor::kDims};
+  for (Fields fields(message); fields.next(dims);) append_dims(fields, header.shape);
+  const Message values = is_sparse ? text_field(message, proto::sparse::kValues) : message;
+  for (Fields fields(values); fields.next(proto::tensor::kType);) header.type = dtype_from_onnx(fields.integer());
+  TINDRA_REQUIRE(given.type() == header.type && given.shape() == header.shape, kInvalidArgument,
+                 "it is {} {}, but its replacement is {} {}", name_of(header.type), to_string(header.shape),
+                 name_of(given.type()), to_string(given.shape()));
+}
+
 bool TensorReader::can_borrow(DType type, std::size_t bytes) const {
   return bytes >= kSmallestBorrowed && is_stored_as_in_memory(type) && (source_.file || source_.owner);
 }

@@ -30,6 +30,9 @@ class TensorReader {
   Tensor read(Message tensor_proto);
   Tensor read_sparse(Message sparse_tensor_proto);  // As a dense tensor.
 
+  // Throws unless `given` has the tensor's type and shape. The tensor's own data is not looked at.
+  static void require_replaceable(Message tensor_proto, bool is_sparse, const Tensor& given);
+
   // Counts memory that the file's size does not account for against kMaxExpansionBytes. `what` is a plural.
   void charge(std::size_t bytes, std::string_view what);
 

@@ -66,4 +66,12 @@ ParsedType read_type(Message type_proto) {
   return parsed;
 }
 
+std::vector<std::string_view> read_denotations(Message type_proto) {
+  std::vector<std::string_view> denotations;
+  const Message shape = text_field(text_field(type_proto, proto::type::kTensor), proto::type::kShape);
+  for (Fields axes(shape); axes.next(proto::type::kDimension);)
+    denotations.push_back(text_field(axes.text(), proto::type::kDenotation));
+  return denotations;
+}
+
 }  // namespace tindra

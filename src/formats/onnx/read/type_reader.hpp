@@ -12,4 +12,7 @@ struct ParsedType {
 
 ParsedType read_type(Message type_proto);
 
+// What each axis of a tensor's type stands for, such as "DATA_BATCH". Most have no denotation.
+std::vector<std::string_view> read_denotations(Message type_proto);
+
 }  // namespace tindra
