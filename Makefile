@@ -12,6 +12,7 @@ BUILD := build/release
 VENV := build/venv
 FULL_ENV := build/torch-env
 OPTIMUM_ENV := build/optimum-env
+LIBRARIES_ENV := build/libraries-env
 SHIPPED := build/shipped
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 WITH_EMSCRIPTEN := $(CURDIR)/scripts/emscripten.sh
@@ -21,7 +22,7 @@ CPP_FILES = $(shell find include src cli python tests examples bench web/native 
 
 .PHONY: help setup program configure-all all demo test test-full test-sanitize bench bench-others lint format wheel clean
 .PHONY: setup-python setup-lint test-browser lint-js test-tsan test-arm build-sanitize build-tsan build-arm fuzz
-.PHONY: web web-demo test-web test-web-full bench-web workloads test-alone
+.PHONY: web web-demo test-web test-web-full bench-web workloads test-alone test-libraries
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -57,6 +58,14 @@ $(OPTIMUM_ENV)/optimum.installed: requirements/optimum.txt | $(FULL_ENV)/genai.i
 	@scripts/python_env.sh $(OPTIMUM_ENV) $<
 	@touch $@
 
+# The libraries ask for two builds of OpenCV, which share one folder. The one that needs no OpenGL must come last.
+$(LIBRARIES_ENV)/libraries.installed: requirements/libraries.txt requirements/optimum.txt | $(FULL_ENV)/genai.installed
+	$(FULL_ENV)/bin/python -m venv --system-site-packages $(LIBRARIES_ENV)
+	@scripts/python_env.sh $(LIBRARIES_ENV) $<
+	$(LIBRARIES_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --force-reinstall --no-deps \
+	  $(shell grep opencv-python-headless $<)
+	@touch $@
+
 program: setup ## Build only build/release/tindra
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release --target tindra
@@ -79,8 +88,11 @@ test: all $(FULL_ENV)/torch.installed ## Run the C++ and Python tests
 	$(WITH_MODULE) $(VENV)/bin/python -m pytest -q -rs tests/python
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/torch
 
-test-full: test test-alone test-tsan test-arm test-cuda test-web-full $(FULL_ENV)/genai.installed ## Add the slow suites: each file alone, TSan, Arm, CUDA, Firefox, the workloads, real models, Ray
+test-full: test test-alone test-tsan test-arm test-cuda test-web-full $(FULL_ENV)/genai.installed $(LIBRARIES_ENV)/libraries.installed ## Add the slow suites: each file alone, TSan, Arm, CUDA, Firefox, the workloads, real models and libraries, Ray
 	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full
+
+test-libraries: all $(LIBRARIES_ENV)/libraries.installed ## Only run libraries built on onnxruntime, on both engines; PYTEST="-k optimum" passes flags
+	$(WITH_MODULE) $(FULL_ENV)/bin/python -m pytest -q -rs tests/full/test_libraries.py $(PYTEST)
 
 test-alone: all ## Compile each C++ file alone, which the build does not; ALONE="src/base" chooses folders
 	$(VENV)/bin/python scripts/compile_alone.py --build $(BUILD) $(ALONE)
@@ -92,7 +104,7 @@ test-browser: all $(VENV)/browser.installed ## Test the HTML report in Chromium
 $(WEB_TOOLS): web/package-lock.json
 	cd web && $(WITH_EMSCRIPTEN) npm ci --no-audit --no-fund --ignore-scripts
 
-$(WEB_MODELS): web/tests/make_models.py tests/python/decoders.py $(wildcard tests/traps/*.py) $(VENV)/test.installed
+$(WEB_MODELS): web/tests/make_models.py tests/python/decoders.py tests/python/pipelines.py $(wildcard tests/traps/*.py) $(VENV)/test.installed
 	rm -rf $(@D)
 	$(VENV)/bin/python $< $(@D)
 	@touch $@
@@ -109,8 +121,10 @@ test-web: web $(WEB_MODELS) ## Test the npm package in Node and Chromium, and th
 	@scripts/setup.sh browser
 	cd web && $(WITH_EMSCRIPTEN) npm run --silent test
 
-test-web-full: web $(WEB_MODELS) workloads
+test-web-full: web $(WEB_MODELS) workloads $(OPTIMUM_ENV)/optimum.installed
 	@scripts/setup.sh browser firefox
+	$(WRITE_SHIPPED) smollm2_q4
+	$(VENV)/bin/python web/tests/link_pretrained.py $(SHIPPED) build/web/pretrained
 	cd web && $(WITH_EMSCRIPTEN) npm run --silent test-full
 
 test-sanitize: build-sanitize ## Run the C++ tests and the fuzzers' past findings under ASan and UBSan
@@ -201,4 +215,4 @@ wheel: setup $(VENV)/test.installed ## Build a wheel in dist/
 	$(VENV)/bin/python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist .
 
 clean: ## Remove what was built, keeping the Python environments, Emscripten and the models for benchmarks
-	rm -rf dist web/dist $(filter-out $(VENV) $(FULL_ENV) $(OPTIMUM_ENV) $(SHIPPED) build/emscripten build/workloads,$(wildcard build/*))
+	rm -rf dist web/dist $(filter-out $(VENV) $(FULL_ENV) $(OPTIMUM_ENV) $(LIBRARIES_ENV) $(SHIPPED) build/emscripten build/workloads,$(wildcard build/*))

@@ -1,4 +1,5 @@
 #include "bindings/bindings.hpp"
+#include "ops/math/random.hpp"
 #include "ops/registry.hpp"
 #include "ops/signature.hpp"
 
@@ -52,6 +53,7 @@ nb::dict operator_signatures(int opset) {
 void bind_operators(nb::module_& module) {
   module.def("newest_opset", [] { return kNewestOpset; });
   module.def("operator_signatures", operator_signatures);
+  module.def("set_random_seed", set_random_seed);
 }
 
 }  // namespace tindra::python

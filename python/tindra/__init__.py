@@ -17,6 +17,7 @@ from tindra._options import (
     enable_telemetry_events,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from tindra._providers import get_all_providers, get_available_providers, get_device, preload_dlls
 from tindra._quantize import QuantizeReport, quantize
@@ -70,5 +71,6 @@ __all__ = [
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
     "verify",
 ]

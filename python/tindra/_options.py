@@ -28,6 +28,11 @@ def set_default_logger_verbosity(verbosity: int, /) -> None:
     """Tindra has no verbose log."""
 
 
+def set_seed(seed: int, /) -> None:
+    """Makes the operators that draw random numbers, and have no seed of their own, repeatable from here on."""
+    _native.set_random_seed(whole_number("seed", seed, lowest=-(2**63)) % 2**32)
+
+
 def shows_warnings(severity: int) -> bool:
     return (severity if severity >= 0 else _default_severity) < _SEVERITY_OF_ERRORS
 

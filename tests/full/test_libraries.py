@@ -1,57 +1,146 @@
-"""Libraries built on onnxruntime give the same answers with only the module swapped."""
+"""Libraries built on onnxruntime give the same answers on Tindra. Their scripts are in libraries/."""
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pytest
+import scipy.signal
 
-from catalog import relative_error
+from catalog import relative_error, shipped_folder
+from shipped import MINILM, SMOLLM
 
-SWAP = """
-import importlib, sys, numpy as np
-engine = sys.modules["onnxruntime"] = importlib.import_module(sys.argv[1])
-"""
-
-FASTEMBED = """
-from fastembed import TextEmbedding
-from fastembed.common.model_description import ModelSource, PoolingType
-TextEmbedding.add_custom_model("minilm", PoolingType.MEAN, True, ModelSource(hf="Xenova/all-MiniLM-L6-v2"), dim=384)
-embedder = TextEmbedding("minilm", specific_model_path=sys.argv[3], cache_dir=sys.argv[4])
-assert type(embedder.model.model) is engine.InferenceSession
-texts = ["A man is playing a guitar.", "Rates rose by a quarter of a point on Tuesday, the bank said.", "Café?"]
-np.save(sys.argv[2], list(embedder.embed(texts, batch_size=2)))
-"""
-
-PIPER = """
-from piper import PiperVoice, SynthesisConfig
-voice = PiperVoice.load(sys.argv[3])
-assert type(voice.session) is engine.InferenceSession
-chunks = voice.synthesize("Hello there. This voice has no noise.", SynthesisConfig(noise_scale=0, noise_w_scale=0))
-np.save(sys.argv[2], np.concatenate([chunk.audio_float_array for chunk in chunks]))
-"""
+ROOT = Path(__file__).parents[2]
+LIBRARIES_PYTHON = ROOT / "build" / "libraries-env" / "bin" / "python"
+TOKENIZER = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 
 
-def on_both_engines(script, folder, *arguments):
-    for engine in ("tindra", "onnxruntime"):
-        subprocess.run([sys.executable, "-c", SWAP + script, engine, folder / f"{engine}.npy", *arguments], check=True)
-        yield np.load(folder / f"{engine}.npy")
+@pytest.fixture
+def on_both(tmp_path):
+    """Gives Tindra's answers and onnxruntime's. By default Tindra's process has no onnxruntime installed."""
+
+    def run(library, engine="tindra-alone", python=LIBRARIES_PYTHON, binds=False):
+        assert Path(python).exists(), "`make test-libraries` creates the libraries' environment"
+        answers = {}
+        for each in ("onnxruntime", engine):
+            runner = Path(__file__).with_name("libraries") / "runner.py"
+            subprocess.run([python, runner, f"use_{library}", each, tmp_path], check=True)
+            answers[each] = dict(np.load(tmp_path / f"{each}.npz"))
+            assert answers[each].pop("on_onnxruntime") == (each == "onnxruntime")
+            runs, bound_runs = answers[each].pop("calls")
+            assert runs > 0 and (bound_runs > 0) == binds
+        return answers[engine], answers["onnxruntime"]
+
+    return run
 
 
-def test_fastembed(download, tmp_path):
-    for name in (
-        "onnx/model.onnx",
-        "tokenizer.json",
-        "tokenizer_config.json",
-        "special_tokens_map.json",
-        "config.json",
-    ):
+def assert_agree(ours, theirs, limit=1e-4):
+    """Text and whole numbers are equal, and the rest is within a relative error."""
+    assert ours.keys() == theirs.keys()
+    for name, expected in theirs.items():
+        assert expected.size > 0, name
+        if expected.dtype.kind == "f":
+            assert relative_error(ours[name], expected) < limit, name
+        else:
+            np.testing.assert_array_equal(ours[name], expected, name)
+
+
+@pytest.fixture
+def onnx_minilm(download, tmp_path):
+    for name in ("onnx/model.onnx", *TOKENIZER):
         folder = download("Xenova/all-MiniLM-L6-v2", name).parent
-    ours, theirs = on_both_engines(FASTEMBED, tmp_path, folder, tmp_path)
-    assert ours.shape == (3, 384) and relative_error(ours, theirs) < 1e-4
+    (tmp_path / "minilm").symlink_to(folder)
 
 
-def test_piper(download, tmp_path):
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    download("rhasspy/piper-voices", f"{voice}.json")
-    ours, theirs = on_both_engines(PIPER, tmp_path, download("rhasspy/piper-voices", voice))
-    assert len(ours) > 22050 and relative_error(ours, theirs) < 1e-3
+@pytest.fixture
+def piper_voice(download, tmp_path):
+    for suffix in ("onnx", "onnx.json"):
+        voice = download("rhasspy/piper-voices", f"en/en_US/ljspeech/medium/en_US-ljspeech-medium.{suffix}")
+        (tmp_path / f"voice.{suffix}").symlink_to(voice)
+
+
+def test_fastembed_with_the_module_swapped(on_both, onnx_minilm):
+    ours, theirs = on_both("fastembed", "tindra-swapped", sys.executable)
+    assert ours["embeddings"].shape == (3, 384)
+    assert_agree(ours, theirs)
+
+
+def test_piper(on_both, piper_voice):
+    ours, theirs = on_both("piper", python=sys.executable)
+    assert len(ours["sound"]) > 22050
+    assert_agree(ours, theirs, 1e-3)
+
+
+def test_sentence_transformers(on_both, download, tmp_path):
+    for name in ("1_Pooling/config.json", "model.safetensors", "modules.json", "sentence_bert_config.json", *TOKENIZER):
+        folder = download(MINILM, name).parent
+    (tmp_path / "minilm").symlink_to(folder)
+    ours, theirs = on_both("sentence_transformers")
+    assert ours["exported"].shape == (3, 384)
+    assert_agree(ours, theirs)
+
+
+@pytest.mark.parametrize("engine", ["tindra-alone", "tindra-swapped"])
+def test_optimum_encoders(on_both, engine):
+    ours, theirs = on_both("optimum_encoders", engine, binds=True)
+    assert_agree(ours, theirs)
+
+
+def test_optimum_generate(on_both, download, tmp_path):
+    if not (shipped_folder() / "smollm2").exists():
+        download(SMOLLM, "model.safetensors")
+        subprocess.run([LIBRARIES_PYTHON, ROOT / "bench" / "shipped.py", shipped_folder(), "smollm2"], check=True)
+    (tmp_path / "smollm2").symlink_to(shipped_folder() / "smollm2")
+    ours, theirs = on_both("optimum_generate", binds=True)
+    assert "Paris" in str(ours["text"])
+    assert_agree(ours, theirs)
+
+
+def test_optimum_tools(on_both, onnx_minilm):
+    ours, theirs = on_both("optimum_tools", "tindra")
+    assert relative_error(ours.pop("quantised"), theirs.pop("quantised")) < 0.1
+    assert_agree(ours, theirs)
+
+
+def test_kokoro(on_both, download, tmp_path):
+    for name in ("model.onnx", "model_quantized.onnx"):
+        (tmp_path / name).symlink_to(download("onnx-community/Kokoro-82M-v1.0-ONNX", f"onnx/{name}"))
+    ours, theirs = on_both("kokoro")
+    assert_agree(ours, theirs)
+
+
+def test_rapidocr(on_both):
+    ours, theirs = on_both("rapidocr")
+    assert list(ours["lines"]) == ["Invoice number 20481", "Total due: 316.50 EUR", "Thank you"]
+    assert_agree(ours, theirs)
+
+
+def test_silero_vad(on_both, piper_voice):
+    ours, theirs = on_both("silero_vad")
+    assert ours["speech"].shape == (2, 2)
+    assert_agree(ours, theirs)
+
+
+def test_magika(on_both):
+    ours, theirs = on_both("magika")
+    assert list(ours["labels"]) == ["png", "python"]
+    assert_agree(ours, theirs)
+
+
+def test_ultralytics(on_both):
+    ours, theirs = on_both("ultralytics")
+    assert len(set(ours["detect scores"])) == 20
+    assert_agree(ours, theirs, 1e-3)
+
+
+def test_insightface(on_both):
+    ours, theirs = on_both("insightface")
+    assert ours["embedding"].shape == (3, 512)
+    assert_agree(ours, theirs, 1e-3)
+
+
+def test_rembg(on_both):
+    ours, theirs = on_both("rembg")
+    assert ours["alpha"].std() > 10
+    assert_agree(ours, theirs, 1e-3)

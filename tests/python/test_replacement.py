@@ -145,6 +145,20 @@ def test_using_an_absent_tool_says_what_to_do(run):
     run(script, installed=False)
 
 
+def test_set_seed_repeats_what_is_drawn(run, make_model):
+    noisy = make_model(
+        "(float[64] x) => (float[64] y) { a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b) }"
+    )
+    run(f"""
+        def draws(seed):
+            tindra.set_seed(seed)
+            session = tindra.InferenceSession({str(noisy)!r})
+            return [session.run(None, {{"x": np.zeros(64, np.float32)}})[0].tolist() for _ in range(2)]
+        first = draws(1)
+        assert first == draws(1) and all(first[0]) and first[0] != first[1] and first[0] != draws(2)[0]
+    """)
+
+
 def test_compare_does_not_time_tindra_as_onnxruntime(run):
     run("""
         tindra.replace_onnxruntime()

@@ -207,7 +207,9 @@ def test_private_fields_that_libraries_read(ort, model):
     session = ort.InferenceSession(model)
     assert (session._model_path, session._model_bytes) == (str(model), None)
     assert (session._providers, session._provider_options) == (["CPUExecutionProvider"], {"CPUExecutionProvider": {}})
-    assert describe(session._inputs_meta + session._outputs_meta) == describe(session.get_inputs() + session.get_outputs())
+    assert describe(session._inputs_meta + session._outputs_meta) == describe(
+        session.get_inputs() + session.get_outputs()
+    )
     assert session._model_meta.graph_name == "test" and session._sess_options.intra_op_num_threads == 0
     session = ort.InferenceSession(model.read_bytes())
     assert (session._model_path, session._model_bytes) == (None, model.read_bytes())

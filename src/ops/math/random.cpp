@@ -1,5 +1,8 @@
 // The operators that draw random numbers. With a seed every run draws the same ones.
 
+#include "ops/math/random.hpp"
+
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -15,6 +18,14 @@
 
 namespace tindra {
 namespace {
+
+std::atomic<bool> is_process_seeded = false;
+std::atomic<std::uint32_t> next_process_seed = 0;
+
+std::uint32_t fresh_seed() {
+  constexpr std::uint32_t kStride = 0x9E3779B9;  // So that neighbouring seeds share no draws.
+  return is_process_seeded ? next_process_seed.fetch_add(kStride) : std::random_device()();
+}
 
 // The standard library's distributions differ between platforms, so only its generator is used.
 // For a whole-numbered seed, uniform() gives the sequence of numpy.random.RandomState.
@@ -36,7 +47,7 @@ class RandomSource {
  private:
   static std::uint32_t seed_of(const Attributes& attributes) {
     const AttributeValue* given = attributes.find("seed");
-    if (given == nullptr) return std::random_device()();
+    if (given == nullptr) return fresh_seed();
     if (const auto* whole = std::get_if<std::int64_t>(given)) return static_cast<std::uint32_t>(*whole);
     const float seed = attributes.get_float("seed");
     const bool is_whole = seed >= 0 && seed < 0x1p32F && seed == std::floor(seed);
@@ -162,6 +173,11 @@ void compute_dropout(ComputeContext& context) {
 }
 
 }  // namespace
+
+void set_random_seed(std::uint32_t seed) {
+  next_process_seed = seed;
+  is_process_seeded = true;
+}
 
 void register_random(OpRegistry& registry) {
   registry.add({"RandomUniform", 1, "-> output | shape:ints!, dtype:int=1, seed:float, low:float=0, high:float=1",
