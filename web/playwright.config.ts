@@ -21,6 +21,8 @@ export default defineConfig<Setting>({
     { name: "isolated", testMatch: [...API, ...PAGE, "packaging.spec.ts"], use: { ...chromium, isolated: true } },
     { name: "not-isolated", testMatch: ["session.spec.ts", ...PAGE, "packaging.spec.ts"], use: chromium },
     { name: "proxy", testMatch: API, use: { ...chromium, isolated: true, inWorker: true } },
+    { name: "transformers", testMatch: "transformers.spec.ts", use: chromium },
+    { name: "full-transformers", testMatch: "transformers-pretrained.spec.ts", use: chromium },
     { name: "full-workloads", testMatch: "workloads.spec.ts", use: { ...chromium, isolated: true } },
     { name: "full-firefox", testMatch: "firefox.spec.ts" },
   ],

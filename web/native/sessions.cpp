@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "calls.hpp"
+#include "formats/onnx/read/overrides.hpp"
 #include "model_files.hpp"
 #include "runtime/load/load.hpp"
 #include "wire.hpp"
@@ -20,6 +21,12 @@ SessionOptions take_session_options() {
           .backend = take_text(),
           .disabled_rules = take_texts(),
           .max_batch = take_integer()};
+}
+
+std::shared_ptr<const Overrides> take_overrides() {
+  const auto overrides = std::make_shared<Overrides>();
+  for (const std::string& axis : take_texts()) overrides->sizes_by_name.emplace(axis, take_integer());
+  return overrides;
 }
 
 void give_metadata(const ModelMetadata& metadata) {
@@ -46,8 +53,9 @@ OpenModel& take_open_model() {
 void open_call() {
   static std::int64_t last_handle = 0;
   const SessionOptions options = take_session_options();
+  const ReadOptions reading{.merge_constants = true, .overrides = take_overrides()};
   // A .tindra file is prepared for a native instruction set, so only its portable form is of use here.
-  std::optional<Model> model = ModelFiles().read({.merge_constants = true});
+  std::optional<Model> model = ModelFiles().read(reading);
   if (!model) return;
   const Session session = open_session(*std::move(model), options);
   open_models().emplace(++last_handle, OpenModel{session});

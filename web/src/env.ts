@@ -13,7 +13,10 @@ export interface WebAssemblyFlags {
   numThreads?: number;
   /** Runs the engine in a worker, which keeps the page responsive. */
   proxy?: boolean;
-  /** The folder that holds the package's wasm and worker files, or their paths. By default they lie beside its script. */
+  /**
+   * The folder that holds the package's wasm and worker files, or their paths. By default they lie beside its script.
+   * The address of onnxruntime-web's own files is passed over.
+   */
   wasmPaths?: string | WasmFilePaths;
   /** The content of a wasm file, in place of downloading it. */
   wasmBinary?: ArrayBufferLike | Uint8Array;
@@ -40,7 +43,8 @@ export interface Env {
 declare const TINDRA_VERSION: string;
 
 export const env: Env = {
-  wasm: {},
+  // Where there is no wasmPaths, transformers.js points it at onnxruntime's files on a CDN, and downloads them.
+  wasm: { wasmPaths: {} },
   logLevel: "warning",
   versions: { common: TINDRA_VERSION, web: TINDRA_VERSION },
   webgl: {},

@@ -6,7 +6,7 @@ import { requireCount, TindraError } from "./errors.js";
 import { startLocalEngine } from "./local-engine.js";
 import { canShareMemory, coreCount } from "./platform.js";
 import { startProxyEngine } from "./proxy-engine.js";
-import { compileWasm, workerUrl } from "./wasm-file.js";
+import { compileWasm, withoutOnnxruntimeFiles, workerUrl } from "./wasm-file.js";
 
 const MOST_DEFAULT_THREADS = 8;
 const MOST_THREADS = 64;
@@ -36,7 +36,7 @@ function withTimeout(starting: Promise<Engine>, milliseconds: number): Promise<E
 }
 
 async function start(): Promise<Engine> {
-  const flags = env.wasm;
+  const flags = withoutOnnxruntimeFiles(env.wasm);
   const timeout = requireCount(flags.initTimeout ?? 0, "env.wasm.initTimeout");
   const settings = {
     threads: chooseThreads(),
@@ -48,7 +48,7 @@ async function start(): Promise<Engine> {
   const starting = (flags.proxy ? startProxyEngine : startLocalEngine)(compiling, settings);
   const engine = await (timeout > 0 ? withTimeout(starting, timeout) : starting);
   engine.warnings.forEach(warn);
-  flags.numThreads = engine.threads;
+  env.wasm.numThreads = engine.threads;
   return engine;
 }
 

@@ -11,6 +11,8 @@ export interface SessionOptions extends ModelOptions, Ignored<LogOption | Tuning
   intraOpNumThreads?: number;
   /** Tindra runs as "wasm" or "cpu". A list with neither gets a warning, and runs so all the same. */
   executionProviders?: readonly (string | { readonly name: string })[];
+  /** Fixes the inputs' dynamic axes of these names. Runs must then have those sizes. */
+  freeDimensionOverrides?: Readonly<Record<string, number>>;
   /** "reference" runs the plain loops that define each operator. */
   backend?: "cpu" | "reference";
   /** Rewrites and algorithms to switch off, such as "winograd". */
@@ -28,7 +30,6 @@ type TuningOption =
   | "enableMemPattern"
   | "enableProfiling"
   | "executionMode"
-  | "freeDimensionOverrides"
   | "graphOptimizationLevel"
   | "interOpNumThreads"
   | "logId"
@@ -77,12 +78,15 @@ const abandoned = new FinalizationRegistry<Opened>((session) => void release(ses
 
 function openCall(options: SessionOptions, engine: Engine): Item[] {
   const threads = requireCount(options.intraOpNumThreads ?? 0, "intraOpNumThreads") || engine.threads;
+  const sizes = Object.entries(options.freeDimensionOverrides ?? {});
   return [
     "open",
     Math.min(threads, engine.threads),
     String(options.backend ?? "cpu"),
     ...counted(options.disabledRules?.map(String) ?? []),
     requireCount(options.maxBatch ?? 0, "maxBatch"),
+    ...counted(sizes.map(([name]) => name)),
+    ...sizes.map(([name, size]) => requireCount(size, `freeDimensionOverrides.${name}`)),
   ];
 }
 

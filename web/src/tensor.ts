@@ -105,6 +105,9 @@ function stringData(data: unknown): string[] {
   return data;
 }
 
+// npm installs a copy of the package for each alias, and a library makes tensors with one and tests them with another.
+const BRAND = Symbol.for("tindra.Tensor");
+
 class CpuTensor implements Tensor {
   readonly type: TypeName;
   readonly dims: Dims;
@@ -127,6 +130,15 @@ class CpuTensor implements Tensor {
     this.cpuData = data;
     const length = isPacked(type) ? Math.ceil(this.size / 2) : this.size;
     requireArgument(data.length === length, `dims [${this.dims.join(", ")}] need ${length} values, not ${data.length}`);
+  }
+
+  static [Symbol.hasInstance](value: unknown): boolean {
+    if (this !== CpuTensor) return Function.prototype[Symbol.hasInstance].call(this, value); // A subclass.
+    return typeof value === "object" && value !== null && BRAND in value;
+  }
+
+  get [BRAND](): true {
+    return true;
   }
 
   static async fromImage(image: ImageSource, options: FromImageOptions = {}): Promise<Tensor> {

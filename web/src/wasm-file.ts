@@ -1,5 +1,5 @@
 import { download, looksLikeHtml, request, shown } from "./download.js";
-import type { WebAssemblyFlags } from "./env.js";
+import { warn, type WebAssemblyFlags } from "./env.js";
 import { messageOf, TindraError } from "./errors.js";
 import { node, toUrl } from "./platform.js";
 
@@ -19,6 +19,17 @@ const RELAXED_MADD = [0xfd, 0x85, 0x02];
 
 function inFolder(folder: string, name: string): URL {
   return toUrl(folder === "" || folder.endsWith("/") ? folder + name : `${folder}/${name}`);
+}
+
+// Its wasm files, or its folder on a CDN. Under an npm alias, a local folder of that name holds Tindra's files.
+const ONNXRUNTIMES = /(^|\/)ort-wasm[^/]*\.wasm|\/npm\/onnxruntime-web\/|\/onnxruntime-web@/;
+
+/** Programs written for onnxruntime-web name its files, and may have loaded `wasmBinary` from there. */
+export function withoutOnnxruntimeFiles(flags: WebAssemblyFlags): WebAssemblyFlags {
+  const path = typeof flags.wasmPaths === "string" ? flags.wasmPaths : flags.wasmPaths?.wasm;
+  if (path === undefined || !ONNXRUNTIMES.test(String(path))) return flags;
+  warn("env.wasm.wasmPaths names onnxruntime-web's files. Tindra's own are loaded from beside its script");
+  return { ...flags, wasmPaths: undefined, wasmBinary: undefined };
 }
 
 // Bundlers find a package's files by exactly this form: new URL("literal", import.meta.url).

@@ -132,6 +132,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     subprocess.run([sys.executable, TESTS / "traps" / "traps.py", folder / "traps"], check=True)
     subprocess.run([sys.executable, TESTS / "python" / "decoders.py", folder], check=True)
+    subprocess.run([sys.executable, TESTS / "python" / "pipelines.py", folder / "pipelines"], check=True)
     for name, graph in GRAPHS.items():
         model = parse(name, graph)
         model.producer_name = "tests"

@@ -28,6 +28,16 @@ for (const proxy of [false, true]) {
   });
 }
 
+test("every entry point, and require, gives the one module", () => {
+  const script = `
+    const entries = ["tindra/all", "tindra/wasm", "tindra/webgpu"];
+    import("tindra").then(async ({ env }) => {
+      const modules = [require("tindra"), ...(await Promise.all(entries.map((entry) => import(entry))))];
+      console.log(modules.map((each) => each.env === env).join());
+    });`;
+  expect(execFileSync(process.execPath, ["-e", script], { cwd: WEB, encoding: "utf8" })).toBe("true,true,true,true\n");
+});
+
 test("each wasm file is at most 3 MB, and 1 MB gzipped", () => {
   const files = readdirSync(DIST).filter((name) => name.endsWith(".wasm"));
   expect(files).toHaveLength(2);

@@ -23,6 +23,42 @@ test("a session has names and metadata, and runs", async ({ run }) => {
   });
 });
 
+test("freeDimensionOverrides fix axes", async ({ run }) => {
+  const seen = await run(async ({ ort, open, failure }) => {
+    const session = await open("sum", { freeDimensionOverrides: { unused: 7, batch: 2 } });
+    const batches = [2, 1].map((rows) => new ort.Tensor(new Float32Array(3 * rows), [rows, 3]));
+    return {
+      shapes: [session.inputMetadata[0], session.outputMetadata[0]].map((port) => port?.isTensor && port.shape),
+      runs: await Promise.all(batches.map((a) => failure(session.run({ a, b: a })))),
+      negative: await failure(open("sum", { freeDimensionOverrides: { batch: -1 } })),
+    };
+  });
+  expect(seen).toEqual({
+    shapes: Array(2).fill([2, 3]),
+    runs: [
+      "no failure",
+      expect.stringMatching(/^invalid-argument: .*has shape \[1, 3\], but the model takes \[2, 3\]/),
+    ],
+    negative: expect.stringMatching(/^invalid-argument: freeDimensionOverrides.batch is -1/),
+  });
+});
+
+test("the addresses of onnxruntime-web's files are passed over", async ({ run }) => {
+  const seen = await run(async ({ ort, origin, works }) => {
+    const outcomes: boolean[] = [];
+    for (const flags of [
+      { wasmPaths: `${origin}/npm/onnxruntime-web@1.20.0/dist/` },
+      { wasmPaths: { wasm: `${origin}/ort-wasm-simd-threaded.asyncify.wasm` }, wasmBinary: new Uint8Array(8) },
+    ]) {
+      Object.assign(ort.env.wasm, flags);
+      outcomes.push(await works());
+      await ort.shutdown();
+    }
+    return outcomes;
+  });
+  expect(seen).toEqual([true, true]);
+});
+
 test("a model opens from every kind of source, and its bytes stay the caller's", async ({ run }) => {
   const counts = await run(async ({ ort: { InferenceSession }, origin, bytesOf }) => {
     const bytes = await bytesOf("sum.onnx");

@@ -1,3 +1,7 @@
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+import { DIST } from "../scripts/folders.ts";
 import { builtPackage, expect, test } from "./fixtures.ts";
 
 const { Tensor } = builtPackage;
@@ -11,6 +15,16 @@ test("a tensor takes its type from its data, and shares it", async () => {
   expect(new Tensor("int64", [1, 2]).data).toEqual(BigInt64Array.of(1n, 2n));
   expect(new Tensor([true, false]).data).toEqual(Uint8Array.of(1, 0));
   expect(new Tensor(new Uint16Array(1)).type).toBe("uint16");
+});
+
+test("a tensor of another copy of the package is a Tensor too", async () => {
+  const other = (await import(`${pathToFileURL(join(DIST, "tindra.mjs")).href}?copy`)) as typeof builtPackage;
+  const tensor = new other.Tensor(new Float32Array(1));
+  class Special extends (Tensor as new (data: Float32Array) => object) {}
+  expect(other.Tensor).not.toBe(Tensor);
+  const candidates: unknown[] = [tensor, new Special(tensor.data), { ...tensor }, null, 1];
+  expect(candidates.map((each) => each instanceof Tensor)).toEqual([true, true, false, false, false]);
+  expect(candidates.map((each) => each instanceof Special)).toEqual([false, true, false, false, false]);
 });
 
 test("a tensor refuses what does not fit", () => {
