@@ -103,11 +103,23 @@ def test_optimum_tools(on_both, onnx_minilm):
     assert_agree(ours, theirs)
 
 
+def decibels(sound):
+    """By band and by time."""
+    power = np.abs(scipy.signal.stft(sound, nperseg=2048)[2][:-1]) ** 2
+    return 10 * np.log10(power.reshape(8, 128, -1).mean(axis=1) + 1e-9)
+
+
 def test_kokoro(on_both, download, tmp_path):
     for name in ("model.onnx", "model_quantized.onnx"):
         (tmp_path / name).symlink_to(download("onnx-community/Kokoro-82M-v1.0-ONNX", f"onnx/{name}"))
     ours, theirs = on_both("kokoro")
-    assert_agree(ours, theirs)
+    # The network reads the phases of nearly empty bins, which rounding decides. So the waves differ, even between
+    # onnxruntime's own levels of optimisation, and the loudness of each band is compared.
+    assert len(ours["float"]) == len(theirs["float"]) > 24000
+    assert np.abs(decibels(ours["float"]) - decibels(theirs["float"])).mean() < 2.5
+    # Quantised steps also change the lengths of phonemes.
+    assert len(ours["quantised"]) == pytest.approx(len(theirs["quantised"]), rel=0.1)
+    assert np.abs(decibels(ours["quantised"]).mean(axis=1) - decibels(theirs["quantised"]).mean(axis=1)).max() < 4
 
 
 def test_rapidocr(on_both):

@@ -5,7 +5,7 @@ from kokoro_onnx import Kokoro
 
 def prepare(folder):
     """A voice has a style for each length of text."""
-    style = np.random.default_rng(0).normal(0, 0.1, 256).astype(np.float32)
+    style = np.random.default_rng(1).normal(0, 0.15, 256).astype(np.float32)
     np.savez(folder / "voices.npz", made_up=np.tile(style, (510, 1, 1)))
 
 

@@ -2,29 +2,28 @@
 
 import tempfile
 
-import onnx
-from optimum import onnxruntime as optimum
+from optimum.onnxruntime import (
+    AutoOptimizationConfig,
+    AutoQuantizationConfig,
+    ORTModelForFeatureExtraction,
+    ORTOptimizer,
+    ORTQuantizer,
+)
 from samples import TEXTS
 from transformers import AutoTokenizer
 
 
 def answers(folder):
     inputs = AutoTokenizer.from_pretrained(folder / "minilm")(TEXTS, padding=True, return_tensors="pt")
-    model = optimum.ORTModelForFeatureExtraction.from_pretrained(
-        folder / "minilm", subfolder="onnx", file_name="model.onnx"
-    )
+    model = ORTModelForFeatureExtraction.from_pretrained(folder / "minilm", subfolder="onnx", file_name="model.onnx")
+    seven_bits = AutoQuantizationConfig.avx2(is_static=False, reduce_range=True)
     tools = {
-        "optimised": lambda out: optimum.ORTOptimizer.from_pretrained(model).optimize(
-            optimum.AutoOptimizationConfig.O2(), out, file_suffix=None
-        ),
-        "quantised": lambda out: optimum.ORTQuantizer.from_pretrained(model).quantize(
-            optimum.AutoQuantizationConfig.avx2(is_static=False, reduce_range=True), out, file_suffix=None
-        ),
+        "optimised": (ORTOptimizer.from_pretrained(model).optimize, AutoOptimizationConfig.O2()),
+        "quantised": (ORTQuantizer.from_pretrained(model).quantize, seven_bits),
     }
     results = {}
-    for name, write in tools.items():
-        with tempfile.TemporaryDirectory(dir=folder) as out:
-            write(out)
-            results[name] = optimum.ORTModelForFeatureExtraction.from_pretrained(out)(**inputs).last_hidden_state
-            print(name, __import__("collections").Counter(n.op_type for n in onnx.load(f"{out}/model.onnx").graph.node))
+    for name, (write, config) in tools.items():
+        with tempfile.TemporaryDirectory(dir=folder) as written:
+            write(config, written, file_suffix=None)
+            results[name] = ORTModelForFeatureExtraction.from_pretrained(written)(**inputs).last_hidden_state
     return results
