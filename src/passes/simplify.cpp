@@ -1,6 +1,7 @@
 #include "passes/simplify.hpp"
 
 #include "ops/evaluate.hpp"
+#include "passes/phases.hpp"
 #include "passes/rules/rules.hpp"
 #include "passes/shape_expression.hpp"
 #include "passes/sweep.hpp"
@@ -67,6 +68,7 @@ RuleCounts simplify(Model& model, const SimplifyOptions& options) {
   const auto own_opset = model.metadata.opsets.find("");
   const RewriteOptions rewrite_options{own_opset != model.metadata.opsets.end() ? own_opset->second : 0, options.target,
                                        options.disabled_rules, options.threads};
+  restore_phases_of_spectra(model.graph);
   declare_inputs(model.graph);
   Simplifier simplifier(model.graph, rewrite_options,
                         options.target == Target::kRuntime ? Expanding::kEverything : options.expanding);

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "ops/validate.hpp"
+#include "passes/phases.hpp"
 #include "runtime/load/model_file.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -293,12 +294,14 @@ const CaseCheck& VerifyReport::deciding_case() const {
 VerifyReport verify(Model model, const Session& session, const VerifyOptions& options) {
   require_sound_options(options);
   TINDRA_REQUIRE(!model.graph.outputs().empty(), kInvalidArgument, "the model has no outputs to verify");
+  restore_phases_of_spectra(model.graph);
   // A value is let go once all its readers have run, which dead ones never would.
   model.graph.remove_dead_code();
   std::optional<Model> other;
   if (options.against) {
     other = options.against->read();
     with_context([&] { return options.against->label(); }, [&] { require_runnable(other->graph); });
+    restore_phases_of_spectra(other->graph);
     other->graph.remove_dead_code();
   }
   return Verifier(model, other ? &*other : nullptr, session, options).run();
