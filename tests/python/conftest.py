@@ -1,5 +1,6 @@
 """Fixtures for the `tindra` program and for small models."""
 
+import importlib
 import itertools
 import json
 import os
@@ -62,6 +63,12 @@ def cli_error(cli):
         return lines[0]
 
     return run
+
+
+@pytest.fixture(params=["tindra", "onnxruntime"])
+def ort(request):
+    """Holds both modules to the same assertions."""
+    return importlib.import_module(request.param)
 
 
 @pytest.fixture

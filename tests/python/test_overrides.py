@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import tindra
@@ -14,11 +13,6 @@ from tindra import errors
 OWN, GIVEN = np.random.default_rng(0).integers(-9, 9, (2, 40, 40)).astype(np.float32)
 X = np.eye(40, dtype=np.float32)[:2]
 FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
-
-
-@pytest.fixture(params=[tindra, onnxruntime], ids=lambda module: module.__name__)
-def ort(request):
-    return request.param
 
 
 @pytest.fixture

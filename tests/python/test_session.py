@@ -20,11 +20,6 @@ X = np.float32([[1, -2, 3], [-4, 5, -6]])
 BIAS = np.float32([10, 20, 30])
 
 
-@pytest.fixture(params=[tindra, onnxruntime], ids=lambda module: module.__name__)
-def ort(request):
-    return request.param
-
-
 @pytest.fixture
 def model(make_model):
     graph = """(float[batch, 3] x, float[3] bias) => (float[batch, 3] sum, float[batch, 3] negated) {
