@@ -80,6 +80,8 @@ void compute_by_expansion(ComputeContext& context) {
   for (int i = 0; i < context.output_count(); ++i) context.set_output(i, expanded.output(i).constant);
 }
 
+bool is_defined_by_expansion(const OpDef& def) { return def.infer == infer_by_expansion; }
+
 OpDef defined_by_expansion(OpDef def) {
   def.infer = infer_by_expansion;
   def.compute = compute_by_expansion;

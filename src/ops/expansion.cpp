@@ -1,6 +1,7 @@
 #include "ops/expansion.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 #include "ops/signature.hpp"
@@ -13,7 +14,8 @@ bool Expansion::opset_can_say(std::string_view op, std::size_t inputs, const Att
   constexpr int kOldestOpset = 7;
   if (opset() < kOldestOpset || !is_standard_operator(op, opset())) return false;
   const Signature& signature = signature_of(*onnx_operators().find("", op, opset()), opset());
-  return (signature.inputs.is_variadic || inputs <= signature.inputs.list.size()) &&
+  return std::cmp_greater_equal(inputs, signature.inputs.fewest) &&
+         (signature.inputs.is_variadic || inputs <= signature.inputs.list.size()) &&
          std::ranges::all_of(attributes,
                              [&](const Attribute& given) { return signature.find_attribute(given.name) != nullptr; });
 }

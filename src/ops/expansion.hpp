@@ -29,7 +29,7 @@ class Expansion {
 
   bool has_output(int i) const { return node().output(i) != ValueId::kNone; }
 
-  // These throw if the answer is unknown, which only kAcceptsUnknownRank lets through.
+  // These throw if the answer is unknown.
   DType type(int i) const;
   const SymShape& shape(int i) const;
   int rank(int i) const { return static_cast<int>(shape(i).size()); }
@@ -92,5 +92,6 @@ void compute_by_expansion(ComputeContext& context);
 
 // Completes a definition that has `expand` with a shape rule, a reference implementation and a count of operations.
 OpDef defined_by_expansion(OpDef def);
+bool is_defined_by_expansion(const OpDef& def);
 
 }  // namespace tindra

@@ -95,15 +95,14 @@ class Sweep {
     const OpDef& def = *node.op->def;
     if (def.expand == nullptr || context_.expanding < (def.has(kFusion) ? Expanding::kFusions : Expanding::kEverything))
       return false;
-    if (!def.has(kAcceptsUnknownRank) && !is_inferred(graph_, node)) return false;
+    // Any other expander counts on its operator's shape rule.
+    if (!is_defined_by_expansion(def) && !is_inferred(graph_, node)) return false;
     const std::size_t first_new_node = graph_.node_id_limit();
     const std::size_t first_new_value = graph_.value_id_limit();
     try {
       Expansion::replace(graph_, id, {context_.options.opset, context_.options.target == Target::kPortable});
-    } catch (const Error& error) {
-      // The node has passed its shape rule, so it can run as it is.
-      if (error.code() != ErrorCode::kUnsupported) throw;
-      return false;
+    } catch (const Error&) {
+      return false;  // It runs as it is, or fails its shape rule once more is known.
     }
     ++fired_[kExpand];
     merge_initializers(first_new_value);

@@ -201,3 +201,19 @@ def test_recurrent_weights_that_are_inputs(given, op, gates, settings):
     model = model_of(f"({inputs}) => (float[] y, float[] h) {{ {node} }}", **weights)
     assert_right(model, feed)
     assert op.lower() in kernels(model, feed)
+
+
+def test_a_region_computes_only_the_outputs_that_are_asked_for():
+    graph = "(float[] x, int64 i) => (float[] a, float[] b) { a = Relu(x)  g = Gather(x, i)  b = Neg(g) }"
+    session, feed = tindra.InferenceSession(model_of(graph)), {"x": floats(3), "i": np.array(7)}
+    np.testing.assert_array_equal(session.run(["a"], feed)[0], np.maximum(feed["x"], 0))
+    with pytest.raises(tindra.Error, match="index 7"):
+        session.run(["b"], feed)
+
+
+def test_the_outputs_of_a_region_share_memory_with_nothing():
+    graph = """(float[] x) => (float[] a, float[] b, float[] c) { a = Relu(x)  b = Relu(x)  c = Mul(x, one) }"""
+    feed = {"x": floats(3)}
+    a, b, c = tindra.InferenceSession(model_of(graph, one=np.float32(1))).run(None, feed)
+    np.testing.assert_array_equal(c, feed["x"])
+    assert not np.shares_memory(a, b) and not np.shares_memory(c, feed["x"])

@@ -194,6 +194,7 @@ CASES = {
     "quantised embedding": quantized_embedding,
     "attention": attention(),
     **{f"attention with a mask {name}": attention(mask) for name, mask in MASKS.items()},
+    "attention with one mark for all keys": attention([[1], [1]]),
     "attention with a mild mask": attention(MASKS["of lengths"], mask_filter_value=-2.0, scale=0.3),
     "attention with a bias": attention(MASKS["for each key"], bias=True),
     "attention with wider values": attention(sizes=(4, 4, 12)),
@@ -390,3 +391,22 @@ def test_optimize_allows_for_float16_behind_a_float32_output(tmp_path):
     assert report.comparisons[0].outputs[0].is_rounding and not report.not_compared
     with pytest.raises(tindra.errors.ModelsDifferError):
         tindra.optimize(g.model(), tmp_path / "strict.onnx", tolerance=1e-6)
+
+
+def test_a_mask_that_is_too_short_is_refused():
+    model, feed = built(attention([[1, 1, 1], [1, 1, 0]]))
+    with pytest.raises(tindra.Error, match="Expand"):
+        tindra.InferenceSession(model).run(None, feed)
+
+
+def test_optimize_writes_a_fusion_whose_rank_is_unknown(tmp_path):
+    g = Graph(opset=17)
+    g.op("ms.Gelu", g.op("Squeeze", g.input("x", "batch", 4)))
+    tindra.optimize(g.model(), tmp_path / "standard.onnx")
+    assert domains(tmp_path / "standard.onnx") == {""}
+
+
+def test_optimize_keeps_a_gemm_that_its_opset_cannot_say(tmp_path):
+    g = Graph(opset=10)
+    g.op("ms.FusedGemm", g.input("x", 2, 4), g.floats(4, 4), activation="Relu")
+    assert tindra.optimize(g.model(), tmp_path / "kept.onnx").after.operators == {"com.microsoft.FusedGemm": 1}

@@ -19,7 +19,8 @@ ValueId add_tanh_gelu(Expansion& e, ValueId x) { return e.add("Gelu", {x}, {{"ap
 // The second half of the features gates the first.
 void expand_bias_split_gelu(Expansion& e) {
   const ValueId sum = e.plus_input(e.input(0), 1);
-  const ValueId width = e.size(1, e.rank(1) - 1);
+  TINDRA_REQUIRE(e.rank(1) == 1, kInvalidModel, "the bias must have rank 1");
+  const ValueId width = e.size(1, 0);
   const ValueId half = e.add("Div", {width, e.list({2})});
   const auto part = [&](ValueId start, ValueId end) { return e.add("Slice", {sum, start, end, e.list({-1})}); };
   e.add("Mul", {part(e.list({0}), half), e.add("Gelu", {part(half, width)})});

@@ -114,7 +114,7 @@ class Writer {
   void write() {
     // Few opsets have Attention, and onnxruntime's does not broadcast a mask over the queries.
     const bool has_operator = !e_.is_portable();
-    const ValueId q = has_split_keys_ ? split(biased(kQuery)) : biased(kQuery);
+    const ValueId q = has_split_keys_ ? split(biased(kQuery), kQuery) : biased(kQuery);
     // Keys that are already split have been through the projection and its bias.
     const ValueId k = has_split_keys_ ? e_.input(kKey) : biased(kKey);
     const ValueId v = has_split_keys_ ? e_.input(kValue) : biased(kValue);
@@ -149,21 +149,26 @@ class Writer {
   }
 
  private:
+  static int source_of(int past) { return past == kPastKey ? kKey : kValue; }
   int key_axis() const { return has_split_keys_ ? 2 : 1; }
   ValueId number(float value) { return e_.number(value); }
   ValueId as_int64(ValueId value) { return e_.cast(value, DType::kInt64); }
   ValueId swapped(ValueId value) { return e_.transposed(value, {0, 2, 1, 3}); }
-  ValueId split(ValueId value) { return swapped(e_.add("Reshape", {value, e_.list({0, 0, heads_, -1})})); }
+  ValueId split(ValueId value, int input) {
+    const std::int64_t size = floor_div(e_.shape(input)[2], heads_).constant().value_or(-1);
+    return swapped(e_.add("Reshape", {value, e_.list({0, 0, heads_, size})}));
+  }
   ValueId start_of(ValueId value, std::int64_t axis, ValueId length) {
     return e_.add("Slice", {value, e_.list({0}), length, e_.list({axis})});
   }
 
   // Attention's four outputs, with the result still split into heads.
   std::vector<ValueId> spelled_out(ValueId q, ValueId k, ValueId v, ValueId mask) {
-    const auto by_heads = [&](ValueId value) { return has_split_keys_ ? value : split(value); };
+    const auto by_heads = [&](ValueId value, int input) { return has_split_keys_ ? value : split(value, input); };
     const auto after_past = [&](int input, ValueId fresh) {
-      if (!e_.has_input(input)) return e_.add("Identity", {by_heads(fresh)});
-      return e_.add("Concat", {past(input), by_heads(fresh)}, {{"axis", std::int64_t{2}}});
+      const ValueId heads = by_heads(fresh, source_of(input));
+      if (!e_.has_input(input)) return e_.add("Identity", {heads});
+      return e_.add("Concat", {past(input), heads}, {{"axis", std::int64_t{2}}});
     };
     double scale = e_.attributes().get_float("scale");
     if (scale == 0) {
@@ -175,7 +180,7 @@ class Writer {
     const ValueId values = after_past(kPastValue, v);
     // Scaling the queries first keeps float16 scores from overflowing.
     ValueId scores =
-        e_.add("MatMul", {e_.add("Mul", {by_heads(q), e_.number(scale)}), e_.transposed(keys, {0, 1, 3, 2})});
+        e_.add("MatMul", {e_.add("Mul", {by_heads(q, kQuery), e_.number(scale)}), e_.transposed(keys, {0, 1, 3, 2})});
     if (mask != ValueId::kNone) scores = e_.add("Add", {scores, mask});
     return {e_.add("MatMul", {e_.add("Softmax", {scores}, {{"axis", std::int64_t{3}}}), values}), keys, values, scores};
   }
@@ -193,7 +198,8 @@ class Writer {
     return e_.has_input(kPastKey) ? e_.size(kPastKey, 2) : e_.list({0});
   }
 
-  ValueId key_positions() { return e_.range(e_.add("Add", {past_length(), e_.size(kKey, key_axis())})); }
+  ValueId key_count() { return e_.add("Add", {past_length(), e_.size(kKey, key_axis())}); }
+  ValueId key_positions() { return e_.range(key_count()); }
 
   // In a beam search, each past token is read from the beam that cache_indirection names.
   ValueId past(int input) {
@@ -209,7 +215,7 @@ class Writer {
   }
 
   ValueId written_into(int buffer, ValueId fresh) {
-    return e_.add("TensorScatter", {e_.input(buffer), has_split_keys_ ? fresh : split(fresh),
+    return e_.add("TensorScatter", {e_.input(buffer), has_split_keys_ ? fresh : split(fresh, source_of(buffer)),
                                     e_.add("Expand", {past_length(), e_.size(kQuery, 0)})});
   }
 
@@ -220,7 +226,9 @@ class Writer {
       const ValueId lengths = as_int64(start_of(padding, 0, e_.size(kQuery, 0)));
       return e_.add("Less", {key_positions(), e_.add("Unsqueeze", {lengths, e_.list({1, 2, 3})})});
     }
-    const ValueId marks = e_.add("Unsqueeze", {padding, e_.list(e_.rank(kPadding) == 2 ? Ints{1, 2} : Ints{1})});
+    // ONNX's Attention would take a mask that is too short to hide the keys beyond it.
+    const ValueId whole = e_.add("Expand", {padding, key_count()});
+    const ValueId marks = e_.add("Unsqueeze", {whole, e_.list(e_.rank(kPadding) == 2 ? Ints{1, 2} : Ints{1})});
     return e_.add("Greater", {marks, e_.constant(Tensor::of<std::int32_t>({}, {0}))});
   }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "passes/edits.hpp"
 #include "passes/shape_expression.hpp"
 #include "passes/simplify.hpp"
 #include "passes/subgraphs.hpp"
@@ -149,6 +150,32 @@ class RegionCutter {
   std::vector<GraphPort> ports_;
 };
 
+void keep_what_is_read(Graph& graph, NodeId id) {
+  Node node = graph.node(id);
+  Graph region = region_of(node).clone();
+  TINDRA_ASSERT(region.inputs().size() == node.inputs.size() && region.outputs().size() == node.outputs.size());
+  const auto kept = [](std::vector<ValueId>& values, const std::vector<GraphPort>& ports, const auto& is_read) {
+    std::vector<GraphPort> kept_ports;
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      if (is_read(i)) {
+        kept_ports.push_back(ports[i]);
+      } else {
+        values[i] = ValueId::kNone;
+      }
+    }
+    std::erase(values, ValueId::kNone);
+    return kept_ports;
+  };
+  region.set_outputs(
+      kept(node.outputs, region.outputs(), [&](std::size_t i) { return !is_unread(graph, node.outputs[i]); }));
+  region.remove_dead_code();
+  region.set_inputs(
+      kept(node.inputs, region.inputs(), [&](std::size_t i) { return !is_unread(region, region.inputs()[i].value); }));
+  node.attributes.set("body", std::make_shared<Graph>(compacted(region)));
+  graph.remove_node(id);
+  graph.add_node(node.op, node.inputs, node.outputs, node.attributes, node.name);
+}
+
 void compact_all(Graph& graph) {
   for_each_subgraph(graph, [](Graph& body) { compact_all(body); });
   graph = compacted(graph);
@@ -184,6 +211,18 @@ void defer_open_nodes(Graph& graph, int opset) {
 Tensor placeholder(DType type, Shape shape) {
   static const std::max_align_t kNothing{};
   return is_plain(type) ? Tensor::borrow(type, std::move(shape), &kNothing) : Tensor(type, std::move(shape));
+}
+
+void remove_dead_code_with_regions(Graph& graph) {
+  const std::vector<NodeId> order = graph.sorted_nodes();
+  for (const NodeId id : std::vector(order.rbegin(), order.rend())) {
+    if (is_dead(graph, graph.node(id))) {
+      graph.remove_node(id);
+    } else if (is_deferred(graph.node(id))) {
+      keep_what_is_read(graph, id);
+    }
+  }
+  graph.remove_dead_code();
 }
 
 std::vector<DeclaredType> region_input_types(const Node& deferred, std::span<const Tensor> inputs) {

@@ -22,6 +22,9 @@ void defer_open_nodes(Graph& graph, int opset);
 // It has a type and a shape, and its elements are never read: an input for a region that is only looked at.
 Tensor placeholder(DType type, Shape shape);
 
+// Removes dead code, inside regions too.
+void remove_dead_code_with_regions(Graph& graph);
+
 // What a region may take for granted of these inputs.
 std::vector<DeclaredType> region_input_types(const Node& deferred, std::span<const Tensor> inputs);
 

@@ -335,10 +335,14 @@ std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, 
   if (const Executor* region = is_deferred(node) ? regions_.find_or_prepare(node, inputs) : nullptr) {
     // Its steps are traced and observed as if they were this graph's.
     const std::vector<PlacedTensor> placed(inputs.begin(), inputs.end());
-    outputs = observer != nullptr ? region->results_in(region->observe(placed, *observer))
-                                  : all_on_host(region->run(placed, trace, {}));
+    LiveValues inner =
+        observer != nullptr ? region->observe(placed, *observer) : region->compute(placed, trace, nullptr);
+    outputs = region->results_in(inner);
     TINDRA_ASSERT(outputs.size() == node.outputs.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) live[node.outputs[i]] = {.tensor = outputs[i], .is_fresh = true};
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const bool is_fresh = std::exchange(inner[region->graph().outputs()[i].value].is_fresh, false);
+      live[node.outputs[i]] = {.tensor = outputs[i], .is_fresh = is_fresh};
+    }
     return outputs;
   }
   const auto work = [&] {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/load/deferral.hpp"
+
 namespace tindra {
 namespace {
 
@@ -22,7 +24,7 @@ void keep_outputs(Graph& graph, const std::vector<std::size_t>& positions) {
     graph.add_node(choice.op, choice.inputs, std::move(values), choice.attributes, choice.name, choice.capture_count);
   }
   graph.set_outputs(std::move(ports));
-  graph.remove_dead_code();
+  remove_dead_code_with_regions(graph);
 }
 
 }  // namespace

@@ -24,9 +24,12 @@ class PreparedRegions {
  private:
   struct Variant;
 
+  void share_weights(Graph& graph);
+
   const Machinery& machinery_;
   Mutex mutex_;
   std::unordered_multimap<const Node*, std::unique_ptr<Variant>> variants_;
+  std::unordered_multimap<std::size_t, Tensor> weights_;  // Of all the variants, by size.
 };
 
 }  // namespace tindra

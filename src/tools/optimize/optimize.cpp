@@ -46,7 +46,8 @@ void settle_contrib_domain(Model& model, const ModelCensus& census, bool must_be
   };
   const std::vector<std::string> left = operators_of(std::string(kContribDomain));
   TINDRA_REQUIRE(left.empty() || !must_be_standard, kUnsupported,
-                 "there is no standard form of {} in the model's opset", join(left));
+                 "there is no standard form of {} in the model's opset, or none that suits what is known of its inputs",
+                 join(left));
   if (!model.metadata.opsets.contains(std::string(kContribDomain)) || !left.empty()) return;
   std::erase_if(model.metadata.opsets,
                 [&](const auto& opset) { return !opset.first.empty() && operators_of(opset.first).empty(); });
