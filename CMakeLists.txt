@@ -40,6 +40,10 @@ if(NOT EMSCRIPTEN)
 endif()
 # The reference operators judge whole networks, so their one hot loop is vectorised in every build.
 set_source_files_properties(src/ops/nn/matrix_product.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)
+if(NOT EMSCRIPTEN AND NOT TINDRA_SANITIZE)
+  # So are the loops that widen and narrow all that they read and write.
+  set_source_files_properties(src/tensor/convert.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O3)
+endif()
 
 # The back ends, with the reference last.
 tindra_add_backend(cpu)

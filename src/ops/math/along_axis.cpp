@@ -81,7 +81,40 @@ void infer_top_k(InferContext& context) {
   context.set_output(1, DType::kInt64, std::move(shape));
 }
 
-// Always sorted. Of equal elements the earlier comes first, and a NaN is the largest.
+using LeaderOrder = FunctionRef<bool(std::int64_t, std::int64_t)>;
+
+void keep_leaders(Ints& leaders, std::int64_t k, LeaderOrder before) {
+  std::partial_sort(leaders.begin(), leaders.begin() + k, leaders.end(), before);
+  leaders.resize(k);
+}
+
+// The positions of the top k, in order. Of equal elements the earlier comes first, and a NaN is the largest.
+template <class Wide>
+void choose_leaders(const std::vector<Wide>& line, std::int64_t k, bool largest, Ints& leaders) {
+  const auto beats = [largest](Wide a, Wide b) {
+    return largest ? scalar::sorts_before(b, a) : scalar::sorts_before(a, b);
+  };
+  const auto before = [&](std::int64_t a, std::int64_t b) {
+    if (a % 256 == 0) heed_stop(256);  // Asking takes as long as comparing.
+    return beats(line[a], line[b]) || (!beats(line[b], line[a]) && a < b);
+  };
+  leaders.resize(k);
+  std::iota(leaders.begin(), leaders.end(), 0);
+  keep_leaders(leaders, k, before);
+  // Only what beats the last of the leaders so far is a candidate.
+  for (std::int64_t i = k; i < std::ssize(line);) {
+    const Wide last = line[leaders.back()];
+    for (std::int64_t room = k; i < std::ssize(line) && room > 0; ++i) {
+      if (!beats(line[i], last)) continue;
+      leaders.push_back(i);
+      --room;
+    }
+    keep_leaders(leaders, k, before);
+  }
+  heed_stop(std::ssize(line));
+}
+
+// Always sorted.
 void compute_top_k(ComputeContext& context) {
   Tensor& values = context.output(0);
   if (values.size() == 0) return;
@@ -90,25 +123,25 @@ void compute_top_k(ComputeContext& context) {
   const std::int64_t k = values.shape()[axis];
   const bool largest = context.attributes().get_flag("largest");
   auto* indices = context.output(1).mutable_data<std::int64_t>();
-  Ints order(around.length);
-  const auto sort_leaders = [&](FunctionRef<bool(std::int64_t, std::int64_t)> before) {
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + k, order.end(), before);
-  };
+  const Tensor& data = context.input(0);
   visit_wide(values.type(), [&]<class Wide>() {
-    std::vector<Wide> top(values.size());
-    for_each_line<Wide>(context, around, [&](Line<Wide> line, std::int64_t outer, std::int64_t inner) {
-      sort_leaders([&](std::int64_t a, std::int64_t b) {
-        heed_stop(1);
-        if (scalar::sorts_before(line[a], line[b])) return !largest;
-        return scalar::sorts_before(line[b], line[a]) ? largest : a < b;
-      });
-      for (std::int64_t i = 0; i < k; ++i) {
-        line_of(top.data(), around, k, outer, inner)[i] = line[order[i]];
-        line_of(indices, around, k, outer, inner)[i] = order[i];
+    const auto find_leaders = [&](std::int64_t first, std::int64_t end) {
+      std::vector<Wide> line(around.length);
+      Ints leaders;
+      for (std::int64_t index = first; index < end; ++index) {
+        const std::int64_t outer = index / around.inner;
+        const std::int64_t inner = index % around.inner;
+        const std::int64_t run = around.inner == 1 ? around.length : 1;
+        for (std::int64_t i = 0; i < around.length; i += run)
+          load_wide(data, (outer * around.length + i) * around.inner + inner, run, &line[i]);
+        choose_leaders(line, k, largest, leaders);
+        for (std::int64_t i = 0; i < k; ++i) {
+          store_wide(&line[leaders[i]], (outer * k + i) * around.inner + inner, 1, values);
+          line_of(indices, around, k, outer, inner)[i] = leaders[i];
+        }
       }
-    });
-    store_wide(top, values);
+    };
+    for_each_range(context.threads(), around.outer * around.inner, 4 * around.length, find_leaders);
   });
 }
 

@@ -123,15 +123,16 @@ void infer_variadic(InferContext& context) {
 
 template <class Function>
 void compute_fold(ComputeContext& context) {
-  visit_wide(context.input(0).type(),
-             [&]<class Wide>() { fold_elements<Wide>(operands_of(context), context.output(), Function{}); });
+  visit_wide(context.input(0).type(), [&]<class Wide>() {
+    fold_elements<Wide>(context.threads(), operands_of(context), context.output(), Function{});
+  });
 }
 
 void compute_mean(ComputeContext& context) {
   Tensor sum(DType::kFloat64, context.output().shape());
-  fold_elements<double>(operands_of(context), sum, scalar::Add{});
+  fold_elements<double>(context.threads(), operands_of(context), sum, scalar::Add{});
   const std::array<Tensor, 2> operands = {sum, Tensor::of<std::int64_t>({}, {context.input_count()})};
-  fold_elements<double>(operands, context.output(), scalar::Div{});
+  fold_elements<double>(context.threads(), operands, context.output(), scalar::Div{});
 }
 
 void infer_mod(InferContext& context) {
@@ -153,11 +154,11 @@ void infer_pow(InferContext& context) {
 void compute_pow(ComputeContext& context) {
   const std::vector<Tensor> operands = operands_of(context);
   if (is_float(operands[0].type()) || is_float(operands[1].type())) {
-    return fold_elements<double>(operands, context.output(),
+    return fold_elements<double>(context.threads(), operands, context.output(),
                                  [](double x, double y) { return y == 2 ? x * x : std::pow(x, y); });
   }
   const bool is_signed = kind_of(operands[1].type()) == TypeKind::kSigned;
-  fold_elements<std::int64_t>(operands, context.output(), [=](std::int64_t x, std::int64_t y) {
+  fold_elements<std::int64_t>(context.threads(), operands, context.output(), [=](std::int64_t x, std::int64_t y) {
     return scalar::integer_power(x, static_cast<std::uint64_t>(y), is_signed && y < 0);
   });
 }
@@ -182,7 +183,7 @@ void infer_bitwise(InferContext& context) {
 
 template <class Function>
 void compute_bitwise(ComputeContext& context) {
-  fold_elements<std::uint64_t>(operands_of(context), context.output(), Function{});
+  fold_elements<std::uint64_t>(context.threads(), operands_of(context), context.output(), Function{});
 }
 
 void infer_bit_shift(InferContext& context) {
@@ -193,10 +194,11 @@ void infer_bit_shift(InferContext& context) {
 
 void compute_bit_shift(ComputeContext& context) {
   const bool left = context.attributes().get_string("direction") == "LEFT";
-  fold_elements<std::uint64_t>(operands_of(context), context.output(), [=](std::uint64_t x, std::uint64_t bits) {
-    if (bits >= 64) return std::uint64_t{0};
-    return left ? x << bits : x >> bits;
-  });
+  fold_elements<std::uint64_t>(context.threads(), operands_of(context), context.output(),
+                               [=](std::uint64_t x, std::uint64_t bits) {
+                                 if (bits >= 64) return std::uint64_t{0};
+                                 return left ? x << bits : x >> bits;
+                               });
 }
 
 void infer_prelu(InferContext& context) {

@@ -5,9 +5,9 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "base/cancellation.hpp"
 #include "ops/batch.hpp"
@@ -27,24 +27,31 @@ std::uint32_t fresh_seed() {
   return is_process_seeded ? next_process_seed.fetch_add(kStride) : std::random_device()();
 }
 
-// The standard library's distributions differ between platforms, so only its generator is used.
-// For a whole-numbered seed, uniform() gives the sequence of numpy.random.RandomState.
+// The standard library's distributions differ between platforms, and its generators are slow, so this is SplitMix64.
 class RandomSource {
  public:
-  explicit RandomSource(const Attributes& attributes) : generator_(seed_of(attributes)) {}
+  explicit RandomSource(const Attributes& attributes) : state_(seed_of(attributes)) {}
 
   double uniform() {  // In [0, 1), with 53 random bits.
-    const auto high = static_cast<double>(generator_() >> 5U);
-    const auto low = static_cast<double>(generator_() >> 6U);
-    return (high * 0x1p26 + low) * 0x1p-53;
+    std::uint64_t bits = state_ += 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
+    return static_cast<double>(static_cast<std::int64_t>((bits ^ bits >> 31U) >> 11U)) * 0x1p-53;
   }
 
-  double normal() {  // By the Box-Muller transform.
-    const double radius = std::sqrt(-2 * std::log1p(-uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
+  double normal() {  // By the polar method, which gives two at a time.
+    if (std::exchange(has_spare_, !has_spare_)) return spare_;
+    while (true) {
+      const double x = 2 * uniform() - 1;
+      const double y = 2 * uniform() - 1;
+      const double square = x * x + y * y;
+      if (square >= 1 || square == 0) continue;
+      const double factor = std::sqrt(-2 * std::log(square) / square);
+      spare_ = y * factor;
+      return x * factor;
+    }
   }
 
- private:
   static std::uint32_t seed_of(const Attributes& attributes) {
     const AttributeValue* given = attributes.find("seed");
     if (given == nullptr) return fresh_seed();
@@ -54,8 +61,18 @@ class RandomSource {
     return is_whole ? static_cast<std::uint32_t>(seed) : std::bit_cast<std::uint32_t>(seed);
   }
 
-  std::mt19937 generator_;
+ private:
+  std::uint64_t state_;
+  double spare_ = 0;
+  bool has_spare_ = false;
 };
+
+// The sequence of numpy.random.RandomState, by which ONNX's conformance suite defines a Dropout that has a seed.
+double numpy_uniform(std::mt19937& generator) {
+  const auto high = static_cast<double>(generator() >> 5U);
+  const auto low = static_cast<double>(generator() >> 6U);
+  return (high * 0x1p26 + low) * 0x1p-53;
+}
 
 // The operators that take after their input have no default type.
 DType drawn_type(const InferContext& context) {
@@ -76,24 +93,20 @@ void infer_random_like(InferContext& context) {
   set_drawn_floats(context, context.shape(0));
 }
 
-void fill_drawn(ComputeContext& context, double (RandomSource::*draw)(), double offset, double scale) {
+template <double (RandomSource::*kDraw)()>
+void fill_drawn(ComputeContext& context, double offset, double scale) {
   RandomSource source(context.attributes());
-  std::vector<double> values(context.output().size());
-  for (double& value : values) {
-    heed_stop(1);
-    value = offset + scale * (source.*draw)();
-  }
-  assign(context.output(), values);
+  generate_elements<double>({}, context.output(), [&](std::int64_t) { return offset + scale * (source.*kDraw)(); });
 }
 
 void compute_random_uniform(ComputeContext& context) {
   const double low = context.attributes().get_float("low");
-  fill_drawn(context, &RandomSource::uniform, low, context.attributes().get_float("high") - low);
+  fill_drawn<&RandomSource::uniform>(context, low, context.attributes().get_float("high") - low);
 }
 
 void compute_random_normal(ComputeContext& context) {
   const Attributes& attributes = context.attributes();
-  fill_drawn(context, &RandomSource::normal, attributes.get_float("mean"), attributes.get_float("scale"));
+  fill_drawn<&RandomSource::normal>(context, attributes.get_float("mean"), attributes.get_float("scale"));
 }
 
 void infer_bernoulli(InferContext& context) {
@@ -106,7 +119,7 @@ void infer_bernoulli(InferContext& context) {
 
 void compute_bernoulli(ComputeContext& context) {
   RandomSource source(context.attributes());
-  map_elements(context, [&](double probability) { return source.uniform() < probability; });
+  map_elements(context, [&](double probability) { return source.uniform() < probability; }, /*in_order=*/true);
 }
 
 void infer_multinomial(InferContext& context) {
@@ -164,12 +177,16 @@ void compute_dropout(ComputeContext& context) {
   const double ratio = context.has_input(1) ? to_doubles(context.input(1))[0] : 0.5;
   TINDRA_REQUIRE(ratio >= 0 && ratio < 1, kRunFailed, "'ratio' must be at least 0 and below 1, not {}", ratio);
   RandomSource source(context.attributes());
+  const bool has_seed = context.attributes().has("seed");
+  std::mt19937 seeded(RandomSource::seed_of(context.attributes()));
   bool* mask = context.has_output(1) ? context.output(1).mutable_data<bool>() : nullptr;
-  map_elements(context, [&](double x) {
-    const bool kept = source.uniform() >= ratio;
+  const std::array factors = {0.0, 1 / (1 - ratio)};
+  const auto drop = [&](double x) {
+    const bool kept = (has_seed ? numpy_uniform(seeded) : source.uniform()) >= ratio;
     if (mask != nullptr) *mask++ = kept;
-    return x * (kept ? 1 / (1 - ratio) : 0);
-  });
+    return x * factors[kept ? 1 : 0];
+  };
+  map_elements(context, drop, /*in_order=*/true);
 }
 
 }  // namespace

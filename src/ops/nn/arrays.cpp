@@ -5,6 +5,8 @@
 
 #include "base/cancellation.hpp"
 #include "base/memory.hpp"
+#include "ops/tensor/walk.hpp"
+#include "ops/tensor/wide.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -51,18 +53,41 @@ std::int64_t size_of_axes(const Shape& shape, int first, int last) {
   return element_count(std::span(shape).subspan(first, last - first));
 }
 
-void edit_lines(Doubles& values, const Shape& shape, int first, int last, FunctionRef<void(std::span<double>)> edit) {
+void edit_lines(Doubles& values, const Shape& shape, int first, int last, FunctionRef<void(std::span<double>)> edit,
+                const Threads& threads) {
   if (values.empty()) return;
   const std::int64_t length = size_of_axes(shape, first, last);
   const std::int64_t inner = size_from_axis(shape, last);
-  Doubles line(length);
-  for (std::int64_t index = 0; index < std::ssize(values) / length; ++index) {
-    double* start = values.data() + index / inner * length * inner + index % inner;
-    for (std::int64_t i = 0; i < length; ++i) line[i] = start[i * inner];
-    edit(line);
-    heed_stop(length);
-    for (std::int64_t i = 0; i < length; ++i) start[i * inner] = line[i];
-  }
+  for_each_range(threads, std::ssize(values) / length, 10 * length, [&](std::int64_t index, std::int64_t end) {
+    for (Doubles line(length); index < end; ++index) {
+      double* start = values.data() + index / inner * length * inner + index % inner;
+      for (std::int64_t i = 0; i < length; ++i) line[i] = start[i * inner];
+      edit(line);
+      heed_stop(length);
+      for (std::int64_t i = 0; i < length; ++i) start[i * inner] = line[i];
+    }
+  });
+}
+
+void map_lines(ComputeContext& context, int first, int last, FunctionRef<void(std::span<double>)> edit) {
+  const Shape& shape = context.input(0).shape();
+  if (size_from_axis(shape, last) == 1)
+    return map_rows(context, size_of_axes(shape, 0, first), [&](std::span<double> row, std::int64_t) { edit(row); });
+  Doubles values = to_doubles(context.input(0));
+  edit_lines(values, shape, first, last, edit, context.threads());
+  assign(context.output(), values);
+}
+
+void map_rows(ComputeContext& context, std::int64_t count, FunctionRef<void(std::span<double>, std::int64_t)> edit) {
+  const std::int64_t length = context.input(0).size() / std::max<std::int64_t>(count, 1);
+  for_each_range(context.threads(), count, 10 * length, [&](std::int64_t index, std::int64_t end) {
+    for (Doubles row = scratch_doubles({length}); index < end; ++index) {
+      load_wide(context.input(0), index * length, length, row.data());
+      edit(row, index);
+      store_wide(row.data(), index * length, length, context.output());
+      heed_stop(length);
+    }
+  });
 }
 
 void copy_run(const Tensor& source, std::int64_t from, Tensor& target, std::int64_t to, std::int64_t count) {
@@ -96,7 +121,7 @@ std::int64_t scalar_int(const Tensor& tensor) {
 double round_to_integer_type(double value, DType type) {
   if (std::isnan(value)) return 0;
   const bool is_signed = kind_of(type) == TypeKind::kSigned;
-  const double limit = std::ldexp(1.0, bits_of(type) - (is_signed ? 1 : 0));
+  const double limit = static_cast<double>(std::uint64_t{1} << (bits_of(type) - 1)) * (is_signed ? 1 : 2);
   return std::clamp(std::nearbyint(value), is_signed ? -limit : 0, limit - 1);
 }
 

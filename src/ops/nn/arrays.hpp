@@ -33,7 +33,14 @@ inline std::int64_t size_from_axis(const Shape& shape, int first) {
 }
 
 // Lets `edit` change each line that runs along axes `first` up to `last` together.
-void edit_lines(Doubles& values, const Shape& shape, int first, int last, FunctionRef<void(std::span<double>)> edit);
+void edit_lines(Doubles& values, const Shape& shape, int first, int last, FunctionRef<void(std::span<double>)> edit,
+                const Threads& threads = {});
+
+// Output 0 is input 0 after that.
+void map_lines(ComputeContext& context, int first, int last, FunctionRef<void(std::span<double>)> edit);
+
+// The same for input 0 cut into `count` rows, each of which `edit` gets with its number.
+void map_rows(ComputeContext& context, std::int64_t count, FunctionRef<void(std::span<double>, std::int64_t)> edit);
 
 // Copies `count` elements of any type between tensors of that type.
 void copy_run(const Tensor& source, std::int64_t from, Tensor& target, std::int64_t to, std::int64_t count);

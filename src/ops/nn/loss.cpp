@@ -3,7 +3,7 @@
 #include "ops/nn/expect.hpp"
 #include "ops/nn/softmax.hpp"
 #include "ops/registry.hpp"
-#include "tensor/convert.hpp"
+#include "ops/tensor/wide.hpp"
 
 namespace tindra {
 namespace {
@@ -26,22 +26,25 @@ void infer_loss(InferContext& context) {
   context.set_output(1, type, context.shape(0));
 }
 
-void write_loss(ComputeContext& context, const Doubles& log_probabilities) {
+void write_loss(ComputeContext& context, const Tensor& log_probabilities) {
   const std::int64_t classes = context.input(0).shape()[1];
   const std::int64_t inner = size_from_axis(context.input(0).shape(), 2);
   const Ints targets = to_int64s(context.input(1));
   const Doubles weights = doubles_or(context, 2, 0);
   const Attributes& attributes = context.attributes();
+  const std::optional<std::int64_t> ignored =
+      attributes.has("ignore_index") ? std::optional(attributes.get_int("ignore_index")) : std::nullopt;
   Doubles losses(targets.size());
   double total = 0;
   double total_weight = 0;
   for (std::int64_t i = 0; i < std::ssize(targets); ++i) {
     const std::int64_t target = targets[i];
-    if (attributes.has("ignore_index") && target == attributes.get_int("ignore_index")) continue;
+    if (target == ignored) continue;
     TINDRA_REQUIRE(target >= 0 && target < classes, kRunFailed, "the label {} is not one of the {} classes", target,
                    classes);
     const double weight = weights.empty() ? 1 : weights[target];
-    losses[i] = -weight * log_probabilities[(i / inner * classes + target) * inner + i % inner];
+    load_wide(log_probabilities, (i / inner * classes + target) * inner + i % inner, 1, &losses[i]);
+    losses[i] *= -weight;
     total += losses[i];
     total_weight += weight;
   }
@@ -50,12 +53,14 @@ void write_loss(ComputeContext& context, const Doubles& log_probabilities) {
   assign(context.output(), losses);
 }
 
-void compute_likelihood_loss(ComputeContext& context) { write_loss(context, to_doubles(context.input(0))); }
+void compute_likelihood_loss(ComputeContext& context) { write_loss(context, context.input(0)); }
 
 void compute_cross_entropy_loss(ComputeContext& context) {
   Doubles scores = to_doubles(context.input(0));
-  edit_lines(scores, context.input(0).shape(), 1, 2, [](std::span<double> line) { log_softmax_in_place(line); });
-  write_loss(context, scores);
+  edit_lines(
+      scores, context.input(0).shape(), 1, 2, [](std::span<double> line) { log_softmax_in_place(line); },
+      context.threads());
+  write_loss(context, Tensor::borrow(DType::kFloat64, context.input(0).shape(), scores.data()));
   if (context.has_output(1)) assign(context.output(1), scores);
 }
 

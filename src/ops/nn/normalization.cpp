@@ -1,6 +1,8 @@
 #include "ops/nn/normalization.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "base/cancellation.hpp"
 #include "ops/batch.hpp"
@@ -22,11 +24,10 @@ struct Moments {
   Ints owners;  // For each element of the data, which of the statistics it belongs to.
 };
 
-// Without `centred` the mean is taken to be 0.
-Moments moments_of(const Doubles& x, const Shape& data, const Shape& shape, bool centred = true) {
+Moments moments_of(const Doubles& x, const Shape& data, const Shape& shape) {
   Moments moments{scratch_doubles(shape), scratch_doubles(shape), broadcast_sources(shape, data)};
   const double count = static_cast<double>(x.size()) / static_cast<double>(moments.mean.size());
-  for (std::size_t i = 0; centred && i < x.size(); ++i) moments.mean[moments.owners[i]] += x[i];
+  for (std::size_t i = 0; i < x.size(); ++i) moments.mean[moments.owners[i]] += x[i];
   for (double& sum : moments.mean) sum /= count;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double deviation = x[i] - moments.mean[moments.owners[i]];
@@ -38,21 +39,31 @@ Moments moments_of(const Doubles& x, const Shape& data, const Shape& shape, bool
 
 double epsilon_of(const ComputeContext& context) { return context.attributes().get_float("epsilon"); }
 
-// Writes (x - mean) / sqrt(variance + epsilon) * scale + bias, where scale and bias are inputs 1 and 2, if present,
-// and broadcast to `data` from the shape `parameters` or, if that is null, from their own.
-void normalize_and_scale(ComputeContext& context, Doubles x, const Shape& data, const Moments& moments,
-                         const Shape* parameters) {
+// Writes (x - mean) / sqrt(variance + epsilon) * scale + bias, for the inputs of a batch norm.
+void normalize_and_scale(ComputeContext& context, Doubles x, const Moments& moments) {
   const double epsilon = epsilon_of(context);
+  const Doubles scale = to_doubles(context.input(1));
+  const Doubles bias = to_doubles(context.input(2));
   for (std::size_t i = 0; i < x.size(); ++i) {
-    x[i] = (x[i] - moments.mean[moments.owners[i]]) / std::sqrt(moments.variance[moments.owners[i]] + epsilon);
-  }
-  for (const int input : {1, 2}) {
-    if (!context.has_input(input)) continue;
-    const Tensor& tensor = context.input(input);
-    const Doubles values = broadcast_doubles(parameters != nullptr ? tensor.reshaped(*parameters) : tensor, data);
-    for (std::size_t i = 0; i < x.size(); ++i) x[i] = input == 1 ? x[i] * values[i] : x[i] + values[i];
+    const std::int64_t owner = moments.owners[i];
+    x[i] = (x[i] - moments.mean[owner]) / std::sqrt(moments.variance[owner] + epsilon) * scale[owner] + bias[owner];
   }
   assign(context.output(), x);
+}
+
+// Turns the row into (x - mean) / sqrt(variance + epsilon), and returns the mean and that root. Without `centred` the
+// mean is taken to be 0.
+std::pair<double, double> standardize_row(std::span<double> row, double epsilon, bool centred) {
+  const auto count = static_cast<double>(row.size());
+  const double mean = centred ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
+  double squares = 0;
+  for (double& value : row) {
+    value -= mean;
+    squares += value * value;
+  }
+  const double deviation = std::sqrt(squares / count + epsilon);
+  for (double& value : row) value /= deviation;
+  return {mean, deviation};
 }
 
 bool batch_norm_trains(const Node& node) {
@@ -88,11 +99,11 @@ void compute_batch_norm(ComputeContext& context) {
   if (!batch_norm_trains(context.node())) {
     const Moments given{to_doubles(context.input(3)), to_doubles(context.input(4)),
                         broadcast_sources(parameters, data)};
-    normalize_and_scale(context, std::move(x), data, given, &parameters);
+    normalize_and_scale(context, std::move(x), given);
     return;
   }
   const Moments moments = moments_of(x, data, parameters);
-  normalize_and_scale(context, std::move(x), data, moments, &parameters);
+  normalize_and_scale(context, std::move(x), moments);
   const double momentum = context.attributes().get_float("momentum");
   for (const int output : {1, 2}) {
     if (!context.has_output(output)) continue;
@@ -119,15 +130,20 @@ void infer_group_norm(InferContext& context) {
 void compute_group_norm(ComputeContext& context) {
   const Shape& shape = context.input(0).shape();
   const std::int64_t groups = context.attributes().get_int("num_groups", shape[1]);
-  const Shape data{shape[0], groups, shape[1] / groups, size_from_axis(shape, 2)};
-  const Shape parameters{groups, context.input(1).size() / groups, 1};
-  Doubles x = to_doubles(context.input(0));
-  const Moments moments = moments_of(x, data, {shape[0], groups, 1, 1});
-  normalize_and_scale(context, std::move(x), data, moments, &parameters);
+  const Doubles scale = to_doubles(context.input(1));
+  const Doubles bias = to_doubles(context.input(2));
+  const std::int64_t parts = std::ssize(scale) / groups;  // Of a group, each with a scale and a bias of its own.
+  const double epsilon = epsilon_of(context);
+  map_rows(context, shape[0] * groups, [&](std::span<double> row, std::int64_t index) {
+    standardize_row(row, epsilon, true);
+    const std::int64_t size = std::ssize(row) / parts;
+    for (std::int64_t part = 0, own = index % groups * parts; part < parts; ++part, ++own) {
+      for (double& value : row.subspan(part * size, size)) value = value * scale[own] + bias[own];
+    }
+  });
 }
 
-template <class Size>
-std::vector<Size> layer_statistics_shape(const Attributes& attributes, std::vector<Size> shape) {
+SymShape layer_statistics_shape(const Attributes& attributes, SymShape shape) {
   const int axis = normalize_axis(attributes.get_int("axis"), static_cast<int>(shape.size()));
   std::fill(shape.begin() + axis, shape.end(), 1);
   return shape;
@@ -150,15 +166,32 @@ void infer_layer_norm(InferContext& context) {
 
 void compute_layer_norm(ComputeContext& context) {
   const Shape& shape = context.input(0).shape();
-  Doubles x = to_doubles(context.input(0));
   const bool centred = subtracts_mean(context.node());
-  Moments moments = moments_of(x, shape, layer_statistics_shape(context.attributes(), shape), centred);
-  normalize_and_scale(context, std::move(x), shape, moments, nullptr);
-  if (centred && context.has_output(1)) assign(context.output(1), moments.mean);
-  const int inverse_deviation = centred ? 2 : 1;
-  if (!context.has_output(inverse_deviation)) return;
-  for (double& value : moments.variance) value = 1 / std::sqrt(value + epsilon_of(context));
-  assign(context.output(inverse_deviation), moments.variance);
+  const double epsilon = epsilon_of(context);
+  const int axis = normalize_axis(context.attributes().get_int("axis"), context.input(0).rank());
+  const std::int64_t length = size_from_axis(shape, axis);
+  // For one row, unless it differs between them.
+  const auto parameter = [&](int input) {
+    if (!context.has_input(input)) return Doubles();
+    const bool is_shared = context.input(input).rank() <= std::ssize(shape) - axis;
+    return broadcast_doubles(context.input(input), {shape.begin() + (is_shared ? axis : 0), shape.end()});
+  };
+  const Doubles scale = parameter(1);
+  const Doubles bias = parameter(2);
+  Doubles means = scratch_doubles({size_of_axes(shape, 0, axis)});
+  Doubles inverse_deviations = means;
+  map_rows(context, std::ssize(means), [&](std::span<double> row, std::int64_t index) {
+    const auto [mean, deviation] = standardize_row(row, epsilon, centred);
+    means[index] = mean;
+    inverse_deviations[index] = 1 / deviation;
+    const auto own = [&](const Doubles& values) {
+      return values.data() + (std::ssize(values) > length ? index * length : 0);
+    };
+    std::transform(row.begin(), row.end(), own(scale), row.begin(), std::multiplies());
+    if (!bias.empty()) std::transform(row.begin(), row.end(), own(bias), row.begin(), std::plus());
+  });
+  if (centred && context.has_output(1)) assign(context.output(1), means);
+  if (const int last = centred ? 2 : 1; context.has_output(last)) assign(context.output(last), inverse_deviations);
 }
 
 void infer_mean_variance_norm(InferContext& context) {
@@ -192,14 +225,12 @@ void compute_lp_norm(ComputeContext& context) {
   const Tensor& input = context.input(0);
   const int axis = normalize_axis(context.attributes().get_int("axis"), input.rank());
   const bool euclidean = context.attributes().get_int("p") == 2;
-  Doubles x = to_doubles(input);
-  edit_lines(x, input.shape(), axis, axis + 1, [&](std::span<double> line) {
+  map_lines(context, axis, axis + 1, [&](std::span<double> line) {
     double sum = 0;
     for (const double value : line) sum += euclidean ? value * value : std::abs(value);
     const double norm = euclidean ? std::sqrt(sum) : sum;
     for (double& value : line) value = norm == 0 ? 0 : value / norm;
   });
-  assign(context.output(), x);
 }
 
 void infer_lrn(InferContext& context) {
@@ -214,8 +245,7 @@ void compute_lrn(ComputeContext& context) {
   const double alpha = attributes.get_float("alpha") / static_cast<double>(size);
   const double beta = attributes.get_float("beta");
   const double bias = attributes.get_float("bias");
-  Doubles x = to_doubles(context.input(0));
-  edit_lines(x, context.input(0).shape(), 1, 2, [&](std::span<double> line) {
+  map_lines(context, 1, 2, [&](std::span<double> line) {
     const Doubles original(line.begin(), line.end());
     for (std::int64_t c = 0; c < std::ssize(line); ++c) {
       const std::int64_t last = std::min<std::int64_t>(c + size / 2, std::ssize(line) - 1);
@@ -227,7 +257,6 @@ void compute_lrn(ComputeContext& context) {
       heed_stop(std::min(size, last));
     }
   });
-  assign(context.output(), x);
 }
 
 template <int kPerElement>

@@ -9,6 +9,7 @@
 #include "ops/nn/expect.hpp"
 #include "ops/nn/window.hpp"
 #include "ops/registry.hpp"
+#include "ops/tensor/move.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -64,12 +65,19 @@ void pool_with(ComputeContext& context, PoolReducer reduce) {
   const std::int64_t positions = window_size(window, &WindowAxis::output);
   const Doubles x = to_doubles(context.input(0));
   Doubles y = scratch_doubles(context.output().shape());
-  context.threads().run(positions, [&](std::int64_t position, int) {
-    const PoolCells cells = plane_size == 0 ? PoolCells{Ints(), 0} : pool_cells(window, position);
-    for (std::int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
-      const std::int64_t index = plane * positions + position;
-      y[index] = reduce(x.data() + plane * plane_size, cells, index);
-      heed_stop(std::ssize(cells.offsets));
+  const std::int64_t planes = shape[0] * shape[1];
+  // Neighbouring positions go through each plane together, so that they share its cache lines.
+  const std::int64_t together = window_size(window, &WindowAxis::kernel) > 4096 ? 1 : 32;
+  context.threads().run(ceil_div(positions, together), [&](std::int64_t task, int) {
+    std::vector<PoolCells> windows;
+    for (std::int64_t position = task * together; position < std::min((task + 1) * together, positions); ++position)
+      windows.push_back(plane_size == 0 ? PoolCells{Ints(), 0} : pool_cells(window, position));
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      for (std::int64_t index = plane * positions + task * together; const PoolCells& cells : windows) {
+        y[index] = reduce(x.data() + plane * plane_size, cells, index);
+        ++index;
+      }
+      heed_stop(together * std::ssize(windows.back().offsets));
     }
   });
   assign(context.output(), y);
@@ -158,6 +166,10 @@ void compute_lp_pool(ComputeContext& context) {
   const double p = pool_exponent(context.node());
   pool_with(context, [&](const double* plane, const PoolCells& cells, std::int64_t) {
     double sum = 0;
+    if (p == 2) {
+      for (const std::int64_t offset : cells.offsets) sum += plane[offset] * plane[offset];
+      return std::sqrt(sum);
+    }
     for (const std::int64_t offset : cells.offsets) sum += std::pow(std::abs(plane[offset]), p);
     return std::pow(sum, 1 / p);
   });
@@ -187,23 +199,27 @@ void compute_max_unpool(ComputeContext& context) {
   const Shape& shape = context.output().shape();
   const SymShape indexed = unpooled_shape(context.attributes(), to_syms(context.input(0).shape()));
   const Strides strides = row_major_strides(shape);
-  const Doubles x = to_doubles(context.input(0));
-  const Ints indices = to_int64s(context.input(1));
-  Doubles y = scratch_doubles(shape);
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    std::int64_t rest = indices[i];
+  const auto target_of = [&](std::int64_t index) {
     std::int64_t target = 0;
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
+    for (std::int64_t axis = std::ssize(shape) - 1, rest = index; axis >= 0; --axis) {
       const std::int64_t size = indexed[axis].value();
       const std::int64_t at = axis == 0 ? rest : rest % size;
       TINDRA_REQUIRE(at >= 0 && at < std::min(size, shape[axis]), kRunFailed,
-                     "the index {} is out of range for the shape {}", indices[i], to_string(shape));
+                     "the index {} is out of range for the shape {}", index, to_string(shape));
       target += at * strides[axis];
       rest /= size;
     }
-    y[target] = x[i];
-  }
-  assign(context.output(), y);
+    return target;
+  };
+  Tensor& y = context.output();
+  const std::int64_t unmoved = indexed == to_syms(shape) ? y.size() : 0;  // Indices below this are their own targets.
+  fill_with(y, convert(Tensor::of<float>({}, {0}), y.type()));
+  visit_cell(y.type(), [&]<class Cell>() {
+    const Cell* value = cells_of<Cell>(context.input(0));
+    Cell* const cells = mutable_cells_of<Cell>(y);
+    for (const std::int64_t index : context.input(1).values<std::int64_t>())
+      cells[index >= 0 && index < unmoved ? index : target_of(index)] = *value++;
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cancellation.hpp"
+#include "kernels/simd/resampled_rows.hpp"
 #include "ops/batch.hpp"
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
@@ -71,7 +72,8 @@ void compute_resize(ComputeContext& context) {
   }
   if (!copies && is_integer(input.type())) {
     for (double& value : std::span(result.mutable_data<double>(), result.size())) {
-      value = round_to_integer_type(value, input.type());
+      const double snapped = std::nearbyint(value * kernels::kResampledTieScale) / kernels::kResampledTieScale;
+      value = round_to_integer_type(snapped, input.type());
     }
   }
   store(context.output(), result);

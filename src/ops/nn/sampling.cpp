@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "ops/families.hpp"
 #include "ops/nn/conv.hpp"
 #include "ops/nn/expect.hpp"
@@ -9,6 +10,8 @@
 #include "ops/nn/sampler.hpp"
 #include "ops/nn/window.hpp"
 #include "ops/registry.hpp"
+#include "ops/tensor/walk.hpp"
+#include "ops/tensor/wide.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -108,20 +111,29 @@ void compute_affine_grid(ComputeContext& context) {
   const std::int64_t axes = shape.back();
   const bool align_corners = context.attributes().get_flag("align_corners");
   const Doubles theta = to_doubles(context.input(0));
-  Doubles grid = scratch_doubles(shape);
-  Doubles point(axes + 1, 1);
-  for (std::int64_t index = 0; index < std::ssize(grid) / axes; ++index) {
-    std::int64_t rest = index;
-    for (std::int64_t i = 0; i < axes; ++i) {
-      const std::int64_t size = shape[axes - i];
-      const auto from_centre = static_cast<double>(2 * (rest % size) + 1 - size);
-      point[i] = size == 1 ? 0 : from_centre / static_cast<double>(align_corners ? size - 1 : size);
-      rest /= size;
-    }
-    add_product({&theta[rest * axes * (axes + 1)], axes + 1}, {point.data(), 1}, {&grid[index * axes], 1},
-                {axes, 1, axes + 1});
-  }
-  assign(context.output(), grid);
+  const auto coordinate = [&](std::int64_t position, std::int64_t size) {
+    const auto from_centre = static_cast<double>(2 * position + 1 - size);
+    return size == 1 ? 0 : from_centre / static_cast<double>(align_corners ? size - 1 : size);
+  };
+  const std::int64_t width = shape[axes];
+  Doubles along_row = scratch_doubles({width});
+  for (std::int64_t x = 0; x < width; ++x) along_row[x] = coordinate(x, width);
+  const std::int64_t rows_of_image = size_of_axes(shape, 1, static_cast<int>(axes));
+  for_each_range(context.threads(), shape[0] * rows_of_image, 2 * axes * width,
+                 [&](std::int64_t row, std::int64_t end) {
+                   for (Doubles points = scratch_doubles({width, axes}); row < end; ++row) {
+                     for (std::int64_t part = 0; part < axes; ++part) {
+                       const double* factors = &theta[(row / rows_of_image * axes + part) * (axes + 1)];
+                       double start = factors[axes];
+                       for (std::int64_t i = 1, rest = row; i < axes; rest /= shape[axes - i++])
+                         start += factors[i] * coordinate(rest % shape[axes - i], shape[axes - i]);
+                       for (std::int64_t x = 0; x < width; ++x)
+                         points[x * axes + part] = start + factors[0] * along_row[x];
+                     }
+                     store_wide(points.data(), row * width * axes, width * axes, context.output());
+                     heed_stop(width);
+                   }
+                 });
 }
 
 void infer_deform_conv(InferContext& context) {

@@ -14,7 +14,14 @@ namespace tindra {
 namespace {
 
 double& first_maximum(std::span<double> line) {
-  return *std::ranges::max_element(line, [](double best, double value) { return beats(value, best); });
+  double* best = line.data();
+  for (double highest = *best; double& value : line) {
+    if (value <= highest) continue;
+    best = &value;
+    highest = value;
+    if (std::isnan(value)) break;
+  }
+  return *best;
 }
 
 // Shifts the line so that no exponential overflows, and returns the sum of them.
@@ -42,11 +49,8 @@ void infer_softmax(InferContext& context) {
 
 template <void (*kEdit)(std::span<double>)>
 void compute_softmax(ComputeContext& context) {
-  const Tensor& input = context.input(0);
-  const SoftmaxAxes axes = softmax_axes(context.node(), input.rank());
-  Doubles values = to_doubles(input);
-  edit_lines(values, input.shape(), axes.first, axes.last, [](std::span<double> line) { kEdit(line); });
-  assign(context.output(), values);
+  const SoftmaxAxes axes = softmax_axes(context.node(), context.input(0).rank());
+  map_lines(context, axes.first, axes.last, [](std::span<double> line) { kEdit(line); });
 }
 
 // Compare, subtract, exponentiate, add and divide.

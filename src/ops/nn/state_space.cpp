@@ -123,21 +123,17 @@ void compute_causal_conv(ComputeContext& context) {
   const Doubles bias = doubles_or(context, 2, shape[1]);
   Doubles states = context.has_input(kPastState) ? to_doubles(context.input(kPastState))
                                                  : scratch_doubles({shape[0], shape[1], taps - 1});
-  Doubles x = to_doubles(context.input(0));
-  for (std::int64_t row = 0; row < shape[0] * shape[1]; ++row) {
+  map_rows(context, shape[0] * shape[1], [&](std::span<double> line, std::int64_t row) {
     const std::span state(states.data() + row * (taps - 1), taps - 1);
-    const std::span line(x.data() + row * shape[2], shape[2]);
-    Doubles history(state.begin(), state.end());
-    history.insert(history.end(), line.begin(), line.end());
+    Doubles history(state.size() + line.size());
+    std::ranges::copy(line, std::ranges::copy(state, history.begin()).out);
     std::ranges::copy(std::span(history).last(state.size()), state.begin());
-    for (std::int64_t t = 0; t < shape[2]; ++t) {
-      double sum = bias[row % shape[1]];
-      for (std::int64_t tap = 0; tap < taps; ++tap) sum += weights[row % shape[1] * taps + tap] * history[t + tap];
-      line[t] = silu ? sum / (1 + std::exp(-sum)) : sum;
-      heed_stop(taps);
-    }
-  }
-  assign(context.output(), x);
+    std::ranges::fill(line, bias[row % shape[1]]);
+    // Row k of this view of the history is what tap k sees.
+    add_product({&weights[row % shape[1] * taps], taps}, {history.data(), 1}, {line.data(), shape[2]},
+                {1, shape[2], taps});
+    for (double& sum : silu ? line : line.first(0)) sum /= 1 + std::exp(-sum);
+  });
   if (context.has_output(1)) assign(context.output(1), states);
 }
 

@@ -9,7 +9,8 @@
 #include "ops/nn/expect.hpp"
 #include "ops/nn/sampler.hpp"
 #include "ops/registry.hpp"
-#include "tensor/convert.hpp"
+#include "ops/tensor/walk.hpp"
+#include "ops/tensor/wide.hpp"
 
 namespace tindra {
 namespace {
@@ -38,15 +39,17 @@ double pool_bin(const double* plane, std::int64_t width, const BinSamples& rows,
   const bool all_inside = count > 0 && static_cast<double>(rows.pixels.size() * columns.pixels.size()) == 4 * count;
   double best = all_inside ? -std::numeric_limits<double>::infinity() : 0;
   double sum = 0;
+  bool has_nan = false;
   for (const SampleTap& row : rows.pixels) {
-    heed_stop(std::ssize(columns.pixels));
     for (const SampleTap& column : columns.pixels) {
       const double value = row.weight * column.weight * plane[row.offset * width + column.offset];
       sum += value;
-      if (beats(value, best)) best = value;
+      best = std::max(best, value);
+      has_nan |= std::isnan(value);
     }
   }
-  return takes_maximum ? best : sum / std::max(count, 1.0);
+  heed_stop(std::ssize(rows.pixels) * std::ssize(columns.pixels));
+  return takes_maximum && !has_nan ? best : sum / std::max(count, 1.0);
 }
 
 const double* region_planes(const Doubles& x, const Shape& shape, double image) {
@@ -111,6 +114,18 @@ std::array<std::int64_t, 2> bin_pixels(double from, double to, std::int64_t bin,
   return {pixel(std::floor(edge(bin))), pixel(std::ceil(edge(bin + 1)))};
 }
 
+double largest_in(const double* plane, std::int64_t width, std::array<std::int64_t, 2> rows,
+                  std::array<std::int64_t, 2> columns) {
+  double best = -std::numeric_limits<double>::infinity();
+  for (std::int64_t row = rows[0]; row < rows[1]; ++row) {
+    for (const double value : std::span(plane + row * width + columns[0], columns[1] - columns[0])) {
+      if (std::isnan(value)) return value;
+      best = std::max(best, value);
+    }
+  }
+  return best;
+}
+
 void compute_max_roi_pool(ComputeContext& context) {
   const double scale = context.attributes().get_float("spatial_scale");
   const Shape& shape = context.input(0).shape();
@@ -118,21 +133,20 @@ void compute_max_roi_pool(ComputeContext& context) {
   const Doubles x = to_doubles(context.input(0));
   const Doubles regions = to_doubles(context.input(1));
   Doubles y = scratch_doubles(pooled);
-  for (std::int64_t i = 0; i < std::ssize(y); ++i) {
-    const std::int64_t plane_index = i / (pooled[2] * pooled[3]);
-    const double* region = &regions[5 * (plane_index / pooled[1])];
-    const double* plane = region_planes(x, shape, region[0]) + plane_index % pooled[1] * shape[2] * shape[3];
-    const auto [top, bottom] =
-        bin_pixels(region[2] * scale, region[4] * scale, i / pooled[3] % pooled[2], pooled[2], shape[2]);
-    const auto [left, right] = bin_pixels(region[1] * scale, region[3] * scale, i % pooled[3], pooled[3], shape[3]);
-    for (std::int64_t row = top; row < bottom; ++row) {
-      heed_stop(right - left);
-      for (std::int64_t column = left; column < right; ++column) {
-        const double value = plane[row * shape[3] + column];
-        if ((row == top && column == left) || beats(value, y[i])) y[i] = value;
-      }
+  const std::int64_t bins = pooled[2] * pooled[3];
+  context.threads().run(pooled[0], [&](std::int64_t index, int) {
+    const double* region = &regions[5 * index];
+    const double* planes = region_planes(x, shape, region[0]);
+    for (std::int64_t bin = 0; bin < bins; ++bin) {
+      const auto rows = bin_pixels(region[2] * scale, region[4] * scale, bin / pooled[3], pooled[2], shape[2]);
+      const auto columns = bin_pixels(region[1] * scale, region[3] * scale, bin % pooled[3], pooled[3], shape[3]);
+      if (rows[0] >= rows[1] || columns[0] >= columns[1]) continue;
+      for (std::int64_t channel = 0; channel < shape[1]; ++channel)
+        y[(index * shape[1] + channel) * bins + bin] =
+            largest_in(planes + channel * shape[2] * shape[3], shape[3], rows, columns);
+      heed_stop(shape[1] * (rows[1] - rows[0]) * (columns[1] - columns[0]));
     }
-  }
+  });
   assign(context.output(), y);
 }
 
@@ -167,37 +181,72 @@ void infer_non_max_suppression(InferContext& context) {
   context.set_output(0, DType::kInt64, SymShape{Sym::unknown(), 3});
 }
 
-void compute_non_max_suppression(ComputeContext& context) {
-  const Tensor boxes = convert(context.input(0), DType::kFloat32);
-  const Doubles scores = to_doubles(context.input(1));
-  const std::int64_t classes = context.input(1).shape()[1];
-  const std::int64_t count = boxes.shape()[1];
-  const std::int64_t limit = context.has_input(2) ? scalar_int(context.input(2)) : 0;
-  const double max_overlap = context.has_input(3) ? scalar_double(context.input(3)) : 0;
-  const double min_score = context.has_input(4) ? scalar_double(context.input(4)) : 0;
-  const bool centred = context.attributes().get_flag("center_point_box");
-  Ints selected;
-  for (std::int64_t row = 0; row * count < std::ssize(scores); ++row) {
-    const double* score = &scores[row * count];
-    heed_stop(count);
-    Ints candidates;
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (!context.has_input(4) || score[i] > min_score) candidates.push_back(i);
+struct ScoredBox {
+  double score;
+  std::int64_t index;
+
+  // Whether its turn comes later. A NaN goes first, and of equal scores the earlier box.
+  bool operator<(const ScoredBox& other) const {
+    return beats(other.score, score) || (!beats(score, other.score) && other.index < index);
+  }
+};
+
+class Suppression {
+ public:
+  explicit Suppression(const ComputeContext& context)
+      : boxes_(convert(context.input(0), DType::kFloat32)),
+        limit_(context.has_input(2) ? scalar_int(context.input(2)) : 0),
+        max_overlap_(context.has_input(3) ? scalar_double(context.input(3)) : 0),
+        min_score_(context.has_input(4) ? std::optional(scalar_double(context.input(4))) : std::nullopt),
+        centred_(context.attributes().get_flag("center_point_box")) {}
+
+  // The boxes of an image that are kept for one class, best first.
+  Ints select(std::int64_t image, const Doubles& scores) const {
+    std::vector<ScoredBox> candidates;
+    for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
+      if (!min_score_ || scores[i] > *min_score_) candidates.push_back({scores[i], i});
     }
-    std::ranges::stable_sort(candidates, [&](std::int64_t a, std::int64_t b) {
-      heed_stop(1);
-      return beats(score[a], score[b]);
-    });
+    // A heap, since the limit is often reached long before the last candidate.
+    std::make_heap(candidates.begin(), candidates.end());
+    const float* const boxes = boxes_.data<float>() + 4 * image * std::ssize(scores);
     std::vector<DetectionBox> kept;
-    for (const std::int64_t i : candidates) {
-      if (std::ssize(kept) >= limit) break;
+    Ints selected;
+    for (; !candidates.empty() && std::ssize(kept) < limit_; candidates.pop_back()) {
+      std::pop_heap(candidates.begin(), candidates.end());
       heed_stop(std::ssize(kept));
-      const DetectionBox box(boxes.data<float>() + 4 * (row / classes * count + i), centred);
-      const auto hides = [&](const DetectionBox& better) { return better.intersection_over_union(box) > max_overlap; };
+      const DetectionBox box(boxes + 4 * candidates.back().index, centred_);
+      const auto hides = [&](const DetectionBox& better) { return better.intersection_over_union(box) > max_overlap_; };
       if (std::ranges::any_of(kept, hides)) continue;
       kept.push_back(box);
-      selected.insert(selected.end(), {row / classes, row % classes, i});
+      selected.push_back(candidates.back().index);
     }
+    return selected;
+  }
+
+ private:
+  Tensor boxes_;
+  std::int64_t limit_;
+  double max_overlap_;
+  std::optional<double> min_score_;
+  bool centred_;
+};
+
+void compute_non_max_suppression(ComputeContext& context) {
+  const Suppression suppression(context);
+  const Tensor& scores = context.input(1);
+  const std::int64_t classes = scores.shape()[1];
+  const std::int64_t count = scores.shape()[2];
+  std::vector<Ints> by_row(count > 0 ? scores.size() / count : 0);
+  for_each_range(context.threads(), std::ssize(by_row), 10 * count, [&](std::int64_t row, std::int64_t end) {
+    for (Doubles of_class = scratch_doubles({count}); row < end; ++row) {
+      load_wide(scores, row * count, count, of_class.data());
+      by_row[row] = suppression.select(row / classes, of_class);
+      heed_stop(count);
+    }
+  });
+  Ints selected;
+  for (std::int64_t row = 0; row < std::ssize(by_row); ++row) {
+    for (const std::int64_t box : by_row[row]) selected.insert(selected.end(), {row / classes, row % classes, box});
   }
   context.set_output(0, Tensor::of<std::int64_t>({std::ssize(selected) / 3, 3}, selected));
 }

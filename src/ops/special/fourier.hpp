@@ -13,16 +13,17 @@ class FourierTransform {
  public:
   explicit FourierTransform(std::size_t length);
 
-  // `signal` has that length.
-  void apply(Signal& signal) const;
+  // `signal` has that length. `spare` is memory to work in, which later calls can use again.
+  void apply(Signal& signal, Signal& spare) const;
 
  private:
-  void apply_power_of_two(Signal& signal) const;
-  void apply_chirp(Signal& signal) const;
+  void apply_by_factors(Signal& signal, Signal& spare) const;
+  void apply_chirp(Signal& signal, Signal& spare) const;
 
-  Signal roots_;  // Half a turn, for the power of two.
+  std::vector<std::size_t> factors_;  // Small ones, of the length that is transformed.
+  Signal roots_;                      // A whole turn, in as many steps.
 
-  // Other lengths become a convolution with a chirp (Bluestein's algorithm).
+  // A length with a large prime factor becomes a convolution with a chirp (Bluestein's algorithm).
   Signal chirp_;
   Signal chirp_spectrum_;
 };

@@ -1,12 +1,15 @@
 #include <algorithm>
+#include <cstring>
 #include <numbers>
+#include <utility>
 
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
 #include "ops/nn/expect.hpp"
 #include "ops/registry.hpp"
 #include "ops/special/fourier.hpp"
-#include "tensor/convert.hpp"
+#include "ops/tensor/walk.hpp"
+#include "ops/tensor/wide.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
@@ -28,24 +31,35 @@ void expect_signal(const InferContext& context) {
                  "the last axis must have the size 1 (real) or 2 (complex), not {}", to_string(parts));
 }
 
-Signal to_signal(const Tensor& tensor, bool is_complex) {
-  const Doubles parts = to_doubles(tensor);
-  Signal signal(parts.size() / (is_complex ? 2 : 1));
-  for (std::size_t i = 0; i < signal.size(); ++i) {
-    signal[i] = is_complex ? std::complex(parts[2 * i], parts[2 * i + 1]) : parts[i];
-  }
-  return signal;
+// `count` numbers of a tensor from number `first` on, `step` apart. A real number has one part, and a complex one two.
+struct SignalPlace {
+  std::int64_t first;
+  std::int64_t count;
+  std::int64_t step;
+  std::int64_t parts;
+
+  std::int64_t run() const { return step == 1 ? count : 1; }  // How many lie together.
+};
+
+// The rest of `signal` becomes zeros.
+void read_signal(const Tensor& tensor, const SignalPlace& place, Signal& signal) {
+  auto* const parts = reinterpret_cast<double*>(signal.data());
+  for (std::int64_t i = 0; i < place.count; i += place.run())
+    load_wide(tensor, (place.first + i * place.step) * place.parts, place.run() * place.parts, parts + i * place.parts);
+  for (std::int64_t i = place.count; place.parts == 1 && i-- > 0;) signal[i] = {parts[i], 0};
+  std::fill(signal.begin() + place.count, signal.end(), 0);
 }
 
-void write_signal(Tensor& tensor, const Signal& signal) {
-  const bool is_complex = tensor.shape().back() == 2;
-  Doubles parts;
-  for (const std::complex<double>& value : signal) {
-    parts.push_back(value.real());
-    if (is_complex) parts.push_back(value.imag());
-  }
-  assign(tensor, parts);
+// It may overwrite `signal`.
+void write_signal(Tensor& tensor, const SignalPlace& place, Signal& signal) {
+  auto* const parts = reinterpret_cast<double*>(signal.data());
+  for (std::int64_t i = 0; place.parts == 1 && i < place.count; ++i) parts[i] = parts[2 * i];
+  for (std::int64_t i = 0; i < place.count; i += place.run())
+    store_wide(parts + i * place.parts, (place.first + i * place.step) * place.parts, place.run() * place.parts,
+               tensor);
 }
+
+constexpr std::int64_t kCyclesPerPoint = 40;
 
 int dft_axis(const Node& node, std::optional<std::int64_t> given, int rank) {
   const int axis = normalize_axis(node.op->opset < 20 ? node.attributes.get_int("axis") : given.value_or(-2), rank);
@@ -85,22 +99,24 @@ void compute_dft(ComputeContext& context) {
   const std::int64_t length = context.has_input(1) ? scalar_int(context.input(1)) : std::max(given, shape[axis]);
   const std::int64_t inner = size_of_axes(shape, axis + 1, input.rank() - 1);
   const FourierTransform transform(length);
-  const Signal x = to_signal(input, input.shape().back() == 2);
-  Signal y(context.output().size() / shape.back());
-  context.threads().run(std::ssize(y) / shape[axis], [&](std::int64_t line, int) {
-    Signal signal(length);
-    for (std::int64_t i = 0; i < std::min(given, mirrors ? length / 2 + 1 : length); ++i) {
-      const std::complex<double> value = x[(line / inner * given + i) * inner + line % inner];
-      if (mirrors && i > 0) signal[length - i] = value;
-      signal[i] = inverse ? std::conj(value) : value;
-    }
-    transform.apply(signal);
-    for (std::int64_t i = 0; i < shape[axis]; ++i) {
-      y[(line / inner * shape[axis] + i) * inner + line % inner] =
-          inverse ? std::conj(signal[i]) / static_cast<double>(length) : signal[i];
+  const std::int64_t read = std::min(given, mirrors ? length / 2 + 1 : length);
+  const std::int64_t lines = context.output().size() / shape.back() / shape[axis];
+  for_each_range(context.threads(), lines, kCyclesPerPoint * length, [&](std::int64_t line, std::int64_t end) {
+    Signal spare;
+    for (Signal signal(length); line < end; ++line) {
+      read_signal(input, {line / inner * given * inner + line % inner, read, inner, input.shape().back()}, signal);
+      for (std::int64_t i = 0; inverse && i < read; ++i) {
+        const std::complex<double> value = signal[i];
+        if (mirrors && i > 0) signal[length - i] = value;
+        signal[i] = std::conj(value);
+      }
+      transform.apply(signal, spare);
+      for (std::int64_t i = 0; inverse && i < length; ++i)
+        signal[i] = std::conj(signal[i]) / static_cast<double>(length);
+      write_signal(context.output(),
+                   {line / inner * shape[axis] * inner + line % inner, shape[axis], inner, shape.back()}, signal);
     }
   });
-  write_signal(context.output(), y);
 }
 
 void infer_stft(InferContext& context) {
@@ -128,16 +144,18 @@ void compute_stft(ComputeContext& context) {
   const std::int64_t step = scalar_int(context.input(1));
   const Doubles window = doubles_or(context, 2, context.has_input(3) ? scalar_int(context.input(3)) : samples, 1);
   const FourierTransform transform(window.size());
-  const Signal x = to_signal(input, input.rank() == 3 && input.shape()[2] == 2);
-  Signal y(context.output().size() / 2);
-  context.threads().run(shape[0] * shape[1], [&](std::int64_t frame, int) {
-    const std::int64_t start = frame / shape[1] * samples + frame % shape[1] * step;
-    Signal signal(window.size());
-    for (std::size_t i = 0; i < signal.size(); ++i) signal[i] = x[start + i] * window[i];
-    transform.apply(signal);
-    std::copy_n(signal.begin(), shape[2], &y[frame * shape[2]]);
-  });
-  write_signal(context.output(), y);
+  const auto length = std::ssize(window);
+  const std::int64_t parts = input.rank() == 3 ? input.shape()[2] : 1;
+  for_each_range(
+      context.threads(), shape[0] * shape[1], kCyclesPerPoint * length, [&](std::int64_t frame, std::int64_t end) {
+        Signal spare;
+        for (Signal signal(length); frame < end; ++frame) {
+          read_signal(input, {frame / shape[1] * samples + frame % shape[1] * step, length, 1, parts}, signal);
+          for (std::int64_t i = 0; i < length; ++i) signal[i] *= window[i];
+          transform.apply(signal, spare);
+          write_signal(context.output(), {frame * shape[2], shape[2], 1, 2}, signal);
+        }
+      });
 }
 
 DType generated_type(const Attributes& attributes) {
@@ -156,7 +174,7 @@ void write_cosine_window(ComputeContext& context, double a0, double a1, double a
   const auto period = static_cast<double>(window.size() - (context.attributes().get_flag("periodic") ? 0 : 1));
   for (std::size_t i = 0; i < window.size(); ++i) {
     const double x = 2 * std::numbers::pi * (period == 0 ? 0.5 : static_cast<double>(i) / period);
-    window[i] = a0 - a1 * std::cos(x) + a2 * std::cos(2 * x);
+    window[i] = a0 - a1 * std::cos(x) + (a2 != 0 ? a2 * std::cos(2 * x) : 0);
   }
   assign(context.output(), window);
 }
@@ -185,20 +203,28 @@ void compute_mel_matrix(ComputeContext& context) {
                    "the edges must rise, from 0 to at most half the sample rate");
     return bin;
   };
-  Doubles weights = scratch_doubles(shape);
+  Ints places;  // Most of the matrix is zeros.
+  Doubles values;
+  double centre = edge(0);
+  double right = edge(1);
   for (std::int64_t band = 0; band < shape[1]; ++band) {
-    const double left = edge(band);
-    const double centre = edge(band + 1);
-    const double right = edge(band + 2);
-    for (std::int64_t row = 0; row < shape[0]; ++row) {
+    const double left = std::exchange(centre, std::exchange(right, edge(band + 2)));
+    const auto first = static_cast<std::int64_t>(left);
+    for (std::int64_t row = first; row <= std::min(static_cast<std::int64_t>(right), shape[0] - 1); ++row) {
       const auto bin = static_cast<double>(row);
-      double& weight = weights[row * shape[1] + band];
-      if (bin == centre) weight = 1;
-      if (bin > left && bin < centre) weight = (bin - left) / (centre - left);
-      if (bin > centre && bin < right) weight = (right - bin) / (right - centre);
+      places.push_back(row * shape[1] + band);
+      values.push_back(bin == centre  ? 1
+                       : bin < centre ? (bin - left) / (centre - left)
+                                      : (right - bin) / (right - centre));
     }
   }
-  assign(context.output(), weights);
+  Tensor& weights = context.output();
+  const Tensor rounded = convert(Tensor::of({std::ssize(values)}, values), weights.type());
+  const std::size_t bytes = size_of(weights.type());
+  auto* const out = static_cast<std::byte*>(weights.mutable_raw());
+  const std::byte* const in = rounded.bytes().data();
+  std::memset(out, 0, weights.byte_size());
+  for (std::size_t i = 0; i < places.size(); ++i) std::memcpy(out + places[i] * bytes, in + i * bytes, bytes);
 }
 
 }  // namespace

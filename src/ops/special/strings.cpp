@@ -35,18 +35,21 @@ void infer_string_split(InferContext& context) {
 }
 
 // As Python's str.split: without a delimiter, runs of white space separate, and there are no empty pieces.
-Strings split_text(std::string_view text, std::string_view delimiter, std::int64_t max_splits) {
-  constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
-  Strings pieces;
-  while (true) {
+void split_text(std::string_view text, std::string_view delimiter, std::int64_t max_splits,
+                std::vector<std::string_view>& pieces) {
+  const auto length_until = [&](bool white_space) {
+    const auto ends = [&](char c) { return (c == ' ' || (c >= '\t' && c <= '\r')) == white_space; };
+    return static_cast<std::size_t>(std::ranges::find_if(text, ends) - text.begin());
+  };
+  for (std::int64_t splits = 0;; ++splits) {
     if (delimiter.empty()) {
-      text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
-      if (text.empty()) return pieces;
+      text.remove_prefix(length_until(false));
+      if (text.empty()) return;
     }
-    std::size_t end = delimiter.empty() ? text.find_first_of(kWhiteSpace) : text.find(delimiter);
-    if (std::ssize(pieces) == max_splits) end = std::string_view::npos;
-    pieces.emplace_back(text.substr(0, end));
-    if (end == std::string_view::npos) return pieces;
+    std::size_t end = delimiter.empty() ? length_until(true) : text.find(delimiter);
+    if (splits == max_splits) end = std::string_view::npos;
+    pieces.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return;
     text.remove_prefix(end + delimiter.size());
   }
 }
@@ -55,17 +58,18 @@ void compute_string_split(ComputeContext& context) {
   const Tensor& input = context.input(0);
   const std::string_view delimiter = context.attributes().get_string("delimiter", "");
   const std::int64_t max_splits = context.attributes().get_int("maxsplit", -1);
-  std::vector<Strings> rows;
+  std::vector<std::string_view> found;
   Ints counts;
   for (const std::string& text : input.values<std::string>()) {
-    counts.push_back(std::ssize(rows.emplace_back(split_text(text, delimiter, max_splits))));
+    const auto before = std::ssize(found);
+    split_text(text, delimiter, max_splits, found);
+    counts.push_back(std::ssize(found) - before);
   }
   Shape shape = input.shape();
   shape.push_back(counts.empty() ? 0 : std::ranges::max(counts));
   Tensor pieces(DType::kString, shape);
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::ranges::move(rows[i], pieces.mutable_data<std::string>() + i * shape.back());
-  }
+  for (std::int64_t i = 0, done = 0; i < std::ssize(counts); done += counts[i++])
+    std::copy_n(found.begin() + done, counts[i], pieces.mutable_data<std::string>() + i * shape.back());
   context.set_output(0, std::move(pieces));
   context.set_output(1, Tensor::of<std::int64_t>(input.shape(), counts));
 }

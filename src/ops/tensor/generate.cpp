@@ -5,6 +5,7 @@
 
 #include "ops/batch.hpp"
 #include "ops/families.hpp"
+#include "ops/math/elementwise.hpp"
 #include "ops/registry.hpp"
 #include "ops/tensor/move.hpp"
 #include "ops/tensor/rules.hpp"
@@ -30,7 +31,10 @@ void infer_constant_of_shape(InferContext& context) {
 }
 
 void compute_constant_of_shape(ComputeContext& context) {
-  fill_with(context.output(), filling_of(context.attributes()));
+  const Tensor value = filling_of(context.attributes());
+  for_each_range(context.threads(), context.output().size(), 1, [&](std::int64_t first, std::int64_t end) {
+    copy_strided({end - first}, value, {{0}}, context.output(), {{1}, first});
+  });
 }
 
 Sym float_range_length(const InferContext& context) {
@@ -68,11 +72,9 @@ void compute_range(ComputeContext& context) {
   visit_wide(out.type(), [&]<class Wide>() {
     const Wide start = load_wide<Wide>(context.input(0))[0];
     const Wide delta = load_wide<Wide>(context.input(2))[0];
-    std::vector<Wide> values(out.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      values[i] = scalar::Add{}(start, scalar::Mul{}(static_cast<Wide>(i), delta));
-    }
-    store_wide(values, out);
+    generate_elements<Wide>(context.threads(), out, [=](std::int64_t i) {
+      return scalar::Add{}(start, scalar::Mul{}(static_cast<Wide>(i), delta));
+    });
   });
 }
 

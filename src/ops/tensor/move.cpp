@@ -15,6 +15,14 @@ void copy_rows(const Shape& shape, const Cell* from, const Placement& source, Ce
     const std::int64_t out_step = rows.step(1);
     if (in_step == 1 && out_step == 1) {
       std::copy_n(in, length, out);
+    } else if (in_step == 0 && out_step == 1) {
+      // Copies of what has been written, in pieces that stay in the cache.
+      constexpr std::int64_t kLargestPiece = 1024;
+      *out = *in;
+      for (std::int64_t done = 1, piece = 0; done < length; done += piece) {
+        piece = std::min({done, length - done, kLargestPiece});
+        std::copy_n(out, piece, out + done);
+      }
     } else {
       for (std::int64_t i = 0; i < length; ++i) out[i * out_step] = in[i * in_step];
     }
@@ -62,27 +70,31 @@ void copy_all(const Tensor& from, Tensor& to) { copy_view(from, {{from.size()}, 
 
 void fill_with(Tensor& tensor, const Tensor& element) { copy_view(element, {{tensor.size()}, {{0}}}, tensor); }
 
-void take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, Tensor& to) {
+void take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, Tensor& to,
+                 const Threads& threads) {
   if (to.size() == 0) return;
   const AroundAxis around(data.shape(), axis);
-  visit_cell(data.type(), [&]<class Cell>() {
-    const Cell* in = cells_of<Cell>(data);
-    Cell* out = mutable_cells_of<Cell>(to);
-    const std::int64_t inner = around.inner;
-    for (std::int64_t outer = 0; outer < around.outer; ++outer, in += around.length * inner) {
-      for (const std::int64_t index : indices) {
-        copy_cells(in + index * inner, inner, out);
-        out += inner;
+  const std::int64_t inner = around.inner;
+  const auto count = std::ssize(indices);
+  for_each_range(threads, around.outer * count, inner + 2, [&](std::int64_t first, std::int64_t end) {
+    visit_cell(data.type(), [&]<class Cell>() {
+      const Cell* in = cells_of<Cell>(data) + first / count * around.length * inner;
+      Cell* const out = mutable_cells_of<Cell>(to);
+      for (std::int64_t slice = first, i = first % count; slice < end; ++slice) {
+        copy_cells(in + indices[i] * inner, inner, out + slice * inner);
+        if (++i < count) continue;
+        i = 0;
+        in += around.length * inner;
       }
-    }
+    });
   });
 }
 
-Tensor take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices) {
+Tensor take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, const Threads& threads) {
   Shape shape = data.shape();
   shape[axis] = std::ssize(indices);
   Tensor taken(data.type(), std::move(shape));
-  take_slices(data, axis, indices, taken);
+  take_slices(data, axis, indices, taken, threads);
   return taken;
 }
 

@@ -75,8 +75,9 @@ void copy_all(const Tensor& from, Tensor& to);
 void fill_with(Tensor& tensor, const Tensor& element);
 
 // The slices of `data` at `indices` along `axis`. The indices must lie in [0, size).
-void take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, Tensor& to);
-Tensor take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices);
+void take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, Tensor& to,
+                 const Threads& threads = {});
+Tensor take_slices(const Tensor& data, int axis, std::span<const std::int64_t> indices, const Threads& threads = {});
 
 // An index in [-size, size) counted from the front. Throws for any other.
 inline std::int64_t checked_index(std::int64_t index, std::int64_t size) {

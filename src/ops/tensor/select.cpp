@@ -16,17 +16,16 @@ namespace {
 
 // The row-major positions of the elements that are not zero, false or empty.
 Ints non_zero_positions(const Tensor& tensor) {
-  Ints positions;
-  const auto collect = [&](const auto* elements, const auto& zero) {
-    for (std::int64_t i = 0; i < tensor.size(); ++i) {
-      if (elements[i] != zero) positions.push_back(i);
-    }
-  };
-  if (tensor.type() == DType::kString) {
-    collect(tensor.data<std::string>(), std::string());
-  } else {
-    const Tensor truth = convert(tensor, DType::kBool);
-    collect(cells_of<std::byte>(truth), std::byte{0});
+  const bool has_strings = tensor.type() == DType::kString;
+  Tensor truth = has_strings ? Tensor(DType::kBool, tensor.shape()) : convert(tensor, DType::kBool);
+  for (std::int64_t i = 0; has_strings && i < tensor.size(); ++i)
+    truth.mutable_data<bool>()[i] = !tensor.data<std::string>()[i].empty();
+  const std::span<const std::byte> flags = truth.bytes();
+  Ints positions(flags.size() - std::ranges::count(flags, std::byte{0}));
+  // Each position is written, and kept only if it counts, since a branch on data would be mispredicted.
+  for (std::size_t i = 0, found = 0; found < positions.size(); ++i) {
+    positions[found] = static_cast<std::int64_t>(i);
+    found += flags[i] != std::byte{0} ? 1 : 0;
   }
   return positions;
 }
@@ -42,9 +41,12 @@ void compute_non_zero(ComputeContext& context) {
   Tensor coordinates(DType::kInt64, {std::ssize(shape), std::ssize(positions)});
   for (std::size_t axis = shape.size(); axis-- > 0;) {
     std::int64_t* out = coordinates.mutable_data<std::int64_t>() + axis * positions.size();
+    const std::int64_t size = shape[axis];
+    std::int64_t line = 0;
     for (std::int64_t& position : positions) {
-      *out++ = position % shape[axis];
-      position /= shape[axis];
+      if (position - line * size >= size) line = position / size;  // They rise, so most share the last one's line.
+      *out++ = position - line * size;
+      position = line;
     }
   }
   context.set_output(0, std::move(coordinates));
@@ -79,7 +81,7 @@ void compute_compress(ComputeContext& context) {
   const auto [data, axis] = selection_source(context);
   const Ints chosen = non_zero_positions(context.input(1));
   if (!chosen.empty()) checked_index(chosen.back(), data.shape()[axis]);
-  context.set_output(0, take_slices(data, axis, chosen));
+  context.set_output(0, take_slices(data, axis, chosen, context.threads()));
 }
 
 void infer_unique(InferContext& context) {
@@ -98,7 +100,7 @@ void set_unique_outputs(ComputeContext& context, const SelectionSource& source, 
   Ints order(inverse.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-    heed_stop(1);
+    if (a % 256 == 0) heed_stop(256);  // Asking takes as long as comparing.
     return before(a, b);
   });
 

@@ -1,6 +1,7 @@
 #include "ops/tensor/walk.hpp"
 
 #include "base/error.hpp"
+#include "kernels/work.hpp"
 
 namespace tindra {
 
@@ -27,9 +28,26 @@ RowWalk::RowWalk(const Shape& shape, std::initializer_list<const Strides*> opera
   }
 }
 
+void RowWalk::skip_to(std::int64_t row) {
+  for (Axis& axis : outer_) {
+    axis.index = row % axis.size;
+    row /= axis.size;
+    for (std::size_t k = 0; k < kMaxOperands; ++k) offsets_[k] += axis.index * axis.strides[k];
+  }
+}
+
 AroundAxis::AroundAxis(const Shape& shape, int axis)
     : outer(element_count(std::span(shape).first(axis))),
       length(shape[axis]),
       inner(element_count(std::span(shape).subspan(axis + 1))) {}
+
+void for_each_range(const Threads& threads, std::int64_t count, std::int64_t cycles,
+                    FunctionRef<void(std::int64_t first, std::int64_t end)> visit) {
+  if (count == 0) return;
+  // A range allocates its own working memory, so it must be larger than a kernel's task.
+  const kernels::Pieces ranges(count,
+                               kernels::worthwhile_tasks(static_cast<double>(count) * static_cast<double>(cycles) / 8));
+  threads.run(ranges.count(), [&](std::int64_t range, int) { visit(ranges.start(range), ranges.start(range + 1)); });
+}
 
 }  // namespace tindra

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <vector>
 
+#include "base/thread_pool.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra {
@@ -34,6 +35,8 @@ class RowWalk {
     done_ = true;
   }
 
+  void skip_to(std::int64_t row);  // Of a walk that is at its start.
+
  private:
   struct Axis {
     std::int64_t size = 1;
@@ -55,5 +58,9 @@ struct AroundAxis {
   std::int64_t length;
   std::int64_t inner;
 };
+
+// Shares out `count` items that each cost about `cycles`, in ranges that do not depend on the number of threads.
+void for_each_range(const Threads& threads, std::int64_t count, std::int64_t cycles,
+                    FunctionRef<void(std::int64_t first, std::int64_t end)> visit);
 
 }  // namespace tindra
