@@ -17,6 +17,16 @@ function(tindra_add_folders target)
   endforeach()
 endfunction()
 
+# Two files of kernels leave it to the compiler to vectorise many plain loops. A page downloads the result, so it gets less.
+function(tindra_vectorise_plain_loops folder)
+  set(options -O3 -fno-math-errno -fno-trapping-math)
+  if(EMSCRIPTEN)
+    set(options -Os)
+  endif()
+  set_source_files_properties(${folder}/simd/typed_rows.cpp ${folder}/simd/resampled_rows.cpp
+                              PROPERTIES COMPILE_OPTIONS "${options}")
+endfunction()
+
 # Kernels are optimised in every build. Each file in simd/ includes itself once per instruction set, so it compiles alone.
 function(tindra_add_kernels target folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -28,6 +38,7 @@ function(tindra_add_kernels target folder)
   target_link_libraries(tindra_kernels PRIVATE tindra_fmt tindra_headers)
   if(NOT TINDRA_SANITIZE)
     target_compile_options(tindra_kernels PRIVATE -O2)
+    tindra_vectorise_plain_loops(${folder})
   endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:tindra_kernels>)
 endfunction()

@@ -54,9 +54,12 @@ class AttentionTwin {
   Tensor result() const {
     const Tensor q = twin_[attention_.q];
     const Tensor products = twin_.apply("MatMul", {q, for_each_query_head(attention_.k_transposed)});
-    const Tensor scores =
-        with_terms(twin_.apply("Mul", {products, Twin::number(attention_.scale_for(q.shape().back()))}));
-    Tensor weights = twin_.apply("Softmax", {scores});
+    Tensor scores = twin_.apply("Mul", {products, Twin::number(attention_.scale_for(q.shape().back()))});
+    if (attention_.softcap) {
+      const Tensor cap = Twin::number(*attention_.softcap);
+      scores = twin_.apply("Mul", {twin_.apply("Tanh", {twin_.apply("Div", {scores, cap})}), cap});
+    }
+    Tensor weights = twin_.apply("Softmax", {with_terms(scores)});
     if (attention_.zeroed_rows != kernels::ZeroedRows::kNone)
       weights = twin_.apply("Where", {is_zeroed(weights, products.shape()), Twin::number(0), weights});
     return twin_.apply("MatMul", {weights, for_each_query_head(attention_.v)});

@@ -40,7 +40,8 @@ struct Attention {
   ValueId k_transposed = ValueId::kNone;
   ValueId v = ValueId::kNone;
   Shapes shapes = Shapes::kMatrices;
-  std::optional<float> scale;  // By default one over the root of the queries' width.
+  std::optional<float> scale;    // By default one over the root of the queries' width.
+  std::optional<float> softcap;  // The scaled scores become softcap tanh(score / softcap).
 
   ScoreTerm mask;  // Booleans.
   kernels::Masking masking;
@@ -59,6 +60,7 @@ struct Attention {
     f.input("v", v);
     f.choice("shapes", shapes, Shapes::kHeads);
     f.setting("scale", scale);
+    f.setting("softcap", softcap);
     mask.fields(f);
     f.setting("mask_keeps", masking.keeps);
     f.setting("filler", masking.filler);

@@ -36,8 +36,10 @@ struct UnaryFunction {
 // The first row of each function names it and defines it. Later ones are special cases.
 constexpr auto kUnaryFunctions = std::to_array<UnaryFunction>({
     {UnaryOp::kAbs, "abs", "Abs"},
+    {UnaryOp::kAcos, "acos", "Acos"},
     {UnaryOp::kAffine, "affine", "Affine", {"alpha"}, {"beta"}},
     {UnaryOp::kAffine, "affine", "Neg", {.value = -1}, {.value = -0.0F}},
+    {UnaryOp::kAsin, "asin", "Asin"},
     {UnaryOp::kAtan, "atan", "Atan"},
     {UnaryOp::kCeil, "ceil", "Ceil"},
     {UnaryOp::kCelu, "celu", "Celu", {"alpha"}},

@@ -54,6 +54,8 @@ enum class UnaryOp : std::uint8_t {
   kAtan,
   kCelu,  // x if x > 0, otherwise alpha (e^(x / alpha) - 1).
   kSign,
+  kAsin,
+  kAcos,
 };
 
 struct Unary {

@@ -91,7 +91,7 @@ def test_functions():
     ordinary = m.input(3, 37)
     extreme = m.input(value=np.float32([np.nan, np.inf, 0, 0.5, 1.5, -2.5, 60, -60]))
     for x in ordinary, extreme:
-        for name in f"{plain} Sigmoid Sin Softplus Softsign Sqrt Tanh IsNaN Atan Celu Sign".split():
+        for name in f"{plain} Sigmoid Sin Softplus Softsign Sqrt Tanh IsNaN Acos Asin Atan Celu Sign".split():
             m.op(name, x)
         m.op("Gelu", x, approximate="tanh")
         m.op("Clip", x, -0.5, 1.0)

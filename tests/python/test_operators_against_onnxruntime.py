@@ -170,6 +170,67 @@ def test_regions():
 def test_non_max_suppression():
     inputs = [normal(2, 40, 4), normal(2, 3, 40), np.int64([7]), np.float32([0.2]), np.float32([-0.5])]
     assert_agrees("NonMaxSuppression", inputs)
+    tied = RNG.integers(0, 9, (2, 20, 900)).astype(np.float32)
+    assert_agrees("NonMaxSuppression", [normal(2, 900, 4), tied, np.int64([30]), np.float32([0.4])])
+
+
+@pytest.mark.parametrize("attributes", every(axis=[0, 1], largest=[0, 1]), ids=show)
+@pytest.mark.parametrize("k", [1, 7, 300])
+def test_top_k_of_integers_with_ties(k, attributes):
+    x = RNG.integers(-50, 50, (300, 400))
+    for values in x, np.sort(x, attributes["axis"]):
+        assert_agrees("TopK", [values, np.int64([k])], outputs=2, **attributes)
+
+
+def test_references_on_inputs_that_threads_share():
+    x = normal(3, 50, 7, 101)
+    assert_agrees("Mod", [x, 1 + np.abs(normal(50, 1, 101))], fmod=1)
+    assert_agrees("Sinh", [x])
+    assert_agrees("Hardmax", [np.round(x)], axis=1)
+    assert_agrees("NonZero", [x > 1])
+    assert_agrees("Range", [np.int64(-7), np.int64(400_000), np.int64(3)])
+    assert_agrees("AffineGrid", [normal(2, 3, 4), np.int64([2, 1, 9, 40, 70])])
+    assert_agrees("LayerNormalization", [x, normal(50, 1, 101), normal(101)], outputs=3)
+    for outputs in 1, 2:
+        labels = RNG.integers(0, 50, (3, 7, 101))
+        assert_agrees("SoftmaxCrossEntropyLoss", [x, labels, np.abs(normal(50))], outputs=outputs, ignore_index=3)
+
+
+@pytest.mark.parametrize("length", [2, 3, 8, 13, 17, 20, 77, 400, 1024, 1155, 1999])
+def test_fourier_transforms_are_exact_whatever_the_factors_of_the_length(length):
+    parts = RNG.standard_normal((9, length, 2))
+    (spectrum,) = tindra.backend.run_node(onnx.helper.make_node("DFT", ["x"], ["y"]), [parts])
+    np.testing.assert_allclose(spectrum @ [1, 1j], np.fft.fft(parts @ [1, 1j]), atol=1e-11, rtol=0)
+
+
+def test_resized_integers_break_ties_towards_even():
+    """The weights are sixths, so the exact halves come out a rounding error to either side."""
+    x = integers(np.uint8, 40, 1001)
+    node = onnx.helper.make_node(
+        "Resize", ["x", "", "", "sizes"], ["y"], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    position = np.arange(6001)
+    left, right = x[:, position // 6].astype(int), x[:, (position + 5) // 6].astype(int)
+    expected = np.rint((left * (6 - position % 6) + right * (position % 6)) / 6)
+    np.testing.assert_array_equal(tindra.backend.run_node(node, [x, np.int64([40, 6001])])[0], expected)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_dividing_integers_by_zero_is_an_error(operator, dtype):
+    divisors = np.ones(100_000, dtype)
+    divisors[77_777] = 0
+    with pytest.raises(tindra.errors.Error, match="integer division by zero"):
+        tindra.backend.run_node(onnx.helper.make_node(operator, ["a", "b"], ["c"]), [divisors, divisors])
+
+
+@pytest.mark.parametrize("operator", ["GatherND", "ScatterND"])
+@pytest.mark.parametrize("index", [-5, 4])
+def test_a_coordinate_out_of_range_is_an_error(operator, index):
+    inputs = [normal(3, 4), np.int64([[0, 1], [2, index]]), normal(2)][: 2 if operator == "GatherND" else 3]
+    node = onnx.helper.make_node(operator, [f"x{i}" for i in range(len(inputs))], ["y"])
+    with pytest.raises(tindra.errors.Error, match=f"index {index} is out of range for an axis of size 4"):
+        tindra.backend.run_node(node, inputs)
 
 
 @pytest.mark.parametrize("length", [1, 7, 16, 30])

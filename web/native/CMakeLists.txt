@@ -37,6 +37,7 @@ add_library(tindra_relaxed_kernels OBJECT ${inner_loops})
 target_include_directories(tindra_relaxed_kernels PRIVATE ${root}/include ${root}/src)
 target_link_libraries(tindra_relaxed_kernels PRIVATE tindra_fmt tindra_headers)
 target_compile_options(tindra_relaxed_kernels PRIVATE -O2 -mrelaxed-simd)
+tindra_vectorise_plain_loops(${root}/src/kernels)
 
 find_program(TINDRA_WASM_OPT wasm-opt REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 

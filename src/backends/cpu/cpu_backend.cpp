@@ -22,13 +22,16 @@ constexpr std::array kStages = {recurrent_rules, phase_rules};
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
     auto* all = new BinderTable;
-    for (const auto add : {add_along_axis_binders,
+    for (const auto add : {add_addressed_binders,
+                           add_along_axis_binders,
                            add_attention_binders,
                            add_byte_binders,
                            add_byte_product_binders,
                            add_cached_attention_binders,
+                           add_causal_conv_binders,
                            add_col2im_binders,
                            add_conv_binders,
+                           add_derived_reduction_binders,
                            add_elementwise_binders,
                            add_gather_binders,
                            add_grouped_attention_binders,
@@ -36,12 +39,14 @@ const BinderTable& binders() {
                            add_narrow_binders,
                            add_norm_binders,
                            add_phase_binders,
+                           add_plain_product_binders,
                            add_pool_binders,
                            add_recurrence_binders,
                            add_reduce_binders,
                            add_resize_binders,
                            add_rotary_embedding_binders,
-                           add_sampling_binders}) {
+                           add_sampling_binders,
+                           add_typed_elementwise_binders}) {
       add(*all);
     }
     for (const auto [op, bind] : movement_binders())

@@ -38,6 +38,7 @@ void replace_attention_operator(Rewrite& r) {
                       .zeroed_rows = kernels::ZeroedRows::kFullyMasked,
                       .one_key_covers_all = node.op->opset < 24};
   if (node.attributes.has("scale")) attention.scale = node.attributes.get_float("scale");
+  if (const float cap = node.attributes.get_float("softcap"); cap > 0) attention.softcap = cap;
   if (r.has("mask")) (r.info("mask").type == DType::kBool ? attention.mask : attention.biases[0]).values = r["mask"];
   if (attention.is_causal && r.has("past_k"))
     attention.causal_offset = r.add("Shape", {r["past_k"]}, {{"start", std::int64_t{2}}, {"end", std::int64_t{3}}});
@@ -61,8 +62,7 @@ std::vector<Rule> attention_operator_rules(const Claims& claims) {
     // A width of 0 would mean "as the input" to the Reshape that splits the heads.
     const bool has_features = m.shape("q").back() != 0 && m.shape("v").back() != 0;
     return claims.may_take_all(m) && m.info("v").type == DType::kFloat32 && has_features &&
-           (mask == DType::kBool || mask == DType::kFloat32) && m.root().output(3) == ValueId::kNone &&
-           m.root().attributes.get_float("softcap") <= 0;
+           (mask == DType::kBool || mask == DType::kFloat32) && m.root().output(3) == ValueId::kNone;
   };
   const Pattern attention = op("Attention", {any("q"), any("k"), any("v"), optional(any("mask")),
                                              optional(any("past_k")), optional(any("past_v"))});

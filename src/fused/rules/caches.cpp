@@ -75,6 +75,7 @@ class CacheWalk {
 
   // A past that is only read counts as a cache in a graph that has others.
   bool replace(bool is_in_decoder) {
+    if (plain_.softcap) return false;
     const Node* transpose = producer_if(graph_, plain_.k_transposed, "Transpose");
     if (transpose == nullptr || permutation_of(graph_, *transpose) != Ints{0, 1, 3, 2}) return false;
     const SymShape& q = r_.shape(plain_.q);

@@ -3,6 +3,7 @@
 #include "fused/products.hpp"
 #include "fused/elementwise.hpp"
 #include "fused/rules/claims.hpp"
+#include "ops/registry.hpp"
 #include "passes/rules/channel_affine.hpp"
 #include "tensor/convert.hpp"
 
@@ -47,6 +48,15 @@ void expand_batch_norm(Rewrite& r) {
   r.replace_root(r.add("Add", {scaled, per_channel(affine->shift)}));
 }
 
+void expand_cross_entropy(Rewrite& r) {
+  const Node& loss = r.root();
+  std::vector<ValueId> inputs = loss.inputs;
+  // Before opset 13, LogSoftmax took all later axes in too.
+  inputs[0] = r.add(onnx_operators().type("", "LogSoftmax", kNewestOpset), {inputs[0]}, {{"axis", std::int64_t{1}}});
+  if (loss.output(1) != ValueId::kNone) r.replace(loss.output(1), inputs[0]);
+  r.replace_root(r.add("NegativeLogLikelihoodLoss", std::move(inputs), loss.attributes));
+}
+
 void replace_by_function(Rewrite& r, const kernels::Unary& function) {
   r.replace_root(add(r, Elementwise::of(function, r["x"])));
 }
@@ -64,6 +74,7 @@ std::vector<Rule> product_rules(const Claims& claims) {
       {"cpu-batch-norm",
        op("BatchNormalization", {x, constant("scale"), constant("shift"), constant("mean"), constant("variance")}),
        expandable, expand_batch_norm},
+      {"cpu-cross-entropy", op("SoftmaxCrossEntropyLoss"), claims.on_float_data(), expand_cross_entropy},
       {"fuse-swish", x * sigmoid((x * scalar("alpha")) | x), claims.on_float_data(),
        [](Rewrite& r) {
          replace_by_function(r, {kernels::UnaryOp::kSwish, r.has("alpha") ? static_cast<float>(r.scalar("alpha")) : 1});

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/microkernel.hpp"
 #include "kernels/simd/row_statistics.hpp"
 #include "kernels/simd/transpose.hpp"
@@ -203,6 +204,11 @@ void Attention::weigh(const Operands& operands, Index head, Index first, Index c
   };
   const Index keys = problem_.keys;
   float scale = problem_.scale;
+  if (problem_.softcap) {
+    apply_unary({UnaryOp::kAffine, scale / *problem_.softcap}, scores, scores, count, keys);
+    apply_unary({UnaryOp::kTanh}, scores, scores, count, keys);
+    scale = *problem_.softcap;
+  }
   if (problem_.mask) {
     const RowsOf<const std::uint8_t> mask = matrix_of(operands.mask, *problem_.mask, head).from(first);
     mask_rows(scores, std::exchange(scale, 1), mask, problem_.masking, scores, count, keys);

@@ -32,7 +32,8 @@ struct AttentionProblem {
   Index key_width = 0;
   Index value_width = 0;
   float scale = 1;
-  bool causal = false;  // Query i sees keys 0 to i + causal_offset.
+  std::optional<float> softcap;  // The scaled scores become softcap tanh(score / softcap).
+  bool causal = false;           // Query i sees keys 0 to i + causal_offset.
   Index causal_offset = 0;
   bool keys_transposed = false;  // K has a row for each feature rather than for each key.
   ZeroedRows zeroed_rows = ZeroedRows::kNone;

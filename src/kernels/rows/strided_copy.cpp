@@ -12,8 +12,8 @@ constexpr Index kCopyBlockElements = 4096;
 constexpr Index kShortLoop = 8;
 
 template <std::size_t kBytes>
-void copy_elements(const std::byte* source, const BlockWalk& from, std::byte* destination, const BlockWalk& to,
-                   Index rows, Index columns) {
+void copy_elements(const std::byte* source, Rectangle from, std::byte* destination, Rectangle to, Index rows,
+                   Index columns) {
   constexpr auto kSize = static_cast<Index>(kBytes);
   const Index from_step = from.step * kSize;
   const Index to_step = to.step * kSize;
@@ -26,7 +26,47 @@ void copy_elements(const std::byte* source, const BlockWalk& from, std::byte* de
   }
 }
 
+// Each row is one element over and over.
+void fill_rectangle(const std::byte* source, Index from_pitch, std::byte* destination, Index to_pitch, Index rows,
+                    Index columns, Index bytes) {
+  for (Index row = 0; row < rows; ++row) {
+    std::byte* const out = destination + row * to_pitch * bytes;
+    std::memcpy(out, source + row * from_pitch * bytes, bytes);
+    for (Index done = 1; done < columns; done *= 2)
+      std::memcpy(out + done * bytes, out, std::min(done, columns - done) * bytes);
+  }
+}
+
 }  // namespace
+
+void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destination, Rectangle to, Index rows,
+                    Index columns, Index element_bytes) {
+  constexpr Index kFloatBytes = sizeof(float);
+  constexpr Index kLongRow = 128;
+  const auto* in = reinterpret_cast<const float*>(source);
+  auto* out = reinterpret_cast<float*>(destination);
+  if (to.step == 1 && from.step == 1 && columns >= kShortLoop) {
+    if (const Index floats = element_bytes / kFloatBytes; floats > 0)
+      return copy_rows({in, from.pitch * floats}, {out, to.pitch * floats}, rows, columns * floats, columns * floats);
+    for (Index row = 0; row < rows; ++row) {
+      std::memcpy(destination + row * to.pitch * element_bytes, source + row * from.pitch * element_bytes,
+                  columns * element_bytes);
+    }
+    return;
+  }
+  if (to.step == 1 && from.step == 0 && columns >= kLongRow)
+    return fill_rectangle(source, from.pitch, destination, to.pitch, rows, columns, element_bytes);
+  if (to.step == 1 && from.pitch == 1 && from.step != 0 && std::min(rows, columns) >= kMaxLanes) {
+    if (element_bytes == kFloatBytes) return transpose({in, from.step}, {out, to.pitch}, columns, rows);
+    if (element_bytes == 1) {
+      return transpose_bytes({reinterpret_cast<const std::uint8_t*>(source), from.step},
+                             {reinterpret_cast<std::uint8_t*>(destination), to.pitch}, columns, rows);
+    }
+  }
+  constexpr std::array kBySize = {copy_elements<1>, copy_elements<2>, copy_elements<4>, copy_elements<8>,
+                                  copy_elements<16>};
+  kBySize.at(__builtin_ctzll(element_bytes))(source, from, destination, to, rows, columns);
+}
 
 StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_bytes_(static_cast<Index>(element_bytes)) {
   const std::size_t inner = nest.depth() - 1;
@@ -37,15 +77,19 @@ StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_byt
   Index most_columns = kCopyBlockElements;
 
   if (writes_rows && source_strides[inner] == 1 && nest.sizes[inner] >= kShortLoop) {
-    method_ = Method::kRows;
     cycles_per_element = 0.1 * static_cast<double>(element_bytes);
   } else if (writes_rows && element_bytes == sizeof(float) && along_source < inner &&
              (std::min(nest.sizes[inner], kMaxLanes) * std::min(nest.sizes[along_source], kMaxLanes) >= 4 * kMaxLanes ||
               (nest.strides[0][along_source] == nest.sizes[inner] && nest.sizes[along_source] >= kMaxLanes))) {
-    method_ = Method::kTranspose;
+    transposes_floats_ = true;
     nest.move_loop(along_source, inner - 1);
     cycles_per_element = 0.5;
     most_columns = 64;
+  } else if (writes_rows && along_source < inner && std::abs(source_strides[inner]) > 1 &&
+             std::min(nest.sizes[inner], nest.sizes[along_source]) >= kMaxLanes) {
+    // A block is a cache line or two wide, so that all of each line that it reads is used before it is evicted.
+    nest.move_loop(along_source, inner - 1);
+    most_columns = std::max<Index>(64 / element_bytes_, kShortLoop);
   } else if (nest.sizes[inner] < kShortLoop) {
     // A short innermost loop is all overhead, so the nearest long one takes its place.
     for (std::size_t loop = inner; loop-- > 0;) {
@@ -56,8 +100,8 @@ StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_byt
     }
   }
   const Index most_rows = std::max<Index>(kCopyBlockElements / std::min(most_columns, nest.sizes.back()), 1);
-  schedule_ = BlockSchedule(nest, method_ == Method::kTranspose ? round_up(most_rows, kMaxLanes) : most_rows,
-                            most_columns, cycles_per_element * static_cast<double>(nest.elements()));
+  schedule_ = BlockSchedule(nest, transposes_floats_ ? round_up(most_rows, kMaxLanes) : most_rows, most_columns,
+                            cycles_per_element * static_cast<double>(nest.elements()));
   to_ = BlockWalk(nest, 0);
   from_ = BlockWalk(nest, 1);
 }
@@ -70,22 +114,12 @@ void StridedCopy::run_task(Index task, const void* source, void* destination) co
 }
 
 void StridedCopy::copy_block(const BlockSchedule::Block& block, const std::byte* source, std::byte* destination) const {
-  const auto* in = reinterpret_cast<const float*>(source);
-  auto* out = reinterpret_cast<float*>(destination);
-  if (method_ == Method::kTranspose) return transpose({in, from_.step}, {out, to_.pitch}, block.columns, block.rows);
-  if (method_ == Method::kRows && element_bytes_ == sizeof(float)) {
-    return copy_rows({in, from_.pitch}, {out, to_.pitch}, block.rows, block.columns, block.columns);
+  if (transposes_floats_) {
+    return transpose({reinterpret_cast<const float*>(source), from_.step},
+                     {reinterpret_cast<float*>(destination), to_.pitch}, block.columns, block.rows);
   }
-  if (method_ == Method::kRows) {
-    for (Index row = 0; row < block.rows; ++row) {
-      std::memcpy(destination + row * to_.pitch * element_bytes_, source + row * from_.pitch * element_bytes_,
-                  block.columns * element_bytes_);
-    }
-    return;
-  }
-  constexpr std::array kBySize = {copy_elements<1>, copy_elements<2>, copy_elements<4>, copy_elements<8>,
-                                  copy_elements<16>};
-  kBySize.at(__builtin_ctzll(element_bytes_))(source, from_, destination, to_, block.rows, block.columns);
+  copy_rectangle(source, {from_.pitch, from_.step}, destination, {to_.pitch, to_.step}, block.rows, block.columns,
+                 element_bytes_);
 }
 
 }  // namespace tindra::kernels

@@ -4,6 +4,16 @@
 
 namespace tindra::kernels {
 
+// How many elements apart a rectangle's rows lie, and how many its columns.
+struct Rectangle {
+  Index pitch;
+  Index step;
+};
+
+// For elements of 1, 2, 4, 8 or 16 bytes.
+void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destination, Rectangle to, Index rows,
+                    Index columns, Index element_bytes);
+
 // Copies elements of any size from one walk to another: any chain of transposes, slices and broadcasts in one pass.
 class StridedCopy {
  public:
@@ -14,12 +24,10 @@ class StridedCopy {
   void run_task(Index task, const void* source, void* destination) const;
 
  private:
-  enum class Method : std::uint8_t { kRows, kTranspose, kElements };
-
   void copy_block(const BlockSchedule::Block& block, const std::byte* source, std::byte* destination) const;
 
   Index element_bytes_;
-  Method method_ = Method::kElements;
+  bool transposes_floats_ = false;
   BlockSchedule schedule_;
   BlockWalk to_;
   BlockWalk from_;

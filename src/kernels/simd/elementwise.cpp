@@ -1,5 +1,7 @@
 #include "kernels/simd/elementwise.hpp"
 
+#include <numbers>
+
 #include "kernels/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -69,14 +71,38 @@ HWY_INLINE bool all_positive_and_finite(Vec x) {
 
 constexpr float kLargestVectorAngle = 1000;
 
+constexpr float kLargestFoldedAngle = 1e8;
+
+// The sine of x plus so many turns. An oscillator's phase grows large, so doubles first fold it into a quarter turn.
+HWY_NOINLINE Vec folded_sine(Vec x, double phase) {
+  constexpr double kTurn = 2 * std::numbers::pi;
+  constexpr double kRounder = 0x1.8p52;  // Adding it leaves no bits for a fraction.
+  float angles[kLanes];
+  store(x, angles);
+  for (float& angle : angles) {
+    const double turns = angle * (1 / kTurn) + phase;
+    const double rest = turns - (turns + kRounder - kRounder);
+    const double halves = 2 * rest + kRounder - kRounder;  // -1, 0 or 1.
+    angle = static_cast<float>((rest - halves / 2) * (1 - 2 * halves * halves) * kTurn);
+  }
+  return hn::CallSin(Tag(), load(angles));
+}
+
 HWY_INLINE Vec sine(Vec x) {
   if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallSin(Tag(), x);
+  if (all_within(x, -kLargestFoldedAngle, kLargestFoldedAngle)) return folded_sine(x, 0);
   return each_lane(x, x, [](float angle, float) { return std::sin(angle); });
 }
 
 HWY_INLINE Vec cosine(Vec x) {
   if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallCos(Tag(), x);
+  if (all_within(x, -kLargestFoldedAngle, kLargestFoldedAngle)) return folded_sine(x, 0.25);
   return each_lane(x, x, [](float angle, float) { return std::cos(angle); });
+}
+
+// Highway leaves open what its inverse sine and cosine give outside their domain.
+HWY_INLINE Vec nan_beyond_one(Vec x, Vec angle) {
+  return hn::IfThenElse(hn::Le(hn::Abs(x), splat(1)), angle, splat(std::numeric_limits<float>::quiet_NaN()));
 }
 
 HWY_INLINE Vec logarithm(Vec x) {
@@ -178,6 +204,8 @@ void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Inde
     case UnaryOp::kAtan: return TINDRA_MAP(hn::IfThenElse(hn::IsNaN(x), x, hn::CallAtan(Tag(), x)));
     case UnaryOp::kCelu: return TINDRA_MAP(celu(x, alpha));
     case UnaryOp::kSign: return TINDRA_MAP(sign(x));
+    case UnaryOp::kAsin: return TINDRA_MAP(nan_beyond_one(x, hn::Asin(Tag(), x)));
+    case UnaryOp::kAcos: return TINDRA_MAP(nan_beyond_one(x, hn::Acos(Tag(), x)));
   }
 }
 
@@ -229,6 +257,16 @@ void weighted_sum(std::span<const float* const> sources, const float* weights, f
   });
 }
 
+void weighted_maximum(std::span<const float* const> sources, const float* weights, float* out, Index count) {
+  for (Index at = 0; at < count; at += kLanes) {
+    const Index lanes = std::min(kLanes, count - at);
+    Vec best = splat(-kInfinity);
+    for (std::size_t i = 0; i < sources.size(); ++i)
+      best = maximum(best, hn::Mul(load(sources[i] + at, lanes), splat(weights[i])));
+    store(best, out + at, lanes);
+  }
+}
+
 }  // namespace tindra::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -250,6 +288,10 @@ void scale_and_shift(ConstRows in, const float* scale, const float* shift, const
 
 void weighted_sum(std::span<const float* const> sources, const float* weights, float* out, Index count) {
   TINDRA_DISPATCH(weighted_sum)(sources, weights, out, count);
+}
+
+void weighted_maximum(std::span<const float* const> sources, const float* weights, float* out, Index count) {
+  TINDRA_DISPATCH(weighted_maximum)(sources, weights, out, count);
 }
 
 }  // namespace tindra::kernels

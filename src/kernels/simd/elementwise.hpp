@@ -21,4 +21,7 @@ void scale_and_shift(ConstRows in, const float* scale, const float* shift, const
 // out = the sum of weights[i] * sources[i], over `count` floats.
 void weighted_sum(std::span<const float* const> sources, const float* weights, float* out, Index count);
 
+// The same with their maximum, which is NaN if any is.
+void weighted_maximum(std::span<const float* const> sources, const float* weights, float* out, Index count);
+
 }  // namespace tindra::kernels

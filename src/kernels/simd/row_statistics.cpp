@@ -244,6 +244,29 @@ void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, 
   visit_reducer(reduction, [&](auto reducer) { reducer.columns(in, scale, out, rows, columns); });
 }
 
+void accumulate_columns(ConstRows in, Rows out, Index rows, Index columns) {
+  for (Index at = 0; at < columns; at += kLanes) {
+    const Index lanes = std::min(kLanes, columns - at);
+#if HWY_TARGET == HWY_SCALAR || !HWY_HAVE_FLOAT64
+    double totals[kLanes] = {};
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < lanes; ++i) out.row(row)[at + i] = static_cast<float>(totals[i] += in.row(row)[at + i]);
+    }
+#else
+    const hn::Half<Tag> half;
+    const hn::Rebind<double, decltype(half)> doubles;
+    auto lower = hn::Zero(doubles);
+    auto upper = lower;
+    for (Index row = 0; row < rows; ++row) {
+      const Vec terms = load(in.row(row) + at, lanes);
+      lower = hn::Add(lower, hn::PromoteTo(doubles, hn::LowerHalf(half, terms)));
+      upper = hn::Add(upper, hn::PromoteTo(doubles, hn::UpperHalf(half, terms)));
+      store(hn::Combine(Tag(), hn::DemoteTo(half, upper), hn::DemoteTo(half, lower)), out.row(row) + at, lanes);
+    }
+#endif
+  }
+}
+
 void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns) {
   for (Index row = 0; row < rows; ++row) {
     out[row] = sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
@@ -281,6 +304,10 @@ void reduce_rows(Reduction reduction, ConstRows in, float scale, float* out, Ind
 
 void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns) {
   TINDRA_DISPATCH(reduce_columns)(reduction, in, scale, out, rows, columns);
+}
+
+void accumulate_columns(ConstRows in, Rows out, Index rows, Index columns) {
+  TINDRA_DISPATCH(accumulate_columns)(in, out, rows, columns);
 }
 
 void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns) {

@@ -31,6 +31,9 @@ enum class Reduction : std::uint8_t { kSum, kSumOfSquares, kSumOfMagnitudes, kMa
 void reduce_rows(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns);
 void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, Index rows, Index columns);
 
+// Each row of `out` is the sum of those of `in` up to it, added as doubles. It suits rows of a vector or two.
+void accumulate_columns(ConstRows in, Rows out, Index rows, Index columns);
+
 // out[i] = the dot product of row i with `vector`.
 void dot_rows(ConstRows in, const float* vector, float* out, Index rows, Index columns);
 

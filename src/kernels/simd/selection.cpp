@@ -44,6 +44,33 @@ Index find_in_row(const float* row, Index columns, float value, bool last) {
   return found;
 }
 
+void locate_maxima(const float* plane, std::span<const std::int32_t> lines, const Sweep& width, float* maxima,
+                   std::int32_t* places) {
+  const auto ints = [](Index value)
+                        TINDRA_INLINE_LAMBDA { return hn::Set(IntTag(), static_cast<std::int32_t>(value)); };
+  const IntVec spread = hn::Mul(hn::Iota(IntTag(), 0), ints(width.stride));
+  for (Index x = 0; x < width.output; x += kLanes) {
+    Vec best = splat(-kInfinity);
+    IntVec place = ints(-1);
+    for (const std::int32_t line : lines) {
+      for (Index tap = 0; tap < width.kernel; ++tap) {
+        const IntVec column = hn::Add(spread, ints(width.source(x, tap)));
+        const IntVec inside = hn::Min(hn::Max(column, ints(0)), ints(width.input - 1));
+        const IntVec offset = hn::Add(inside, ints(line));
+        const Vec value = hn::GatherIndex(Tag(), plane, offset);
+        const auto beats = hn::Or(hn::Gt(value, best), hn::AndNot(hn::IsNaN(best), hn::IsNaN(value)));
+        const auto wins =
+            hn::And(hn::Eq(column, inside), hn::Or(hn::RebindMask(IntTag(), beats), hn::Lt(place, ints(0))));
+        best = hn::IfThenElse(hn::RebindMask(Tag(), wins), value, best);
+        place = hn::IfThenElse(wins, offset, place);
+      }
+    }
+    const Index lanes = std::min(kLanes, width.output - x);
+    store(best, maxima + x, lanes);
+    hn::StoreU(place, IntTag(), places + x);
+  }
+}
+
 }  // namespace tindra::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -57,6 +84,11 @@ void mask_rows(ConstRows in, float scale, RowsOf<const std::uint8_t> mask, Maski
 
 Index find_in_row(const float* row, Index columns, float value, bool last) {
   return TINDRA_DISPATCH(find_in_row)(row, columns, value, last);
+}
+
+void locate_maxima(const float* plane, std::span<const std::int32_t> lines, const Sweep& width, float* maxima,
+                   std::int32_t* places) {
+  TINDRA_DISPATCH(locate_maxima)(plane, lines, width, maxima, places);
 }
 
 }  // namespace tindra::kernels

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+
+#include "kernels/conv/window.hpp"
 #include "kernels/epilogue.hpp"
 
 // Kernels that compare and choose. A boolean is one byte.
@@ -16,5 +19,11 @@ void mask_rows(ConstRows in, float scale, RowsOf<const std::uint8_t> mask, Maski
 
 // Where the row first or last has `value`, which it must have. Here one NaN equals another.
 Index find_in_row(const float* row, Index columns, float value, bool last);
+
+// One row of a max pool over a plane, whose windows cover the lines that start at `lines`. `places` gets the offset of
+// each window's first maximum, which a NaN wins, or -1 if it is empty. Every position must fit in 32 bits, and
+// `places` must have room for whole vectors.
+void locate_maxima(const float* plane, std::span<const std::int32_t> lines, const Sweep& width, float* maxima,
+                   std::int32_t* places);
 
 }  // namespace tindra::kernels

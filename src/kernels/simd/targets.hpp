@@ -31,6 +31,14 @@
 #else
 #define TINDRA_UNROLL _Pragma("GCC unroll 16")
 #endif
+
+// For a plain loop whose steps do not read what other steps write. GCC then needs no second version for overlap.
+#ifdef __clang__
+#define TINDRA_INDEPENDENT
+#else
+#define TINDRA_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 #define TINDRA_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 namespace tindra::kernels {

@@ -99,6 +99,35 @@ void transpose(ConstRows in, Rows out, Index rows, Index columns) {
   }
 }
 
+void transpose_bytes(RowsOf<const std::uint8_t> in, RowsOf<std::uint8_t> out, Index rows, Index columns) {
+  const hn::CappedTag<std::uint8_t, 16> bytes;
+  constexpr Index kSide = hn::MaxLanes(bytes);
+  for (Index column = 0; column < columns; column += kSide) {
+    for (Index row = 0; row < rows; row += kSide) {
+      const Index top = std::min(row, rows - kSide);  // The last squares overlap.
+      const Index left = std::min(column, columns - kSide);
+      hn::Vec<decltype(bytes)> square[kSide];
+      TINDRA_UNROLL
+      for (Index i = 0; i < kSide; ++i) square[i] = hn::LoadU(bytes, in.row(top + i) + left);
+#if HWY_TARGET != HWY_SCALAR
+      // Interleaving rotates the bits of each element's index by one, as in transpose_square().
+      for (Index round = 1; round < kSide; round *= 2) {
+        hn::Vec<decltype(bytes)> next[kSide];
+        TINDRA_UNROLL
+        for (Index i = 0; i < kSide / 2; ++i) {
+          next[2 * i] = hn::InterleaveLower(bytes, square[i], square[i + kSide / 2]);
+          next[2 * i + 1] = hn::InterleaveUpper(bytes, square[i], square[i + kSide / 2]);
+        }
+        TINDRA_UNROLL
+        for (Index i = 0; i < kSide; ++i) square[i] = next[i];
+      }
+#endif
+      TINDRA_UNROLL
+      for (Index i = 0; i < kSide; ++i) hn::StoreU(square[i], bytes, out.row(left + i) + top);
+    }
+  }
+}
+
 void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {
   if (padded_columns == 2 * kLanes && columns > kLanes) {  // A panel, which is too narrow for loops.
     const auto copy_all = [&](auto lanes) TINDRA_INLINE_LAMBDA {
@@ -140,6 +169,10 @@ namespace tindra::kernels {
 
 void transpose(ConstRows in, Rows out, Index rows, Index columns) {
   TINDRA_DISPATCH(transpose)(in, out, rows, columns);
+}
+
+void transpose_bytes(RowsOf<const std::uint8_t> in, RowsOf<std::uint8_t> out, Index rows, Index columns) {
+  TINDRA_DISPATCH(transpose_bytes)(in, out, rows, columns);
 }
 
 void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {

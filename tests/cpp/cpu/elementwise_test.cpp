@@ -7,10 +7,10 @@ namespace {
 
 using Elementwise = KernelTest;
 
-constexpr std::array kFunctions = {"Abs",        "Ceil",        "Cos",       "Elu",       "Erf",     "Exp",  "Floor",
-                                   "Gelu",       "HardSigmoid", "HardSwish", "LeakyRelu", "Log",     "Mish", "Neg",
-                                   "Reciprocal", "Relu",        "Round",     "Selu",      "Sigmoid", "Sin",  "Softplus",
-                                   "Softsign",   "Sqrt",        "Tanh",      "Atan",      "Celu",    "Sign"};
+constexpr std::array kFunctions = {
+    "Abs",       "Ceil",     "Cos",  "Elu",  "Erf",        "Exp",  "Floor", "Gelu", "HardSigmoid", "HardSwish",
+    "LeakyRelu", "Log",      "Mish", "Neg",  "Reciprocal", "Relu", "Round", "Selu", "Sigmoid",     "Sin",
+    "Softplus",  "Softsign", "Sqrt", "Tanh", "Atan",       "Celu", "Sign",  "Asin", "Acos"};
 
 TEST_F(Elementwise, FunctionsAtEveryScale) {
   for (const char* function : kFunctions) {
@@ -36,6 +36,16 @@ TEST_F(Elementwise, FunctionsAtTheirEnds) {
     check(g, g.op("Celu", {g.fixed_input({99})}, {{"alpha", alpha}}));
   }
   EXPECT_TRUE(ran("atan") && ran("celu") && ran("sign"));
+}
+
+TEST_F(Elementwise, SinesOfLargeAngles) {
+  for (const char* function : {"Sin", "Cos"}) {
+    for (const float scale : {3e3F, 1e6F, 9e7F, 1e12F}) {
+      GraphBuilder g;
+      g.output(g.op(function, {g.fixed_input({999})}));
+      check(g, {{"x0", random_floats(random_, {999}, -scale, scale)}}, 5e-7);
+    }
+  }
 }
 
 TEST_F(Elementwise, NanStaysNan) {

@@ -108,7 +108,7 @@ TEST_F(Product, StandardAttentionAndRotaryEmbedding) {
     std::vector<ValueId> operands = {rotated, g.fixed_input({2, 2, keys, 18}),
                                      g.fixed_input({2, 2, keys, awkward_size()})};
     if (maybe()) operands.push_back(g.fixed_input({queries, keys}, maybe() ? DType::kBool : DType::kFloat32));
-    check(g, g.op("Attention", operands, {{"is_causal", between(0, 1)}}));
+    check(g, g.op("Attention", operands, {{"is_causal", between(0, 1)}, {"softcap", i % 3 == 0 ? 0.4F : 0.0F}}));
   }
   EXPECT_TRUE(ran("rotary"));
 }

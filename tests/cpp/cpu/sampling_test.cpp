@@ -40,6 +40,7 @@ TEST_F(Sampling, Regions) {
                    {"output_width", between(1, 4)},
                    {"sampling_ratio", one_of({0, 0, 2, 5})},
                    {"spatial_scale", 0.5F},
+                   {"mode", std::string(i % 2 == 0 ? "avg" : "max")},
                    {"coordinate_transformation_mode", one_of<std::string>({"half_pixel", "output_half_pixel"})}}));
   }
   EXPECT_TRUE(ran("roi align"));
@@ -78,7 +79,23 @@ TEST_F(Sampling, ColumnsBackToAnImage) {
     check(g, g.op("Col2Im", {columns, g.ints(size), g.ints(block)},
                   {{"pads", Ints{1, 0, 0, 2}}, {"strides", Ints{stride, 1}}, {"dilations", Ints{1, 2}}}));
   }
-  EXPECT_TRUE(ran("collect taps"));
+  EXPECT_TRUE(ran("collect taps") && ran("add shifted taps"));
+}
+
+TEST_F(Sampling, CausalConvolutionWithState) {
+  for (int i = 0; i < 20; ++i) {
+    GraphBuilder g(27);
+    const Shape shape = {between(1, 2), awkward_size(), awkward_size()};
+    const std::int64_t taps = between(1, 5);
+    const std::vector<ValueId> operands = {g.fixed_input(shape), g.weights({shape[1], 1, taps}),
+                                           maybe() ? g.weights({shape[1]}) : ValueId::kNone,
+                                           maybe() ? g.fixed_input({shape[0], shape[1], taps - 1}) : ValueId::kNone};
+    for (const ValueId output :
+         g.op_with_outputs(2, "CausalConvWithState", operands, {{"activation", one_of<std::string>({"none", "silu"})}}))
+      g.output(output);
+    check(g, g.random_inputs());
+  }
+  EXPECT_TRUE(ran("causal conv"));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST_F(Statistics, Reductions) {
     const ValueId x = in_any_layout(g, image());
     const char* op = std::array{"ReduceSum", "ReduceMean", "ReduceMax",      "ReduceMin",
                                 "ReduceL1",  "ReduceL2",   "ReduceSumSquare"}[i % 7];
-    const auto axes = one_of<Ints>({{1}, {3}, {2, 3}, {0, 2}, {1, 3}, {0, 1, 2, 3}});
+    const auto axes = one_of<Ints>({{1}, {2}, {3}, {2, 3}, {0, 2}, {1, 3}, {0, 1, 2, 3}});
     // Sums that cancel would leave nothing to measure the error against.
     g.output(g.op(op, {g.op("Add", {x, g.scalar(0.5F)}), g.ints(axes)}, {{"keepdims", between(0, 1)}}));
     g.output(g.op(maybe() ? "ArgMax" : "ArgMin", {x}, {{"axis", between(1, 3)}}));

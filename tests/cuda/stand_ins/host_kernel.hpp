@@ -7,8 +7,8 @@
 
 // Parsing <cmath> would take longer than compiling most kernels.
 extern "C" {
-float atanf(float), ceilf(float), cosf(float), erff(float), expf(float), expm1f(float), fabsf(float), floorf(float),
-    logf(float);
+float acosf(float), asinf(float), atanf(float), ceilf(float), cosf(float), erff(float), expf(float), expm1f(float),
+    fabsf(float), floorf(float), logf(float);
 float log1pf(float), rintf(float), sinf(float), sqrtf(float), tanhf(float), fminf(float, float), powf(float, float);
 
 stand_in::ThreadState stand_in_thread;  // Each module has its own.

@@ -1,11 +1,13 @@
-// TopK and CumSum, which go through one axis in order.
+// TopK, CumSum and CumProd, which go through one axis in order.
 
 #include <array>
 #include <limits>
 
 #include "backends/cpu/bind/binders.hpp"
 #include "kernels/rows/top_k.hpp"
+#include "kernels/simd/row_statistics.hpp"
 #include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -34,54 +36,73 @@ bool bind_top_k(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
-// The totals are doubles, since a long sum such as an oscillator's phase would drift in floats.
-struct RunningSum {
+struct RunningTotal {
   static constexpr Index kMostColumns = 256;
 
-  void run(const float* in, float* out, Index columns) const {
+  // The totals of floats are doubles, since a long sum such as an oscillator's phase would drift in floats.
+  void run(const StepCall& call, Index start, Index columns) const {
     const Index step = reverse ? -inner : inner;
-    Index at = reverse ? (length - 1) * inner : 0;
+    const Index at = start + (reverse ? (length - 1) * inner : 0);
+    if (type == DType::kFloat32 && !multiplies && !exclusive && columns > 1 && inner <= 2 * kernels::kMaxLanes)
+      return kernels::accumulate_columns({call.at(0) + at, step}, {call.at(1) + at, step}, length, columns);
+    if (type == DType::kFloat32) return accumulate<float, double>(call, at, step, columns);
+    if (type == DType::kFloat64) return accumulate<double, double>(call, at, step, columns);
+    size_of(type) == 4 ? accumulate<std::uint32_t, std::uint32_t>(call, at, step, columns)
+                       : accumulate<std::uint64_t, std::uint64_t>(call, at, step, columns);
+  }
+
+  template <class T, class Total>
+  void accumulate(const StepCall& call, Index at, Index step, Index columns) const {
+    const T* const in = call.at<T>(0);
+    T* const out = call.at<T>(1);
+    const auto take = [skips_term = exclusive, is_product = multiplies](Total& total, T term) {
+      const Total before = total;
+      total = is_product ? total * term : total + term;
+      return static_cast<T>(skips_term ? before : total);
+    };
     if (columns == 1) {  // In a register.
-      double total = 0;
-      for (Index i = 0; i < length; ++i, at += step) out[at] = add(total, in[at]);
+      Total total = multiplies ? 1 : 0;
+      for (Index left = length; left > 0; --left, at += step) out[at] = take(total, in[at]);
       return;
     }
-    std::array<double, kMostColumns> totals;
-    std::fill_n(totals.begin(), columns, 0.0);
-    for (Index i = 0; i < length; ++i, at += step) {
-      for (Index column = 0; column < columns; ++column) out[at + column] = add(totals[column], in[at + column]);
+    std::array<Total, kMostColumns> totals;
+    std::fill_n(totals.begin(), columns, multiplies ? 1 : 0);
+    for (Index left = length; left > 0; --left, at += step) {
+      for (Index column = 0; column < columns; ++column) out[at + column] = take(totals[column], in[at + column]);
     }
   }
 
-  float add(double& total, float term) const {
-    const double before = total;
-    total += term;
-    return static_cast<float>(exclusive ? before : total);
-  }
-
+  DType type;
+  bool multiplies;
   Index length;
   Index inner;
   bool exclusive;
   bool reverse;
 };
 
-bool bind_cum_sum(NodeBinding& binding, SharedByPlans& /*shared*/) {
+bool bind_cumulative(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const Tensor& given_axis = binding.input_info(1).constant;
-  if (!is_simple_float_node(binding) || !given_axis) return false;
+  const DType type = binding.input_info(0).type;
+  if (size_of(type) < 4 || !given_axis) return false;
   const View input = binding.plan().row_major(binding.input(0));
   const int axis = normalize_axis(to_int64s(given_axis)[0], input.rank());
-  const RunningSum sum{input.shape()[axis], element_count(std::span(input.shape()).subspan(axis + 1)),
-                       binding.attributes().get_flag("exclusive"), binding.attributes().get_flag("reverse")};
-  const kernels::Pieces bands(sum.inner, ceil_div(sum.inner, RunningSum::kMostColumns));
-  emit_by_rows(binding.plan(), "cumulative sum", input.layout.size() / (sum.length * sum.inner) * bands.count(),
-               static_cast<double>(sum.length * (bands.largest() + 3)),
+  const RunningTotal running{type,
+                             binding.node().is("CumProd"),
+                             input.shape()[axis],
+                             element_count(std::span(input.shape()).subspan(axis + 1)),
+                             binding.attributes().get_flag("exclusive"),
+                             binding.attributes().get_flag("reverse")};
+  const kernels::Pieces bands(running.inner, ceil_div(running.inner, RunningTotal::kMostColumns));
+  emit_by_rows(binding.plan(), running.multiplies ? "cumulative product" : "cumulative sum",
+               input.layout.size() / (running.length * running.inner) * bands.count(),
+               static_cast<double>(running.length * (bands.largest() + 3)),
                {.flops = static_cast<double>(input.layout.size())},
                {input, binding.new_output(0, row_major_order(input.rank()))},
-               [sum, bands](const StepCall& call, Index first, Index count, int) {
+               [running, bands](const StepCall& call, Index first, Index count, int) {
                  for (Index i = first; i < first + count; ++i) {
                    const Index band = i % bands.count();
-                   const Index start = i / bands.count() * sum.length * sum.inner + bands.start(band);
-                   sum.run(call.at(0) + start, call.at(1) + start, bands.size(band));
+                   const Index start = i / bands.count() * running.length * running.inner + bands.start(band);
+                   running.run(call, start, bands.size(band));
                  }
                });
   return true;
@@ -90,7 +111,7 @@ bool bind_cum_sum(NodeBinding& binding, SharedByPlans& /*shared*/) {
 }  // namespace
 
 void add_along_axis_binders(BinderTable& table) {
-  table["CumSum"] = bind_cum_sum;
+  table["CumSum"] = table["CumProd"] = bind_cumulative;
   table["TopK"] = bind_top_k;
 }
 

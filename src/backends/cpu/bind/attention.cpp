@@ -96,6 +96,7 @@ bool bind_attention(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const AttentionViews views(binding, attention);
   AttentionBinder binder(binding.plan(), binding.output_shape(),
                          {.scale = attention.scale_for(views.q.shape().back()),
+                          .softcap = attention.softcap,
                           .causal = attention.is_causal,
                           .causal_offset = views.causal_offset,
                           .zeroed_rows = attention.zeroed_rows,

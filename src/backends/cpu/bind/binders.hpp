@@ -49,13 +49,16 @@ struct SharedByPlans {
 using Binder = std::function<bool(NodeBinding&, SharedByPlans&)>;
 using BinderTable = OperatorTableOf<Binder>;
 
+void add_addressed_binders(BinderTable& table);
 void add_along_axis_binders(BinderTable& table);
 void add_attention_binders(BinderTable& table);
 void add_byte_binders(BinderTable& table);
 void add_byte_product_binders(BinderTable& table);
 void add_cached_attention_binders(BinderTable& table);
+void add_causal_conv_binders(BinderTable& table);
 void add_col2im_binders(BinderTable& table);
 void add_conv_binders(BinderTable& table);
+void add_derived_reduction_binders(BinderTable& table);
 void add_elementwise_binders(BinderTable& table);
 void add_gather_binders(BinderTable& table);
 void add_grouped_attention_binders(BinderTable& table);
@@ -63,12 +66,17 @@ void add_matmul_binders(BinderTable& table);
 void add_narrow_binders(BinderTable& table);
 void add_norm_binders(BinderTable& table);
 void add_phase_binders(BinderTable& table);
+void add_plain_product_binders(BinderTable& table);
 void add_pool_binders(BinderTable& table);
 void add_recurrence_binders(BinderTable& table);
 void add_reduce_binders(BinderTable& table);
 void add_resize_binders(BinderTable& table);
 void add_rotary_embedding_binders(BinderTable& table);
 void add_sampling_binders(BinderTable& table);
+void add_typed_elementwise_binders(BinderTable& table);
+
+// GatherND, and GatherElements of any type.
+bool bind_addressed_gather(NodeBinding& binding, SharedByPlans& shared);
 
 // Whether input 0 and output 0 have that type, the input is not empty, and the node has no other output.
 bool is_simple_node(const NodeBinding& binding, DType type);

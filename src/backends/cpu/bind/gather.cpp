@@ -80,8 +80,9 @@ struct ElementGather {
   Run axis;
 };
 
-bool bind_gather_elements(NodeBinding& binding, SharedByPlans& /*shared*/) {
-  if (!is_simple_float_node(binding) || binding.input_info(1).type != DType::kInt64) return false;
+bool bind_gather_elements(NodeBinding& binding, SharedByPlans& shared) {
+  if (!is_simple_float_node(binding) || binding.input_info(1).type != DType::kInt64)
+    return bind_addressed_gather(binding, shared);
   const View data = binding.plan().row_major(binding.input(0));
   const int last = data.rank() - 1;
   const int axis = normalize_axis(binding.attributes().get_int("axis"), data.rank());

@@ -1,12 +1,14 @@
 // Reductions see their input as [outer, reduced, inner] in whatever order it lies, and copy it only if it has no such
 // form.
 
-#include "ops/math/reduce.hpp"
+#include "backends/cpu/bind/reduce.hpp"
 
 #include "backends/cpu/bind/binders.hpp"
+#include "kernels/rows/fold.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/row_statistics.hpp"
 #include "kernels/simd/selection.hpp"
+#include "ops/math/reduce.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -34,11 +36,7 @@ const std::map<std::string_view, ReductionKind>& reduction_kinds() {
   return kinds;
 }
 
-struct ReductionLoops {
-  Run outer;
-  Run reduced;
-  Index inner;  // Consecutive. If it is 1, the reduced elements are consecutive instead.
-};
+using kernels::ReductionLoops;
 
 std::optional<ReductionLoops> find_loops(const Layout& layout, const AxisOrder& order, const AxisSet& axes) {
   const std::optional<Layout> nested = layout.transposed(order);
@@ -58,6 +56,12 @@ std::optional<ReductionLoops> find_loops(const Layout& layout, const AxisOrder& 
   }
   if ((runs[2].size > 1 ? runs[2] : runs[1]).stride != 1) return std::nullopt;
   return ReductionLoops{runs[0], runs[1], runs[2].size};
+}
+
+// What is left to do with the results of reducing parts.
+kernels::Reduction of_parts(kernels::Reduction reduction) {
+  const bool is_extreme = reduction == kernels::Reduction::kMax || reduction == kernels::Reduction::kMin;
+  return is_extreme ? reduction : kernels::Reduction::kSum;
 }
 
 // Threads that split a large image by its channels would each fetch half of it from the other's cache. So the rows are
@@ -83,41 +87,52 @@ View reduce_bands(PlanBuilder& plan, const View& input, ReductionLoops& loops, R
                });
   loops.outer.stride = bands.count() * loops.inner;
   loops.reduced = {bands.count(), loops.inner};
-  if (kind.reduction != kernels::Reduction::kMax && kind.reduction != kernels::Reduction::kMin)
-    kind.reduction = kernels::Reduction::kSum;
+  kind.reduction = of_parts(kind.reduction);
   return partial;
 }
 
-bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
-  if (!is_simple_float_node(binding)) return false;
-  const bool is_pool = binding.node().op->name.starts_with("Global");
-  const std::optional<Reduction> reduction =
-      is_pool ? Reduction{~AxisSet(0b11)} : reduction_of(binding.node(), binding.input_infos());
-  if (!reduction || reduction->axes.none()) return false;
-  PlanBuilder& plan = binding.plan();
-  View input = binding.input(0);
-  AxisOrder order = input.layout.memory_order();
-  std::optional<ReductionLoops> found = find_loops(input.layout, order, reduction->axes);
-  if (!found) {
-    std::ranges::stable_partition(order, [&](int axis) { return !reduction->axes[axis]; });
-    input = plan.copy(input, order);
-    found = find_loops(input.layout, order, reduction->axes);
-  }
-  ReductionLoops loops = found.value_or(ReductionLoops{});
-  Shape kept = input.shape();
-  for (int axis = 0; axis < input.rank(); ++axis) kept[axis] = reduction->axes[axis] ? 1 : kept[axis];
-  const View output = plan.temporary(DType::kFloat32, kept, order);
-  binding.set_output(0, output.reshaped(binding.output_shape()));
+struct ArrangedReduction {
+  View input;
+  ReductionLoops loops;
+  View output;  // The reduced axes stay, with the size 1.
+};
 
-  ReductionKind kind = reduction_kinds().at(binding.node().op->name);
+// If a result has fewer than `fewest_terms` and they lie in a row, the input is copied so that they lie in a column.
+ArrangedReduction arrange_reduction(PlanBuilder& plan, View input, const AxisSet& axes, DType type,
+                                    Index fewest_terms) {
+  AxisOrder order = input.layout.memory_order();
+  Shape kept = input.shape();
+  for (int axis = 0; axis < input.rank(); ++axis) kept[axis] = axes[axis] ? 1 : kept[axis];
+  const bool is_short = input.layout.size() / element_count(kept) < fewest_terms;
+  std::optional<ReductionLoops> found = find_loops(input.layout, order, axes);
+  if (!found || (is_short && found->inner == 1 && found->outer.size > 1)) {
+    std::ranges::stable_partition(order, [&](int axis) { return axes[axis] == is_short; });
+    input = plan.copy(input, order);
+    found = find_loops(input.layout, order, axes);
+  }
+  return {std::move(input), found.value_or(ReductionLoops{}), plan.temporary(type, kept, order)};
+}
+
+View emit_float_reduction(PlanBuilder& plan, const View& given, const AxisSet& axes, ReductionKind kind) {
+  // Axes on both sides of one that is kept, as for a batch's statistics, take two turns instead of a copy.
+  const AxisOrder order = given.layout.memory_order();
+  AxisSet innermost;
+  for (auto axis = order.rbegin(); axis != order.rend() && axes[*axis]; ++axis) innermost.set(*axis);
+  const std::optional<ReductionLoops> first_turn = find_loops(given.layout, order, innermost);
+  if (!find_loops(given.layout, order, axes) && first_turn && first_turn->reduced.size >= kernels::kMaxLanes) {
+    const View parts = emit_float_reduction(plan, given, innermost, {kind.reduction, kind.averages});
+    return emit_float_reduction(plan, parts, axes, {of_parts(kind.reduction), kind.averages, kind.then});
+  }
+  const ArrangedReduction arranged = arrange_reduction(plan, given, axes, DType::kFloat32, 5);
+  ReductionLoops loops = arranged.loops;
   const float scale = kind.averages ? 1 / static_cast<float>(loops.reduced.size) : 1;
-  input = reduce_bands(plan, input, loops, kind);
+  const View input = reduce_bands(plan, arranged.input, loops, kind);
   const double cycles = static_cast<double>(loops.reduced.size * loops.inner) / 4 + 20;
   const kernels::Pieces columns(
       loops.inner, kernels::worthwhile_tasks(cycles * static_cast<double>(loops.outer.size)) / loops.outer.size,
       kernels::kMaxLanes);
   emit_by_rows(plan, "reduce", loops.outer.size * columns.count(), cycles / static_cast<double>(columns.count()),
-               {.flops = static_cast<double>(input.layout.size())}, {input, output},
+               {.flops = static_cast<double>(input.layout.size())}, {input, arranged.output},
                [=](const StepCall& call, Index first, Index count, int) {
                  const kernels::Rows in = call.rows(0, loops.outer.stride);
                  const auto finish = [&](float* out, Index size) {
@@ -138,21 +153,34 @@ bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
                    finish(out, columns.size(piece));
                  }
                });
+  return arranged.output;
+}
+
+bool bind_reduction(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  const bool is_pool = binding.node().op->name.starts_with("Global");
+  if (!is_simple_float_node(binding)) return !is_pool && bind_derived_reduction(binding);
+  const std::optional<Reduction> reduction =
+      is_pool ? Reduction{~AxisSet(0b11)} : reduction_of(binding.node(), binding.input_infos());
+  if (!reduction || reduction->axes.none()) return false;
+  const View output = emit_float_reduction(binding.plan(), binding.input(0), reduction->axes,
+                                           reduction_kinds().at(binding.node().op->name));
+  binding.set_output(0, output.reshaped(binding.output_shape()));
   return true;
 }
 
 bool bind_arg_extreme(NodeBinding& binding, SharedByPlans& /*shared*/) {
-  if (binding.input_info(0).type != DType::kFloat32) return false;
   const int axis = normalize_axis(binding.attributes().get_int("axis"), binding.input_info(0).rank());
+  const bool largest = binding.node().is("ArgMax");
+  const bool takes_last = binding.attributes().get_flag("select_last_index");
   const AxisOrder order = with_innermost(binding.input(0).layout.memory_order(), axis);
+  if (binding.input_info(0).type != DType::kFloat32 || !as_rows(binding.input(0), order))
+    return bind_derived_arg_extreme(binding, axis, largest ? RowOp::kMax : RowOp::kMin, takes_last);
   const RowsView input = binding.input_rows(0, order);
   Shape kept = input.shape();
   const Index size = std::exchange(kept[axis], 1);
   const View output = binding.plan().temporary(DType::kInt64, kept, order);
   binding.set_output(0, output.reshaped(binding.output_shape()));
-  const bool largest = binding.node().is("ArgMax");
   const kernels::Reduction reduction = largest ? kernels::Reduction::kMax : kernels::Reduction::kMin;
-  const bool takes_last = binding.attributes().get_flag("select_last_index");
   emit_by_rows(binding.plan(), largest ? "arg max" : "arg min", output.layout.size(),
                static_cast<double>(size) / 4 + 30, {}, {input, output},
                [=, pitch = input.pitch](const StepCall& call, Index first, Index count, int) {
@@ -167,6 +195,19 @@ bool bind_arg_extreme(NodeBinding& binding, SharedByPlans& /*shared*/) {
 }
 
 }  // namespace
+
+View emit_reduction(PlanBuilder& plan, const View& input, const AxisSet& axes, RowOp op, DType type) {
+  const View given = kernels::conversion_function(input.type, type) != nullptr ? input : emit_cast(plan, input, type);
+  if (given.type == DType::kFloat32 && type == DType::kFloat32 && op != RowOp::kMul) {
+    using enum kernels::Reduction;
+    return emit_float_reduction(plan, given, axes, {op == RowOp::kAdd ? kSum : op == RowOp::kMax ? kMax : kMin});
+  }
+  const ArrangedReduction arranged = arrange_reduction(plan, given, axes, type, 48);
+  const kernels::Fold fold(arranged.loops, op, given.type, type);
+  plan.emit("fold", fold.demand(), {arranged.input, arranged.output},
+            [fold](const StepCall& call) { fold.run(call.workspace(), call.at<void>(0), call.at<void>(1)); });
+  return arranged.output;
+}
 
 void add_reduce_binders(BinderTable& table) {
   for (const auto& [name, kind] : reduction_kinds()) table[name] = bind_reduction;

@@ -30,23 +30,29 @@ struct StridedImages {
 constexpr Index kFewestVectorChannels = 4;
 
 // Input 0 as it lies, unless so many of its pixels are read that a channels-last copy pays.
-std::pair<View, StridedImages> sampled_input(NodeBinding& binding, Index samples) {
+std::pair<View, StridedImages> sampled_input(NodeBinding& binding, Index samples, bool needs_channels_last = false) {
   View input = binding.input(0);
   std::optional<StridedImages> strided = StridedImages::of(input.layout);
   const Index channels = input.shape()[1];
-  if (!strided || (strided->channels.stride != 1 && channels >= kFewestVectorChannels &&
-                   samples >= input.layout.size() / channels / 16)) {
+  if (!strided || needs_channels_last ||
+      (strided->channels.stride != 1 && channels >= kFewestVectorChannels &&
+       samples >= input.layout.size() / channels / 16)) {
     input = binding.input_rows(0, channels_last_order(4));
     strided = StridedImages::of(input.layout);
   }
   return {input, strided.value_or(StridedImages{})};
 }
 
-// Adds up weighted pixels, any number of them.
+// Adds up weighted pixels, any number of them, or finds the largest where the channels are consecutive.
 class PixelSum {
  public:
-  PixelSum(const StridedImages& layout, const float* image, Index channels, float* out)
-      : layout_(layout), image_(image), channels_(channels), out_(out) {}
+  PixelSum(const StridedImages& layout, const float* image, Index channels, float* out, bool takes_maximum = false)
+      : layout_(layout), image_(image), channels_(channels), out_(out), takes_maximum_(takes_maximum) {}
+
+  void start_from_zero() {
+    std::fill_n(out_, channels_, 0);
+    is_started_ = true;
+  }
 
   void add(const AxisTaps& rows, const AxisTaps& columns, double factor = 1) {
     if (count_ + rows.size() * columns.size() > kMostPixels) finish();
@@ -60,12 +66,13 @@ class PixelSum {
 
   // Writes the sum so far.
   void finish() {
-    if (layout_.channels.stride == 1 && channels_ >= kFewestVectorChannels) {
+    if (takes_maximum_ || (layout_.channels.stride == 1 && channels_ >= kFewestVectorChannels)) {
       if (is_started_) {
         pixels_[count_] = out_;
         weights_[count_++] = 1;
       }
-      kernels::weighted_sum({pixels_.data(), count_}, weights_.data(), out_, channels_);
+      (takes_maximum_ ? kernels::weighted_maximum : kernels::weighted_sum)({pixels_.data(), count_}, weights_.data(),
+                                                                           out_, channels_);
     } else {
       for (Index channel = 0; channel < channels_; ++channel) {
         float sum = is_started_ ? out_[channel] : 0;
@@ -84,6 +91,7 @@ class PixelSum {
   const float* image_;
   Index channels_;
   float* out_;
+  bool takes_maximum_;
   std::array<const float*, kMostPixels + 1> pixels_;
   std::array<float, kMostPixels + 1> weights_;
   std::size_t count_ = 0;
@@ -124,8 +132,15 @@ bool bind_grid_sample(NodeBinding& binding, SharedByPlans& /*shared*/) {
   return true;
 }
 
-void average_bin(const RoiAxis& rows, const RoiAxis& columns, Index y, Index x, PixelSum sum) {
-  const double share = 1 / static_cast<double>(std::max<Index>(rows.samples() * columns.samples(), 1));
+// ONNX takes the maximum of the weighted pixels, not of the samples. A sample outside the image is 0.
+void pool_bin(const RoiAxis& rows, const RoiAxis& columns, Index y, Index x, bool takes_maximum, PixelSum sum) {
+  const Index samples = rows.samples() * columns.samples();
+  const double share = takes_maximum ? 1 : 1 / static_cast<double>(std::max<Index>(samples, 1));
+  // The samples are in order, so any that lie outside are at an end.
+  const auto is_inside = [](const RoiAxis& axis, Index bin) {
+    return axis.taps(bin, 0).size() != 0 && axis.taps(bin, axis.samples() - 1).size() != 0;
+  };
+  if (takes_maximum && (samples == 0 || !is_inside(rows, y) || !is_inside(columns, x))) sum.start_from_zero();
   for (Index i = 0; i < rows.samples(); ++i) {
     const AxisTaps line = rows.taps(y, i);
     for (Index j = 0; line.size() != 0 && j < columns.samples(); ++j) sum.add(line, columns.taps(x, j), share);
@@ -135,10 +150,11 @@ void average_bin(const RoiAxis& rows, const RoiAxis& columns, Index y, Index x, 
 
 bool bind_roi_align(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const RoiAlignSettings settings(binding.node());
-  if (!is_float_image(binding) || settings.takes_maximum) return false;
+  if (!is_float_image(binding)) return false;
   constexpr Index kUsualSamples = 4;  // In a bin.
   const Shape shape = binding.output_shape();
-  const auto [input, layout] = sampled_input(binding, element_count(shape) / shape[1] * kUsualSamples);
+  const auto [input, layout] =
+      sampled_input(binding, element_count(shape) / shape[1] * kUsualSamples, settings.takes_maximum);
   const View boxes = binding.plan().row_major(binding.input(1));
   const View images = binding.plan().row_major(binding.input(2));
   const RowsView output = binding.new_output_rows(0, channels_last_order(4));
@@ -155,9 +171,9 @@ bool bind_roi_align(NodeBinding& binding, SharedByPlans& /*shared*/) {
                    const RoiAxis rows(settings, box[1], box[3], height, layout.rows.size);
                    const RoiAxis columns(settings, box[0], box[2], width, layout.columns.size);
                    for (Index x = 0; x < width; ++x) {
-                     average_bin(rows, columns, line % height, x,
-                                 {layout, call.rows(0, layout.images.stride).row(image), layout.channels.size,
-                                  call.rows(3, pitch).row(line * width + x)});
+                     pool_bin(rows, columns, line % height, x, settings.takes_maximum,
+                              {layout, call.rows(0, layout.images.stride).row(image), layout.channels.size,
+                               call.rows(3, pitch).row(line * width + x), settings.takes_maximum});
                    }
                  }
                });

@@ -133,9 +133,11 @@ class AttentionBinder {
 };
 
 Claim claim_attention(const NodeBinding& binding) {
+  const auto attention = fused::read<fused::Attention>(binding.node());
+  if (attention.softcap) return {"it caps its scores"};
   // A bias may broadcast a single key to many.
-  const ValueId keys = fused::read<fused::Attention>(binding.node()).k_transposed;
-  if (binding.input_shape(keys).back() != scores_shape(binding).back()) return {"its biases repeat its keys"};
+  if (binding.input_shape(attention.k_transposed).back() != scores_shape(binding).back())
+    return {"its biases repeat its keys"};
   if (element_count(scores_shape(binding)) > kMostElements) return {"its scores have 2^31 elements or more"};
   return {.flops = attention_flops(binding)};
 }

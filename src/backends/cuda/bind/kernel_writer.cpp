@@ -197,6 +197,8 @@ std::string applied(const kernels::Unary& function, std::string_view x) {
       case kSwish: return "({0} * sigmoid({1} * {0}))";
       case kTanh: return "tanhf({0})";
       case kSnap: return "snap({0}, {1}, {2})";
+      case kAsin: return "asinf({0})";
+      case kAcos: return "acosf({0})";
       case kAtan: return "atanf({0})";
       case kCelu: return "({0} < 0.0f ? {1} * expm1f({0} / {1}) : {0})";
       case kSign: return "({0} > 0.0f ? 1.0f : {0} < 0.0f ? -1.0f : fabsf({0}))";
