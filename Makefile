@@ -159,6 +159,11 @@ bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and 
 	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)"
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --others --json build/bench/others.json $(BENCH)
 
+.PHONY: bench-operators
+
+bench-operators: all ## Time every operator alone beside onnxruntime; BENCH="Resize --rounds 9" passes names and flags
+	$(WITH_MODULE) $(VENV)/bin/python bench/operators.py $(BENCH)
+
 .PHONY: bench-shipped bench-memory bench-quantize
 
 # Only the models that BENCH names are written, or all if it names none.

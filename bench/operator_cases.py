@@ -144,14 +144,20 @@ def unary_cases() -> Iterator[Case]:
         *((start, "float32") for start in ("float16", "float64", "int64", "int32", "uint8", "bool")),
         *(("int64", "int32"), ("int32", "int64"), ("bool", "int64"), ("int64", "bool")),
     ):
-        yield case("Cast", f"{source} to {target}", numbers(source), to=helper.np_dtype_to_tensor_dtype(np.dtype(target)))
+        yield case(
+            "Cast", f"{source} to {target}", numbers(source), to=helper.np_dtype_to_tensor_dtype(np.dtype(target))
+        )
     yield case("CastLike", "", numbers("int64"), 1.0)
     yield case("BitCast", "", Drawn(MATRIX), opset=26, to=TensorProto.INT32)
 
 
 def binary_cases() -> Iterator[Case]:
     for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"):
-        for dtype in ("float32", "int64", *(("float64", "int32") if op in ("Add", "Mul", "Div", "Max", "Less") else ())):
+        for dtype in (
+            "float32",
+            "int64",
+            *(("float64", "int32") if op in ("Add", "Mul", "Div", "Max", "Less") else ()),
+        ):
             yield case(op, dtype, numbers(dtype), numbers(dtype))
     yield case("Add", "uint8", numbers("uint8"), numbers("uint8"))
     yield case("Add", "float16", numbers("float16"), numbers("float16"))
@@ -240,7 +246,9 @@ def product_cases() -> Iterator[Case]:
     yield case("Attention", "softcap", heads, heads, heads, softcap=30.0)
     yield case("RotaryEmbedding", "", heads, weights(512, 32), weights(512, 32), indices((1, 256), 512))
     packed = Drawn((1, 128, 256), low=-0.2, high=0.2)
-    yield case("LinearAttention", "", *[packed] * 3, outputs=2, opset=27, q_num_heads=4, kv_num_heads=4, update_rule="linear")
+    yield case(
+        "LinearAttention", "", *[packed] * 3, outputs=2, opset=27, q_num_heads=4, kv_num_heads=4, update_rule="linear"
+    )
     yield case("CausalConvWithState", "", Drawn((1, 1024, 256)), weights(1024, 1, 4), outputs=2, opset=27)
     for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
         layer = weights(1, gates * 128, 128), weights(1, gates * 128, 128)
@@ -302,10 +310,14 @@ def image_cases() -> Iterator[Case]:
     boxes = np.hstack([corners, corners + random.uniform(4, 15, corners.shape)]).astype(np.float32)
     for mode in ("avg", "max"):
         regions = Fed(boxes[:100]), indices((100,), 1)
-        yield case("RoiAlign", mode, small, *regions, opset=21, mode=mode, output_height=7, output_width=7, sampling_ratio=2)
+        yield case(
+            "RoiAlign", mode, small, *regions, opset=21, mode=mode, output_height=7, output_width=7, sampling_ratio=2
+        )
     regions_of_image = Fed(np.pad(np.round(boxes[:100]), ((0, 0), (1, 0))))
     yield case("MaxRoiPool", "", small, regions_of_image, opset=21, pooled_shape=[4, 4])
-    yield case("NonMaxSuppression", "80 classes", Fed(boxes[None]), Drawn((1, 80, 8400), low=0, high=1), [100], [0.5], [0.99])
+    yield case(
+        "NonMaxSuppression", "80 classes", Fed(boxes[None]), Drawn((1, 80, 8400), low=0, high=1), [100], [0.5], [0.99]
+    )
     yield case("NonMaxSuppression", "the best 100", Fed(boxes[None]), Drawn((1, 1, 8400)), [100], [0.5])
     yield case("NonMaxSuppression", "all", Fed(boxes[None, :2000]), Drawn((1, 1, 2000)), [2000], [0.5])
 
@@ -483,6 +495,7 @@ def control_cases() -> Iterator[Case]:
     # A sequence or an optional is made and used up within the graph, so that Python's lists play no part.
     split = "s = SplitToSequence(x0)"
     join = "y = ConcatFromSequence<axis = 0>(t)"
+    rectify = "b (float[1, 1024] p) => (float[1, 1024] q) { q = Relu(p) }"
     for op, nodes in {
         "SplitToSequence": f"t = SplitToSequence<axis = 1>(x0, x2) {join}",
         "ConcatFromSequence": f"t = SplitToSequence(x0) {join}",
@@ -492,7 +505,7 @@ def control_cases() -> Iterator[Case]:
         "SequenceErase": f"{split} t = SequenceErase(s, x1) {join}",
         "SequenceAt": f"{split} y = SequenceAt(s, x1)",
         "SequenceLength": f"{split} y = SequenceLength(s)",
-        "SequenceMap": f"{split} t = SequenceMap(s) <body = b (float[1, 1024] p) => (float[1, 1024] q) {{ q = Relu(p) }}> {join}",
+        "SequenceMap": f"{split} t = SequenceMap(s) <body = {rectify}> {join}",
         "Optional": "o = Optional(x0) y = OptionalGetElement(o)",
         "OptionalGetElement": "y = OptionalGetElement(x0)",
         "OptionalHasElement": "o = Optional(x0) y = OptionalHasElement(o)",

@@ -85,7 +85,9 @@ def agree(case: Case, got: Array, expected: Array) -> bool:
     if got.shape != expected.shape or got.dtype != expected.dtype:
         return False
     if case.is_random:
-        return bool(max(abs(got.mean() - expected.mean()), abs(got.std() - expected.std())) < case.tolerance * got.std())
+        return bool(
+            max(abs(got.mean() - expected.mean()), abs(got.std() - expected.std())) < case.tolerance * got.std()
+        )
     if np.array_equal(got, expected):
         return True
     may_round = got.dtype.kind == "f" or got.dtype in (np.uint8, np.int8)
@@ -143,6 +145,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.015, help="time spent on repeated runs in each turn")
     parser.add_argument("--write-docs", action="store_true", help=f"put the slower cases in docs/{PAGE.name}")
     args = parser.parse_args()
+    import_engine("onnxruntime").set_default_logger_severity(3)
     supported = supported_operators()
     cases = [case for case in all_cases() if case.op in supported]
     if missing := operators_without_case(cases):
