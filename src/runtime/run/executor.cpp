@@ -1,6 +1,7 @@
 #include "runtime/run/executor.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
@@ -30,6 +31,17 @@ PlanCache::Key key_after(std::uint64_t serial, const Tensors& tensors) {
     key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
   }
   return key;
+}
+
+// Whether a node's result has memory of its own. One that passes a tensor on takes it from an input or an attribute.
+bool is_new(const Tensor& result, const Node& node, std::span<const Tensor> inputs) {
+  const auto may_hold_it = [start = result.bytes().data()](const Tensor& input) {
+    const std::span<const std::byte> bytes = input.bytes();
+    return is_container(input.type()) ||
+           (std::less_equal()(bytes.data(), start) && std::less()(start, bytes.data() + bytes.size()));
+  };
+  return is_plain(result.type()) && result.size() != 0 && !inputs.empty() && !has_subgraphs(node) &&
+         std::ranges::none_of(inputs, may_hold_it);
 }
 
 // Runs `work` and, if there is a trace, adds what `describe` says of it, with its times.
@@ -356,7 +368,7 @@ std::vector<Tensor> Executor::run_alone(std::size_t position, LiveValues& live, 
                                             .output_shape = outputs.empty() ? Shape{} : outputs[0].shape()});
   });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i]) live[node.outputs[i]] = {outputs[i]};
+    if (outputs[i]) live[node.outputs[i]] = {.tensor = outputs[i], .is_fresh = is_new(outputs[i], node, inputs)};
   }
   return outputs;
 }
