@@ -95,7 +95,7 @@ void choose_leaders(const std::vector<Wide>& line, std::int64_t k, bool largest,
     return largest ? scalar::sorts_before(b, a) : scalar::sorts_before(a, b);
   };
   const auto before = [&](std::int64_t a, std::int64_t b) {
-    if (a % 256 == 0) heed_stop(256);  // Asking takes as long as comparing.
+    if (a % 256 == 0) heed_stop(512);  // Asking takes as long as comparing.
     return beats(line[a], line[b]) || (!beats(line[b], line[a]) && a < b);
   };
   leaders.resize(k);

@@ -116,6 +116,7 @@ std::array<std::int64_t, 2> bin_pixels(double from, double to, std::int64_t bin,
 
 double largest_in(const double* plane, std::int64_t width, std::array<std::int64_t, 2> rows,
                   std::array<std::int64_t, 2> columns) {
+  heed_stop((rows[1] - rows[0]) * (columns[1] - columns[0]));
   double best = -std::numeric_limits<double>::infinity();
   for (std::int64_t row = rows[0]; row < rows[1]; ++row) {
     for (const double value : std::span(plane + row * width + columns[0], columns[1] - columns[0])) {
@@ -144,7 +145,6 @@ void compute_max_roi_pool(ComputeContext& context) {
       for (std::int64_t channel = 0; channel < shape[1]; ++channel)
         y[(index * shape[1] + channel) * bins + bin] =
             largest_in(planes + channel * shape[2] * shape[3], shape[3], rows, columns);
-      heed_stop(shape[1] * (rows[1] - rows[0]) * (columns[1] - columns[0]));
     }
   });
   assign(context.output(), y);

@@ -126,8 +126,8 @@ void FourierTransform::apply_by_factors(Signal& signal, Signal& spare) const {
     }
     signal.swap(spare);
     parts *= factor;
+    heed_stop(static_cast<std::int64_t>(size));
   }
-  heed_stop(static_cast<std::int64_t>(size * factors_.size()));
 }
 
 }  // namespace tindra

@@ -100,7 +100,7 @@ void set_unique_outputs(ComputeContext& context, const SelectionSource& source, 
   Ints order(inverse.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-    if (a % 256 == 0) heed_stop(256);  // Asking takes as long as comparing.
+    if (a % 256 == 0) heed_stop(512);  // Asking takes as long as comparing.
     return before(a, b);
   });
 

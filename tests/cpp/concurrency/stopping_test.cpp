@@ -49,7 +49,7 @@ TEST(Stopping, LongOperatorsAskFromWithin) {
          const ValueId region = g.constant(Tensor::of<float>({1, 5}, {0, 0, 0, 255, 255}));
          return g.op("MaxRoiPool", {g.input({1, 32, 256, 256}), region}, {{"pooled_shape", Ints{1, 1}}});
        }},
-      {"DFT", [](GraphBuilder& g) { return g.op("DFT", {g.input({1, 50'000, 1})}); }},
+      {"DFT", [](GraphBuilder& g) { return g.op("DFT", {g.input({1, 50'021, 1})}); }},
       {"TopK", [](GraphBuilder& g) { return g.op_with_outputs(2, "TopK", {g.input({50'000}), g.ints({50'000})})[0]; }},
       {"Unique", [](GraphBuilder& g) { return g.op("Unique", {g.input({100'000})}); }},
       {"Pow", [](GraphBuilder& g) { return g.op("Pow", {g.input({2000, 1}), g.input({1, 2000})}); }},

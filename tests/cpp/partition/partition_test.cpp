@@ -206,7 +206,7 @@ GraphBuilder diamond() {
 TEST(Parts, SplitWhereMergingWouldMakeACycle) {
   GraphBuilder g = diamond();
   const PlanReport plan = describe_plan(open_cut(g.model(), all_but("Abs")).session, g.random_inputs({{"n", 2}}));
-  EXPECT_EQ(backends_of(plan), "pretend reference pretend");
+  EXPECT_EQ(backends_of(plan), "pretend cpu pretend");
   // The value that both of the device's parts read crosses once, for the host.
   for (const PartReport& part : plan.parts) EXPECT_EQ(std::pair(part.bytes_in, part.bytes_out), std::pair(64UL, 64UL));
   ASSERT_EQ(plan.left_out.size(), 1U);
@@ -219,7 +219,7 @@ TEST(Parts, TooSmallToPayAreGivenBack) {
   const NamedTensors inputs = g.random_inputs({{"n", 2}});
   const Wants light_after_abs = [](const Node& node) { return all_but("Abs", node.is("Mul") ? kHeavy : 1)(node); };
   const PlanReport plan = describe_plan(open_cut(g.model(), light_after_abs).session, inputs);
-  EXPECT_EQ(backends_of(plan), "pretend reference");
+  EXPECT_EQ(backends_of(plan), "pretend cpu");
   EXPECT_EQ(plan.left_out.back().reason, "its island is too small to pay for copying 128 B");
   EXPECT_EQ(backends_of(describe_plan(open_cut(g.model(), all_but("none", 1)).session, inputs)), "pretend");
 }
