@@ -213,7 +213,8 @@ def reduction_cases() -> Iterator[Case]:
     for dtype in ("float32", "float64", "int64"):
         yield case("CumSum", f"{dtype} rows", numbers(dtype), 1)
     yield case("CumSum", "phases", Drawn((1, 48_000, 9), low=0), 1)
-    yield case("CumSum", "int64 columns", numbers("int64"), 0)
+    for dtype in ("float32", "int64"):
+        yield case("CumSum", f"{dtype} columns", numbers(dtype), 0)
     yield case("CumProd", "", near_one, 1, opset=26)
     for op in ("Softmax", "LogSoftmax", "Hardmax"):
         yield case(op, "", Drawn((12, 256, 256)))

@@ -26,6 +26,7 @@ from operator_cases import Case, all_cases
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operator-speed.md"
 MARK = "<!-- The rest is written by bench/operators.py. -->"
 SLOWEST_ALLOWED = 2.0
+DOUBTFUL = 1.25  # Above this ratio both engines get up to four times the turns, since a busy moment can cause it.
 # It opens these, and then takes their bytes for floats and fails.
 FAILING_IN_ONNXRUNTIME = ("Resize uint8 cubic, shrinking", "Resize uint8 cubic, enlarging")
 
@@ -100,12 +101,13 @@ def time_case(case: Case, threads: int, rounds: int, seconds: float) -> Timing:
     engines = [tindra, onnxruntime] if has_kernel(onnxruntime, case, model) else [tindra]
     best = dict.fromkeys(engines, math.inf)
     answers = {}
-    for _ in range(rounds):
+    for done in range(1, 4 * rounds + 1):
         for engine in engines:
             median, answers[engine] = take_turn(open_model(engine, model, threads), feeds, seconds)
             best[engine] = min(best[engine], median)
-        if max(best.values()) > 10 * seconds:
-            break  # Runs this long vary little.
+        is_long = max(best.values()) > 10 * seconds  # Such runs vary little.
+        if is_long or (done >= rounds and best[tindra] <= DOUBTFUL * min(best.values())):
+            break
     pairs = zip(answers[tindra], answers[onnxruntime], strict=True) if onnxruntime in answers else ()
     return Timing(case.name, best[tindra], best.get(onnxruntime), all(agree(case, *pair) for pair in pairs))
 

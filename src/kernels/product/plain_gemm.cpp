@@ -58,8 +58,11 @@ void PlainGemm::multiply_block(Index rows, Index columns, const std::byte* a, co
     for (Index column = 0; column < columns; column += width) {
       std::byte* const panel = panels + column * depth * bytes_;
       if (columns - column < width) std::memset(panel, 0, depth * width * bytes_);
-      copy_rectangle(b + (first * in_b.pitch + column * in_b.step) * bytes_, in_b, panel, {width, 1}, depth,
-                     std::min(width, columns - column), bytes_);
+      const std::byte* const from = b + (first * in_b.pitch + column * in_b.step) * bytes_;
+      const Index count = std::min(width, columns - column);
+      // Along whichever way B lies.
+      in_b.pitch == 1 ? copy_rectangle(from, {in_b.step, 1}, panel, {1, width}, count, depth, bytes_)
+                      : copy_rectangle(from, in_b, panel, {width, 1}, depth, count, bytes_);
     }
     for (Index row = 0; row < rows; row += kernel_.rows) {
       for (Index column = 0; column < columns; column += width) {

@@ -189,14 +189,33 @@ void softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
 }
 
 void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
-  for (Index row = 0; row < rows; ++row) {
-    const float largest = Reducer<Reduction::kMax>::row(in.row(row), columns);
-    const Vec log_sum = splat(std::log(sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      return first_or(exp_below(load(in.row(row) + at, lanes), largest), lanes, zero());
-    })));
-    for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      store(hn::Sub(hn::Sub(load(in.row(row) + at, lanes), splat(largest)), log_sum), out.row(row) + at, lanes);
-    });
+  for (Index first = 0; first < rows; first += kRowsInFlight) {
+    const Index count = std::min(kRowsInFlight, rows - first);
+    float largest[kRowsInFlight];
+    float sums[kRowsInFlight];
+    for (Index i = 0; i < count; ++i) {
+      const float* const from = in.row(first + i);
+      Vec so_far = splat(-kInfinity);  // It may miss a NaN, which the sum does not.
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        so_far = hn::Max(so_far, first_or(load(from + at, lanes), lanes, so_far));
+      });
+      largest[i] = largest_of(so_far);
+    }
+    for (Index i = 0; i < count; ++i) {
+      const float* const from = in.row(first + i);
+      sums[i] = sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        return first_or(exp_below(load(from + at, lanes), largest[i]), lanes, zero());
+      });
+    }
+    for (Index i = 0; i < count; ++i) {
+      const float* const from = in.row(first + i);
+      float* const to = out.row(first + i);
+      const Vec shift = splat(largest[i]);
+      const Vec log_sum = splat(std::log(sums[i]));
+      for_each_vector(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        store(hn::Sub(hn::Sub(load(from + at, lanes), shift), log_sum), to + at, lanes);
+      });
+    }
   }
 }
 

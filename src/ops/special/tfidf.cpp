@@ -1,15 +1,12 @@
 #include <algorithm>
-#include <bit>
 #include <map>
-#include <utility>
 
 #include "base/cancellation.hpp"
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
 #include "ops/nn/expect.hpp"
 #include "ops/registry.hpp"
-#include "ops/tensor/walk.hpp"
-#include "ops/tensor/wide.hpp"
+#include "tensor/convert.hpp"
 
 namespace tindra {
 namespace {
@@ -71,56 +68,16 @@ std::pair<Ints, Ints> tokens_and_pool(const ComputeContext& context) {
   return {number(context.input(0).values<std::string>()), number(attributes.get_strings("pool_strings"))};
 }
 
-// The pool as a tree, in a hash table: each entry is an n-gram that extends another by a token.
-class NgramTree {
- public:
-  static constexpr std::int64_t kRoot = -1;
-  static constexpr std::int64_t kNone = -2;
-
-  struct Entry {
-    std::int64_t parent = kNone;  // The place of the shorter n-gram. kNone in an entry that is free.
-    std::int64_t token = 0;
-    std::int64_t column = kNone;  // If it is in the pool itself.
-  };
-
-  explicit NgramTree(std::size_t most_entries) : entries_(std::bit_ceil(2 * most_entries + 1)) {}
-
-  // Where that n-gram is or would be.
-  std::int64_t place_of(std::int64_t parent, std::int64_t token) const {
-    const auto key = static_cast<std::uint64_t>(token) + (static_cast<std::uint64_t>(parent) << 20U);
-    for (std::uint64_t hash = key * 0x9E3779B97F4A7C15U >> 32U;; ++hash) {
-      const std::size_t place = hash & (entries_.size() - 1);
-      const Entry& entry = entries_[place];
-      if (entry.parent == kNone || (entry.parent == parent && entry.token == token))
-        return static_cast<std::int64_t>(place);
-    }
-  }
-
-  const Entry& operator[](std::int64_t place) const { return entries_[place]; }
-
-  void add(std::span<const std::int64_t> ngram, std::int64_t column) {
-    std::int64_t place = kRoot;
-    for (const std::int64_t token : ngram) {
-      const std::int64_t parent = std::exchange(place, place_of(place, token));
-      entries_[place] = {parent, token, entries_[place].column};
-    }
-    if (entries_[place].column == kNone) entries_[place].column = column;
-  }
-
- private:
-  std::vector<Entry> entries_;
-};
-
 void compute_tfidf(ComputeContext& context) {
   const Attributes& attributes = context.attributes();
-  const std::pair<Ints, Ints> numbered = tokens_and_pool(context);
-  const Ints& tokens = numbered.first;
+  const auto [tokens, pool] = tokens_and_pool(context);
   const Ints bounds = ngram_bounds(attributes);
-  NgramTree tree(numbered.second.size());
+  std::map<Ints, std::int64_t> columns;
   auto next_column = attributes.get_ints("ngram_indexes").begin();
   for (std::int64_t n = 1; n < std::ssize(bounds); ++n) {
-    for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n)
-      tree.add(std::span(numbered.second).subspan(i, n), *next_column++);
+    for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n) {
+      columns.emplace(Ints(pool.begin() + i, pool.begin() + i + n), *next_column++);
+    }
   }
 
   const std::int64_t length = context.input(0).shape().back();
@@ -128,31 +85,27 @@ void compute_tfidf(ComputeContext& context) {
   const std::int64_t shortest = attributes.get_int("min_gram_length");
   const std::int64_t longest = std::min<std::int64_t>(attributes.get_int("max_gram_length"), std::ssize(bounds) - 1);
   const std::int64_t max_skip = std::min(attributes.get_int("max_skip_count"), length);
-  const auto count_from = [&](std::int64_t start, std::int64_t end, std::int64_t skip, Doubles& counts) {
-    for (std::int64_t n = 1, place = NgramTree::kRoot; n <= longest && start < end; ++n, start += skip + 1) {
-      place = tree.place_of(place, tokens[start]);
-      if (tree[place].parent == NgramTree::kNone) return;
-      if (n >= shortest && (n > 1 || skip == 0) && tree[place].column != NgramTree::kNone) ++counts[tree[place].column];
+  Doubles counts = scratch_doubles(context.output().shape());
+  for (std::int64_t start = 0; start < std::ssize(tokens); ++start) {
+    const std::int64_t row = start / length;
+    for (std::int64_t skip = 0; skip <= max_skip; ++skip) {
+      Ints ngram;
+      heed_stop(longest);
+      for (std::int64_t i = start; i < (row + 1) * length && std::ssize(ngram) < longest; i += skip + 1) {
+        ngram.push_back(tokens[i]);
+        if (std::ssize(ngram) < shortest || (ngram.size() == 1 && skip > 0)) continue;
+        if (const auto found = columns.find(ngram); found != columns.end()) ++counts[row * width + found->second];
+      }
     }
-  };
+  }
+
   const TermWeighting weighting = term_weighting(attributes);
   const Floats weights = attributes.get_floats("weights", {});
-  for_each_range(context.threads(), context.output().size() / width, 40 * length + width,
-                 [&](std::int64_t row, std::int64_t end) {
-                   for (Doubles counts = scratch_doubles({width}); row < end; ++row) {
-                     for (std::int64_t skip = 0; skip <= max_skip; ++skip) {
-                       for (std::int64_t start = row * length; start < (row + 1) * length; ++start)
-                         count_from(start, (row + 1) * length, skip, counts);
-                       heed_stop(length * longest);
-                     }
-                     for (std::int64_t i = 0; weighting != TermWeighting::kFrequency && i < width; ++i) {
-                       if (weighting == TermWeighting::kInverse) counts[i] = std::min(counts[i], 1.0);
-                       if (!weights.empty()) counts[i] *= weights[i];
-                     }
-                     store_wide(counts.data(), row * width, width, context.output());
-                     std::ranges::fill(counts, 0);
-                   }
-                 });
+  for (std::int64_t i = 0; weighting != TermWeighting::kFrequency && i < std::ssize(counts); ++i) {
+    if (weighting == TermWeighting::kInverse) counts[i] = std::min(counts[i], 1.0);
+    if (!weights.empty()) counts[i] *= weights[i % width];
+  }
+  assign(context.output(), counts);
 }
 
 }  // namespace

@@ -196,10 +196,13 @@ TEST_F(Typed, ReductionsOfFloats) {
     g.output(g.op("MeanVarianceNormalization", {x}, {{"axes", axes}}));
     for (const char* op : {"ArgMax", "ArgMin"})
       g.output(g.op(op, {x}, {{"axis", between(0, 3)}, {"select_last_index", between(0, 1)}}));
+    if (type == kFloat32) g.output(g.op("Hardmax", {x}, {{"axis", between(0, 3)}}));
+    if (type == kFloat32) g.output(g.op("LogSoftmax", {x}, {{"axis", between(0, 3)}}));
+    g.output(g.op("CumSum", {x, g.index(between(0, 3))}, {{"exclusive", between(0, 1)}, {"reverse", between(0, 1)}}));
     const double tolerance = type == kFloat32 ? 1e-4 : 1e-12;
     i % 3 == 0 ? check_on_reals(g, tolerance, {NAN, INFINITY, -INFINITY}) : check_on_reals(g, tolerance);
   }
-  EXPECT_TRUE(ran("log sum exp") && ran("mean variance norm"));
+  EXPECT_TRUE(ran("log sum exp") && ran("mean variance norm") && ran("hardmax"));
 }
 
 TEST_F(Typed, ProductsAndLogarithmsOfSumsDoNotOverflow) {

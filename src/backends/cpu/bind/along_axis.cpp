@@ -6,6 +6,7 @@
 #include "backends/cpu/bind/binders.hpp"
 #include "kernels/rows/top_k.hpp"
 #include "kernels/simd/row_statistics.hpp"
+#include "kernels/simd/typed_rows.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -38,6 +39,7 @@ bool bind_top_k(NodeBinding& binding, SharedByPlans& /*shared*/) {
 
 struct RunningTotal {
   static constexpr Index kMostColumns = 256;
+  static constexpr Index kFewestColumns = 12;  // That are worth a row function.
 
   // The totals of floats are doubles, since a long sum such as an oscillator's phase would drift in floats.
   void run(const StepCall& call, Index start, Index columns) const {
@@ -45,34 +47,47 @@ struct RunningTotal {
     const Index at = start + (reverse ? (length - 1) * inner : 0);
     if (type == DType::kFloat32 && !multiplies && !exclusive && columns > 1 && inner <= 2 * kernels::kMaxLanes)
       return kernels::accumulate_columns({call.at(0) + at, step}, {call.at(1) + at, step}, length, columns);
-    if (type == DType::kFloat32) return accumulate<float, double>(call, at, step, columns);
-    if (type == DType::kFloat64) return accumulate<double, double>(call, at, step, columns);
-    size_of(type) == 4 ? accumulate<std::uint32_t, std::uint32_t>(call, at, step, columns)
-                       : accumulate<std::uint64_t, std::uint64_t>(call, at, step, columns);
+    if (columns >= kFewestColumns) return accumulate_rows(call, at, step, columns);
+    const auto accumulate = type == DType::kFloat32   ? &RunningTotal::accumulate_line<float, double>
+                            : type == DType::kFloat64 ? &RunningTotal::accumulate_line<double, double>
+                            : type == DType::kInt32   ? &RunningTotal::accumulate_line<std::uint32_t, std::uint32_t>
+                                                      : &RunningTotal::accumulate_line<std::uint64_t, std::uint64_t>;
+    for (Index column = 0; column < columns; ++column) (this->*accumulate)(call, at + column, step);
   }
 
   template <class T, class Total>
-  void accumulate(const StepCall& call, Index at, Index step, Index columns) const {
+  void accumulate_line(const StepCall& call, Index at, Index step) const {
     const T* const in = call.at<T>(0);
     T* const out = call.at<T>(1);
-    const auto take = [skips_term = exclusive, is_product = multiplies](Total& total, T term) {
-      const Total before = total;
-      total = is_product ? total * term : total + term;
-      return static_cast<T>(skips_term ? before : total);
-    };
-    if (columns == 1) {  // In a register.
-      Total total = multiplies ? 1 : 0;
-      for (Index left = length; left > 0; --left, at += step) out[at] = take(total, in[at]);
-      return;
-    }
-    std::array<Total, kMostColumns> totals;
-    std::fill_n(totals.begin(), columns, multiplies ? 1 : 0);
+    Total total = multiplies ? 1 : 0;
     for (Index left = length; left > 0; --left, at += step) {
-      for (Index column = 0; column < columns; ++column) out[at + column] = take(totals[column], in[at + column]);
+      const Total before = total;
+      total = multiplies ? total * in[at] : total + in[at];
+      out[at] = static_cast<T>(exclusive ? before : total);
     }
   }
 
-  DType type;
+  void accumulate_rows(const StepCall& call, Index at, Index step, Index columns) const {
+    const DType wide = is_float(type) ? DType::kFloat64 : DType::kInt64;
+    const kernels::RowFunction load = kernels::conversion_function(type, wide);
+    const kernels::RowFunction store = kernels::conversion_function(wide, type);
+    const kernels::RowFunction combine =
+        kernels::row_function(multiplies ? kernels::RowOp::kMul : kernels::RowOp::kAdd, wide);
+    alignas(64) std::array<double, kMostColumns> totals;
+    alignas(64) std::array<double, kMostColumns> terms;
+    terms.fill(multiplies ? 1 : 0);
+    narrow(terms.data(), columns, wide, totals.data());
+    const auto bytes = static_cast<Index>(size_of(type));
+    for (Index left = length; left > 0; --left, at += step) {
+      std::byte* const out = call.at<std::byte>(1) + at * bytes;
+      if (exclusive) store(out, totals.data(), nullptr, nullptr, columns);
+      load(terms.data(), call.at<std::byte>(0) + at * bytes, nullptr, nullptr, columns);
+      combine(totals.data(), totals.data(), terms.data(), nullptr, columns);
+      if (!exclusive) store(out, totals.data(), nullptr, nullptr, columns);
+    }
+  }
+
+  DType type;  // Unsigned integers go as the signed ones of the same bits.
   bool multiplies;
   Index length;
   Index inner;
@@ -86,7 +101,9 @@ bool bind_cumulative(NodeBinding& binding, SharedByPlans& /*shared*/) {
   if (size_of(type) < 4 || !given_axis) return false;
   const View input = binding.plan().row_major(binding.input(0));
   const int axis = normalize_axis(to_int64s(given_axis)[0], input.rank());
-  const RunningTotal running{type,
+  const RunningTotal running{is_float(type)       ? type
+                             : size_of(type) == 4 ? DType::kInt32
+                                                  : DType::kInt64,
                              binding.node().is("CumProd"),
                              input.shape()[axis],
                              element_count(std::span(input.shape()).subspan(axis + 1)),

@@ -60,16 +60,28 @@ bool bind_gather(NodeBinding& binding, SharedByPlans& /*shared*/) {
 // Row by row of the indices, which are read as they lie, since they are often an Expand's.
 struct ElementGather {
   void operator()(const StepCall& call, Index first, Index count, int /*thread*/) const {
+    has_wide_elements ? gather<std::uint64_t>(call, first, count) : gather<std::uint32_t>(call, first, count);
+  }
+
+  template <class Bits>
+  void gather(const StepCall& call, Index first, Index count) const {
+    // Copies, which the stores cannot alias.
+    const Run along = axis;
+    const Run columns = index_columns;
+    const Index step = column_stride;
     for (Index row = first; row < first + count; ++row) {
-      const float* const data = call.at(0) + kernels::offset_at(data_rows, row);
+      const Bits* const data = call.at<Bits>(0) + kernels::offset_at(data_rows, row);
       const std::int64_t* const indices = call.at<std::int64_t>(1) + kernels::offset_at(index_rows, row);
-      float* const out = call.at(2) + row * index_columns.size;
-      if (index_columns.stride == 0 && column_stride == 1) {
-        std::copy_n(data + checked_index(*indices, axis.size) * axis.stride, index_columns.size, out);
+      Bits* const out = call.at<Bits>(2) + row * columns.size;
+      if (columns.stride == 0 && step == 1) {
+        std::copy_n(data + checked_index(*indices, along.size) * along.stride, columns.size, out);
         continue;
       }
-      for (Index i = 0; i < index_columns.size; ++i)
-        out[i] = data[checked_index(indices[i * index_columns.stride], axis.size) * axis.stride + i * column_stride];
+      for (Index i = 0; i < columns.size; ++i) {
+        const Index index = indices[i * columns.stride];
+        const bool is_plain = static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(along.size);
+        out[i] = data[(is_plain ? index : checked_index(index, along.size)) * along.stride + i * step];
+      }
     }
   }
 
@@ -78,10 +90,14 @@ struct ElementGather {
   Walk data_rows;  // This and the next have a stride of 0 along the axis.
   Index column_stride;
   Run axis;
+  bool has_wide_elements;
 };
 
 bool bind_gather_elements(NodeBinding& binding, SharedByPlans& shared) {
-  if (!is_simple_float_node(binding) || binding.input_info(1).type != DType::kInt64)
+  const DType type = binding.input_info(0).type;
+  const std::size_t bytes = size_of(type);
+  if ((bytes != 4 && bytes != 8) || type == DType::kComplex64 || !is_simple_node(binding, type) ||
+      binding.input_info(1).type != DType::kInt64)
     return bind_addressed_gather(binding, shared);
   const View data = binding.plan().row_major(binding.input(0));
   const int last = data.rank() - 1;
@@ -95,8 +111,12 @@ bool bind_gather_elements(NodeBinding& binding, SharedByPlans& shared) {
   for (int i = 0; i <= last; ++i)
     data_walk.push_back({indices.shape()[i], element_count(std::span(data.shape()).subspan(i + 1))});
   const Run along{data.shape()[axis], std::exchange(data_walk[axis].stride, 0)};
-  const ElementGather gather{indices.layout.walk(0, last).value_or(Walk{}), columns.empty() ? Run{1, 0} : columns[0],
-                             Walk(data_walk.begin(), data_walk.end() - 1), data_walk.back().stride, along};
+  const ElementGather gather{indices.layout.walk(0, last).value_or(Walk{}),
+                             columns.empty() ? Run{1, 0} : columns[0],
+                             Walk(data_walk.begin(), data_walk.end() - 1),
+                             data_walk.back().stride,
+                             along,
+                             bytes == 8};
   emit_by_rows(binding.plan(), "gather elements", indices.layout.size() / gather.index_columns.size,
                60 + 2 * static_cast<double>(gather.index_columns.size), {},
                {data, indices, binding.new_output(0, row_major_order(data.rank()))}, gather);

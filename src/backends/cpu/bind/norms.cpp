@@ -7,6 +7,7 @@
 #include "kernels/rows/group_norm.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/row_statistics.hpp"
+#include "kernels/simd/selection.hpp"
 #include "kernels/simd/transpose.hpp"
 #include "ops/nn/softmax.hpp"
 
@@ -54,6 +55,22 @@ bool bind_softmax(NodeBinding& binding, SharedByPlans& /*shared*/) {
       [takes_log, columns = rows.columns](const StepCall&, kernels::Rows in, kernels::Rows out, Index count, int) {
         (takes_log ? kernels::log_softmax_rows : kernels::softmax_rows)(in, out, count, columns);
       });
+  return true;
+}
+
+bool bind_hardmax(NodeBinding& binding, SharedByPlans& /*shared*/) {
+  if (!is_simple_float_node(binding)) return false;
+  const SoftmaxAxes axes = softmax_axes(binding.node(), binding.input_info(0).rank());
+  const NormRows rows(binding, axes.first, axes.last);
+  rows.emit(binding.plan(), "hardmax", 4,
+            [columns = rows.columns](const StepCall&, kernels::Rows in, kernels::Rows out, Index count, int) {
+              for (Index row = 0; row < count; ++row) {
+                float largest = 0;
+                kernels::reduce_rows(kernels::Reduction::kMax, in.from(row), 1, &largest, 1, columns);
+                kernels::fill(0, out.row(row), columns);
+                out.row(row)[kernels::find_in_row(in.row(row), columns, largest, false)] = 1;
+              }
+            });
   return true;
 }
 
@@ -173,6 +190,7 @@ bool bind_lrn(NodeBinding& binding, SharedByPlans& /*shared*/) {
 
 void add_norm_binders(BinderTable& table) {
   table["Softmax"] = table["LogSoftmax"] = bind_softmax;
+  table["Hardmax"] = bind_hardmax;
   table.of<fused::LayerNorm>() = [](NodeBinding& binding, SharedByPlans& /*shared*/) {
     return bind_layer_norm(binding, fused::read<fused::LayerNorm>(binding.node()));
   };

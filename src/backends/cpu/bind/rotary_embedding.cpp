@@ -28,27 +28,34 @@ void set_output_by_heads(NodeBinding& binding, const View& view) {
 bool bind_rotary_embedding(NodeBinding& binding, SharedByPlans& /*shared*/) {
   if (!is_simple_float_node(binding)) return false;
   PlanBuilder& plan = binding.plan();
-  const AxisOrder order(kSwapHeadsAndTokens.begin(), kSwapHeadsAndTokens.end());
-  const RowsView input = plan.rows(input_by_heads(binding), order, 2);
-  const Shape& shape = input.shape();
+  // A row is all the heads of a token, unless the input lies head by head.
+  const View given = input_by_heads(binding);
+  const Shape& shape = given.shape();
+  const bool by_head = shape[2] > 1 && given.layout.is_row_major();
+  const Index heads = by_head ? 1 : shape[1];
+  const AxisOrder order =
+      by_head ? row_major_order(4) : AxisOrder(kSwapHeadsAndTokens.begin(), kSwapHeadsAndTokens.end());
+  const RowsView input = plan.rows(given, order, by_head ? 1 : 2);
   const Shape cache = binding.input(1).shape();
-  const kernels::Rotation rotation{shape[1], shape[3], cache.back(), binding.attributes().get_flag("interleaved")};
+  const kernels::Rotation rotation{heads, shape[3], cache.back(), binding.attributes().get_flag("interleaved")};
   const bool looks_up = binding.has_input(3);
   const auto table = [&](int i) {
     return plan.row_major(plan.broadcast(binding.input(i), looks_up ? cache : Shape{shape[0], shape[2], cache.back()}));
   };
   const View positions = looks_up ? plan.row_major(plan.broadcast(binding.input(3), {shape[0], shape[2]})) : View{};
   const View output = plan.temporary(DType::kFloat32, shape, order);
-  const Index width = shape[1] * shape[3];
-  emit_by_rows(plan, "rotary embedding", shape[0] * shape[2], static_cast<double>(width),
+  const Index width = heads * shape[3];
+  emit_by_rows(plan, "rotary embedding", input.layout.size() / width, static_cast<double>(width),
                {.flops = 3 * static_cast<double>(input.layout.size())}, {input, table(1), table(2), positions, output},
-               [=, pitch = input.pitch, known = cache[0]](const StepCall& call, Index first, Index count, int) {
-                 for (Index token = first; token < first + count; ++token) {
+               [=, pitch = input.pitch, known = cache[0], tokens = shape[2], of_sample = shape[1] / heads * shape[2]](
+                   const StepCall& call, Index first, Index count, int) {
+                 for (Index row = first; row < first + count; ++row) {
+                   const Index token = by_head ? row / of_sample * tokens + row % tokens : row;
                    const Index position = looks_up ? call.at<std::int64_t>(3)[token] : token;
                    TINDRA_REQUIRE(!looks_up || (position >= 0 && position < known), kRunFailed,
                                   "the position {} is outside the caches, which hold {}", position, known);
-                   kernels::rotate_heads(rotation, call.at(0) + token * pitch, call.at(1) + position * rotation.pairs,
-                                         call.at(2) + position * rotation.pairs, call.at(4) + token * width);
+                   kernels::rotate_heads(rotation, call.at(0) + row * pitch, call.at(1) + position * rotation.pairs,
+                                         call.at(2) + position * rotation.pairs, call.at(4) + row * width);
                  }
                });
   set_output_by_heads(binding, output);
