@@ -5,6 +5,8 @@ tindra_add_folders(tindra .)
 target_include_directories(tindra PRIVATE .)
 target_include_directories(tindra SYSTEM PRIVATE ${TINDRA_CLI11_INCLUDE})
 target_link_libraries(tindra PRIVATE tindra_tools)
-set_target_properties(tindra PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+include(GNUInstallDirs)
+set_target_properties(tindra PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 
 install(TARGETS tindra)

@@ -13,7 +13,7 @@ target_include_directories(tindra_library INTERFACE $<BUILD_INTERFACE:${PROJECT_
                                                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tindra_library INTERFACE cxx_std_20)
 set_target_properties(tindra_library PROPERTIES OUTPUT_NAME tindra EXPORT_NAME tindra LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
-                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      INSTALL_RPATH $ORIGIN VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tindra)
 write_basic_package_version_file(tindra-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,9 +1,8 @@
 # The codecs that tindra_tools does not link: stb_image, which is a header, and those that it loads on first use
-# (src/formats/codec_library). Each of these gets a definition TINDRA_NAME_LIBRARY, the file to load.
+# (src/base/loaded_library.hpp). Each of these gets a definition TINDRA_NAME_LIBRARY, the file to load.
 
 tindra_find_header(TINDRA_STB_INCLUDE stb/stb_image.h libstb-dev)
 target_include_directories(tindra_tools SYSTEM PRIVATE ${TINDRA_STB_INCLUDE})
-target_link_libraries(tindra_tools PRIVATE ${CMAKE_DL_LIBS})
 
 function(tindra_add_loaded_codec name library header package)
   tindra_find_header(TINDRA_${name}_INCLUDE ${header} ${package})

@@ -23,10 +23,11 @@ build  header:sndfile.h         libsndfile1-dev    libsndfile-devel    libsndfil
 build  header:samplerate.h      libsamplerate0-dev libsamplerate-devel libsamplerate
 build  header:zip.h             libzip-dev         libzip-devel        libzip
 build  header:zlib.h            zlib1g-dev         zlib-devel          zlib
+build  header:re2/re2.h         libre2-dev         re2-devel           re2
+build  program:pkg-config       pkg-config         pkgconf             pkgconf
 build  header:gtest/gtest.h     libgtest-dev       gtest-devel         gtest
 build  header:gmock/gmock.h     libgmock-dev       gmock-devel         gtest
 python module:ensurepip         python3-venv       python3             python
-python program:pkg-config       pkg-config         pkgconf             pkgconf
 python python-header:Python.h   python3-dev        python3-devel       python
 lint   program:clang-format-19  clang-format-19    clang19-tools-extra clang19
 lint   program:clang-tidy-19    clang-tidy-19      clang19-tools-extra clang19

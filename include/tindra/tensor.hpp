@@ -42,7 +42,9 @@ enum class DType : std::uint8_t {
   kFloat8E8M0 = 24,
   kUInt2 = 25,
   kInt2 = 26,
-  // ONNX's containers are rank-1 tensors whose elements are Tensors. An optional has zero or one.
+  // ONNX's containers are rank-1 tensors whose elements are Tensors. An optional has zero or one. A map has
+  // two, each of rank 1: its keys, and as many values.
+  kMap = 253,
   kSequence = 254,
   kOptional = 255,
 };
@@ -54,6 +56,7 @@ using Shape = std::vector<std::int64_t>;
 
 class Tensor;
 class Storage;
+struct MapTable;
 
 template <class T>
 constexpr DType dtype_of() {
@@ -98,6 +101,13 @@ class TINDRA_API Tensor {
     for (std::size_t i = 0; i < values.size(); ++i) out[i] = values[i];
     return tensor;
   }
+
+  // A map from each of `keys`, which are distinct integers or strings, to the value at the same place.
+  static Tensor map(Tensor keys, Tensor values);
+
+  // A sequence of maps that have the same keys. Its items are made only if someone asks for them.
+  static Tensor maps(MapTable table);
+  const MapTable* map_table() const;  // Null unless maps() made it, as it does a classifier's probabilities.
 
   explicit operator bool() const { return storage_ != nullptr; }
   DType type() const { return type_; }
@@ -144,6 +154,11 @@ class TINDRA_API Tensor {
   Shape shape_;
   std::int64_t size_ = 0;
   DType type_ = DType::kUnknown;
+};
+
+struct MapTable {
+  Tensor keys;
+  Tensor values;  // A row for each map, and a column for each key.
 };
 
 }  // namespace tindra

@@ -46,8 +46,10 @@ enum {
   TINDRA_UINT32 = 12,
   TINDRA_UINT64 = 13,
   TINDRA_BFLOAT16 = 16,
-  TINDRA_SEQUENCE = 254, /* Containers have rank 1, and tensors for elements. An optional has zero or one. */
-  TINDRA_OPTIONAL = 255
+  /* Containers have rank 1, and tensors for elements. */
+  TINDRA_MAP = 253, /* Two, each of rank 1: the keys, and as many values. */
+  TINDRA_SEQUENCE = 254,
+  TINDRA_OPTIONAL = 255 /* Zero or one. */
 };
 
 typedef struct tindra_options tindra_options;
@@ -113,7 +115,7 @@ TINDRA_API tindra_status tindra_tensor_copy(tindra_type type, const int64_t* sha
 TINDRA_API tindra_status tindra_tensor_from_strings(const int64_t* shape, size_t rank, const char* const* strings,
                                                     size_t count, tindra_tensor** tensor);
 
-/* A TINDRA_SEQUENCE or TINDRA_OPTIONAL that shares the items' elements. */
+/* A TINDRA_MAP, TINDRA_SEQUENCE or TINDRA_OPTIONAL that shares the items' elements. */
 TINDRA_API tindra_status tindra_tensor_from_items(tindra_type container, tindra_tensor* const* items, size_t count,
                                                   tindra_tensor** tensor);
 TINDRA_API void tindra_tensor_free(tindra_tensor* tensor);

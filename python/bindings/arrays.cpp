@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "bindings/maps.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 
 // Arrays cross through the buffer protocol, so the module is tied to no version of numpy's C interface. What is common
 // is done here, in well under a microsecond, and the rest in tindra/_arrays.py.
@@ -90,9 +92,10 @@ Tensor to_tensor_slowly(nb::handle value, std::string_view element_name) {
   const nb::object array = prepared[1];
   if (type == DType::kString) {
     Tensor tensor(type, nb::cast<Shape>(array.attr("shape")));
-    const nb::tuple items(array.attr("ravel")().attr("tolist")());
+    const nb::list items(array.attr("ravel")().attr("tolist")());
     TINDRA_ASSERT(items.size() == static_cast<std::size_t>(tensor.size()));
-    for (std::size_t i = 0; i < items.size(); ++i) tensor.mutable_data<std::string>()[i] = to_utf8(items[i]);
+    auto* text = tensor.mutable_data<std::string>();
+    for (const nb::handle item : items) *text++ = to_utf8(item);
     return tensor;
   }
   const std::shared_ptr<const Py_buffer> view = view_memory(array);
@@ -139,6 +142,11 @@ Tensor to_tensor(nb::handle value, std::string_view onnx_type) {
                    "the model takes a sequence, so give a list of arrays, not {}", nb::inst_name(value).c_str());
     return to_container(DType::kSequence, nb::tuple(value), *item_type);
   }
+  if (const auto types = type_inside(onnx_type, "map")) {
+    const std::size_t comma = types->find(',');
+    return to_map(value, types->substr(0, comma), types->substr(comma + 1));
+  }
+  if (onnx_type.empty() && PyDict_Check(value.ptr())) return to_map(value, "", "");
   if (value.type().is(array_functions.ndarray)) {
     const std::shared_ptr<const Py_buffer> view = view_memory(value);
     const DType type = view ? element_type_of(*view) : DType::kUnknown;
@@ -150,6 +158,11 @@ Tensor to_tensor(nb::handle value, std::string_view onnx_type) {
 nb::object to_python(Tensor tensor) {
   const DType type = tensor.type();
   if (type == DType::kOptional) return tensor.size() == 0 ? nb::none() : to_python(*tensor.data<Tensor>());
+  if (const MapTable* table = tensor.map_table()) return to_dicts(*table);
+  if (type == DType::kMap) {
+    const MapEntries map = entries_of(tensor);
+    return to_dicts({map.keys, map.values.reshaped({1, map.values.size()})})[0];
+  }
   if (type == DType::kSequence) {
     nb::list items;
     for (const Tensor& item : tensor.values<Tensor>()) items.append(to_python(item));

@@ -32,10 +32,10 @@ nb::object default_object(const AttributeValue* value) {
   return nb::none();
 }
 
-nb::dict operator_signatures(int opset) {
+nb::dict operator_signatures(int opset, const std::string& domain) {
   nb::dict signatures;
   for (const OpDef& def : onnx_operators().all()) {
-    if (onnx_operators().find("", def.name, opset) != &def || def.has(kNonStandard)) continue;
+    if (onnx_operators().find(domain, def.name, opset) != &def || def.has(kNonStandard)) continue;
     const Signature& signature = signature_of(def, opset);
     nb::dict attributes;
     for (const Signature::AttributeRule& rule : signature.attributes) {
@@ -52,7 +52,7 @@ nb::dict operator_signatures(int opset) {
 
 void bind_operators(nb::module_& module) {
   module.def("newest_opset", [] { return kNewestOpset; });
-  module.def("operator_signatures", operator_signatures);
+  module.def("operator_signatures", operator_signatures, nb::arg(), nb::arg("domain") = "");
   module.def("set_random_seed", set_random_seed);
 }
 

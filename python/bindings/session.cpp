@@ -170,8 +170,8 @@ nb::list describe_ports(const std::vector<Port>& ports) {
   nb::list described;
   for (const Port& port : ports) {
     nb::list shape;
-    // As in onnxruntime, a sequence does not show its items' shape.
-    const bool has_shape = port.shape && port.onnx_type.find("seq(") == std::string::npos;
+    // As in onnxruntime, a sequence or a map does not show its items' shape.
+    const bool has_shape = port.shape && port.type != DType::kMap && port.onnx_type.find("seq(") == std::string::npos;
     for (const Dimension& axis : has_shape ? *port.shape : std::vector<Dimension>()) {
       if (axis.size || axis.name.empty()) {
         shape.append(axis.size);

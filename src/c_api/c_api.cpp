@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tensor/shape.hpp"
 #include "tindra/tindra.h"
 #include "tindra/tindra.hpp"
@@ -13,6 +14,7 @@
 using namespace tindra;
 
 static_assert(static_cast<int>(ErrorCode::kInternal) == TINDRA_INTERNAL);
+static_assert(static_cast<int>(DType::kMap) == TINDRA_MAP);
 static_assert(static_cast<int>(DType::kOptional) == TINDRA_OPTIONAL);
 
 namespace {
@@ -252,11 +254,13 @@ tindra_status tindra_tensor_from_strings(const int64_t* shape, size_t rank, cons
 tindra_status tindra_tensor_from_items(tindra_type container, tindra_tensor* const* items, size_t count,
                                        tindra_tensor** tensor) {
   return create(tensor, [&] {
-    TINDRA_REQUIRE(container == TINDRA_SEQUENCE || (container == TINDRA_OPTIONAL && count <= 1), kInvalidArgument,
-                   "a container must be a sequence, or an optional with at most one item");
+    TINDRA_REQUIRE(
+        container == TINDRA_SEQUENCE || container == TINDRA_MAP || (container == TINDRA_OPTIONAL && count <= 1),
+        kInvalidArgument, "a container must be a sequence, a map, or an optional with at most one item");
     Tensor result(static_cast<DType>(container), {static_cast<std::int64_t>(count)});
     auto* next = result.mutable_data<Tensor>();
     for (const tindra_tensor* item : given(items, count, "items")) *next++ = given(item, "an item")->tensor;
+    if (container == TINDRA_MAP) entries_of(result);
     return result;
   });
 }

@@ -55,6 +55,7 @@ class FieldReader {
   void setting(std::string_view name, float& value) const { value = node_.attributes.get_float(name); }
   void setting(std::string_view name, std::string& text) const { text = node_.attributes.get_string(name); }
   void setting(std::string_view name, Floats& list) const { list = node_.attributes.get_floats(name); }
+  void setting(std::string_view name, Tensor& tensor) const { tensor = node_.attributes.get_tensor(name); }
   void setting(std::string_view name, bool& flag) const { flag = node_.attributes.get_int(name) != 0; }
   void setting(std::string_view name, std::optional<float>& value) const;
   void setting(std::string_view name, Ints& list) const { list = node_.attributes.get_ints(name, {}); }

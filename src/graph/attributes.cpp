@@ -16,6 +16,22 @@ const T& typed_attribute(const AttributeValue* value, std::string_view name, std
 
 }  // namespace
 
+const void* Memo::find() const {
+  const std::shared_ptr<const void>* held = held_.load(std::memory_order_acquire);
+  return held != nullptr ? held->get() : nullptr;
+}
+
+const void* Memo::keep(std::shared_ptr<const void> object) const {
+  const auto* mine = new std::shared_ptr<const void>(std::move(object));
+  const std::shared_ptr<const void>* none = nullptr;
+  if (!held_.compare_exchange_strong(none, mine)) delete mine;
+  return find();
+}
+
+void Memo::clear() noexcept {
+  if (find() != nullptr) delete held_.exchange(nullptr);
+}
+
 const AttributeValue* Attributes::find(std::string_view name) const {
   for (const Attribute& attribute : list_) {
     if (attribute.name == name) return &attribute.value;
@@ -79,6 +95,7 @@ Strings Attributes::get_strings(std::string_view name, Strings fallback) const {
 }
 
 void Attributes::set(std::string_view name, AttributeValue value) {
+  derived_.clear();
   for (Attribute& attribute : list_) {
     if (attribute.name != name) continue;
     attribute.value = std::move(value);
@@ -88,6 +105,7 @@ void Attributes::set(std::string_view name, AttributeValue value) {
 }
 
 void Attributes::erase(std::string_view name) {
+  derived_.clear();
   std::erase_if(list_, [&](const Attribute& attribute) { return attribute.name == name; });
 }
 

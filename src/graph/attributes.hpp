@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,7 +16,7 @@ class Graph;
 
 // A declared type: a tensor, or containers around one.
 struct DeclaredType {
-  std::vector<DType> containers;  // kSequence or kOptional, outermost first.
+  std::vector<DType> containers;  // Outermost first. Only the last may be a map.
   DType element = DType::kUnknown;
 
   struct Axis {
@@ -25,8 +26,10 @@ struct DeclaredType {
   };
   bool has_shape = false;
   std::vector<Axis> shape;
+  DType key = DType::kUnknown;  // Of the map.
 
   DType outermost() const { return containers.empty() ? element : containers.front(); }
+  bool has_map() const { return !containers.empty() && containers.back() == DType::kMap; }
   bool operator==(const DeclaredType&) const = default;
 };
 
@@ -47,6 +50,25 @@ using AttributeValue = std::variant<std::int64_t, float, std::string, Tensor, In
 struct Attribute {
   std::string name;
   AttributeValue value;
+};
+
+// A place for one object of any type, which any thread may fill. A copy starts empty.
+class Memo {
+ public:
+  Memo() = default;
+  Memo(const Memo& /*other*/) noexcept {}
+  Memo& operator=(const Memo& other) noexcept {
+    if (this != &other) clear();
+    return *this;
+  }
+  ~Memo() { clear(); }
+
+  const void* find() const;
+  const void* keep(std::shared_ptr<const void> object) const;  // Returns another thread's, if that came first.
+  void clear() noexcept;
+
+ private:
+  mutable std::atomic<const std::shared_ptr<const void>*> held_ = nullptr;
 };
 
 // A node's attributes. A getter gives what is written, or else the operator's default, or else its fallback. It throws
@@ -77,6 +99,15 @@ class Attributes {
   const Graph& get_graph(std::string_view name) const;
   const DeclaredType& get_type(std::string_view name) const;
 
+  // What `make()` works out from these attributes alone, such as a table of their keys. It is made on first need, and
+  // kept until they are changed, copied or moved. An operator may derive only one thing.
+  template <class Make>
+  const auto& derived(const Make& make) const {
+    using Made = decltype(make());
+    const void* kept = derived_.find();
+    return *static_cast<const Made*>(kept != nullptr ? kept : derived_.keep(std::make_shared<const Made>(make())));
+  }
+
   void set(std::string_view name, AttributeValue value);
   void erase(std::string_view name);
 
@@ -86,7 +117,10 @@ class Attributes {
   bool empty() const { return list_.empty(); }
   auto begin() const { return list_.begin(); }
   auto end() const { return list_.end(); }
-  auto begin() { return list_.begin(); }
+  auto begin() {
+    derived_.clear();
+    return list_.begin();
+  }
   auto end() { return list_.end(); }
 
  private:
@@ -94,6 +128,7 @@ class Attributes {
 
   std::vector<Attribute> list_;
   const Attributes* defaults_ = nullptr;
+  Memo derived_;
 };
 
 }  // namespace tindra

@@ -22,6 +22,8 @@ struct TensorInfo {
   // Empty if nothing is known of them.
   std::vector<Sym> symbolic;
 
+  DType map_values = DType::kUnknown;  // Of a graph's input that is a map.
+
   static TensorInfo of(Tensor tensor);
 
   int rank() const { return shape ? static_cast<int>(shape->size()) : -1; }

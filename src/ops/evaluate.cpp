@@ -79,6 +79,7 @@ void declare_inputs(Graph& graph, InputSymbolOptions options) {
     const GraphPort& port = graph.inputs()[i];
     TensorInfo info;
     info.type = port.type.outermost();
+    if (info.type == DType::kMap) info.map_values = port.type.element;
     if (port.type.has_shape && port.type.containers.empty()) {
       SymShape& shape = info.shape.emplace();
       for (const DeclaredType::Axis& axis : port.type.shape) {

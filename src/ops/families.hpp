@@ -28,6 +28,7 @@
   X(attention)                \
   X(conv)                     \
   X(einsum)                   \
+  X(flex_attention)           \
   X(loss)                     \
   X(matmul)                   \
   X(normalization)            \
@@ -45,10 +46,20 @@
   X(detection)                \
   X(early_images)             \
   X(quantization)             \
+  X(regex)                    \
   X(signal)                   \
   X(strings)                  \
   X(tfidf)                    \
+  /* ml/ */                   \
+  X(encoders)                 \
+  X(features)                 \
+  X(maps)                     \
+  X(trees)                    \
+  X(vector_models)            \
   /* contrib/ */              \
+  X(cdist)                    \
+  X(murmur_hash)              \
+  X(tokenizer)                \
   X(block_quantized)          \
   X(embedding_norm)           \
   X(fused_layers)             \

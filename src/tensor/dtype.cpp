@@ -46,12 +46,14 @@ constexpr std::array<TypeFacts, 27> kElementTypes = {{
     {"uint2", "uint2", TypeKind::kUnsigned, 2},
     {"int2", "int2", TypeKind::kSigned, 2},
 }};
+constexpr TypeFacts kMapFacts = {"map", "map", TypeKind::kContainer, kTensorBits};
 constexpr TypeFacts kSequenceFacts = {"sequence", "seq", TypeKind::kContainer, kTensorBits};
 constexpr TypeFacts kOptionalFacts = {"optional", "optional", TypeKind::kContainer, kTensorBits};
 
 const TypeFacts& facts_of(DType type) {
   const auto code = static_cast<std::size_t>(type);
   if (code < kElementTypes.size()) return kElementTypes[code];
+  if (type == DType::kMap) return kMapFacts;
   if (type == DType::kSequence) return kSequenceFacts;
   return type == DType::kOptional ? kOptionalFacts : kElementTypes[0];
 }

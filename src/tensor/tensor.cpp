@@ -9,6 +9,7 @@
 #include "base/fork_gate.hpp"
 #include "base/memory.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tensor/sequence.hpp"
 #include "tensor/shape.hpp"
 
@@ -25,6 +26,7 @@ class Storage {
   void* data() const { return data_; }
   virtual void* aligned_data() { return data_; }
   virtual bool owns_memory() const { return true; }
+  virtual const MapTable* map_table() const { return nullptr; }
 
   // Whether there is room for an item at this position, which no one has claimed before.
   virtual bool claim_item(std::int64_t /*position*/) { return false; }
@@ -131,6 +133,27 @@ class MisalignedStorage final : public BorrowedStorage {
   Buffer copy_;
 };
 
+// Making a Tensor of each row would take longer than most classifiers do, and front ends read the table as it is.
+class MapTableStorage final : public Storage {
+ public:
+  explicit MapTableStorage(MapTable table) : table_(std::move(table)) {}
+
+  const MapTable* map_table() const override { return &table_; }
+
+  void* aligned_data() override {
+    const std::scoped_lock lock(mutex_);
+    const std::int64_t width = table_.keys.size();
+    for (std::int64_t row = std::ssize(maps_); row < table_.values.shape()[0]; ++row)
+      maps_.push_back(Tensor::map(table_.keys, table_.values.part(row * width, {width})));
+    return maps_.data();
+  }
+
+ private:
+  MapTable table_;
+  Mutex mutex_;
+  std::vector<Tensor> maps_;
+};
+
 std::size_t checked_byte_size(DType type, const Shape& shape, std::int64_t count) {
   TINDRA_REQUIRE(size_of(type) != 0, kInvalidArgument, "a tensor needs an element type");
   TINDRA_REQUIRE(shape.size() <= kMaxRank, kLimitExceeded, "a tensor has rank {}, above the limit of {}", shape.size(),
@@ -185,6 +208,26 @@ Tensor Tensor::adopt(DType type, Shape shape, void* data, std::shared_ptr<const 
   return tensor;
 }
 
+Tensor Tensor::map(Tensor keys, Tensor values) {
+  require_map_parts(keys, values, 1);
+  Tensor tensor(DType::kMap, {2});
+  tensor.mutable_data<Tensor>()[0] = std::move(keys);
+  tensor.mutable_data<Tensor>()[1] = std::move(values);
+  return tensor;
+}
+
+Tensor Tensor::maps(MapTable table) {
+  require_map_parts(table.keys, table.values, 2);
+  Tensor tensor;
+  tensor.type_ = DType::kSequence;
+  tensor.size_ = table.values.shape()[0];
+  tensor.shape_ = {tensor.size_};
+  tensor.storage_ = std::make_shared<MapTableStorage>(std::move(table));
+  return tensor;
+}
+
+const MapTable* Tensor::map_table() const { return storage_ ? storage_->map_table() : nullptr; }
+
 const void* Tensor::raw() const { return storage_ ? storage_->aligned_data() : nullptr; }
 void* Tensor::mutable_raw() { return storage_ ? storage_->aligned_data() : nullptr; }
 
@@ -196,6 +239,7 @@ bool Tensor::owns_memory() const { return storage_ && storage_->owns_memory(); }
 
 Tensor Tensor::clone() const {
   if (!storage_) return {};
+  if (const MapTable* table = map_table()) return maps({table->keys.clone(), table->values.clone()});
   Tensor copy(type_, shape_);
   if (type_ == DType::kString) {
     std::copy_n(data<std::string>(), size_, copy.mutable_data<std::string>());

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra {
@@ -69,6 +70,8 @@ class DifferenceMeter {
       result_.mismatch = fmt::format("type {}, expected {}", name_of(actual.type()), name_of(type));
     } else if (actual.shape() != expected.shape()) {
       result_.mismatch = fmt::format("shape {}, expected {}", to_string(actual.shape()), to_string(expected.shape()));
+    } else if (type == DType::kMap && actual.type() == type) {
+      add_entries(entries_of(actual), entries_of(expected));
     } else if (is_container(type)) {
       add_items(actual, expected);
     } else if (type == DType::kString) {
@@ -88,6 +91,13 @@ class DifferenceMeter {
   }
 
  private:
+  // Keys are no part of the error, which is that of the values.
+  void add_entries(const MapEntries& actual, const MapEntries& expected) {
+    const Difference keys = measure_difference(actual.keys, expected.keys);
+    if (keys.mismatch.empty() && keys.unequal == 0) return add(actual.values, expected.values);
+    result_.mismatch = "a map with other keys, or with its keys in another order";
+  }
+
   void add_items(const Tensor& actual, const Tensor& expected) {
     for (std::int64_t i = 0; i < expected.size() && result_.mismatch.empty(); ++i) {
       item_path_.push_back(i);

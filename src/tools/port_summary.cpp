@@ -11,6 +11,7 @@ namespace {
 
 std::string port_type_name(const DeclaredType& type) {
   std::string name(name_of(type.element));
+  if (type.has_map()) name = fmt::format("{},{}", name_of(type.key), name);
   for (std::size_t i = type.containers.size(); i-- > 0;)
     name = fmt::format("{}({})", name_of(type.containers[i]), name);
   return name;

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tensor/shape.hpp"
 #include "tools/inputs/ports.hpp"
 
@@ -111,8 +112,26 @@ std::string element_text(const Json& element) {
   return element.is_number_float() ? fmt::format("{:.5g}", element.get<double>()) : element.dump();
 }
 
+std::string map_line(const MapEntries& map) {
+  std::vector<std::string> entries;
+  for (std::int64_t i = 0; i < std::min(map.keys.size(), kValuesShown); ++i)
+    entries.push_back(element_text(element_json(map.keys, i)) + ": " + element_text(element_json(map.values, i)));
+  if (map.keys.size() > kValuesShown) entries.push_back(fmt::format("and {} more", map.keys.size() - kValuesShown));
+  return fmt::format("{{{}}}\n", join(entries));
+}
+
+Json map_json(const MapEntries& map) {
+  Json json = {{"type", name_of(DType::kMap)}, {"keys", Json::array()}, {"values", Json::array()}};
+  for (std::int64_t i = 0; i < map.keys.size(); ++i) {
+    json["keys"].push_back(element_json(map.keys, i));
+    json["values"].push_back(element_json(map.values, i));
+  }
+  return json;
+}
+
 std::string summary_lines(const TensorSummary& summary, const std::string& indent) {
   const Tensor& tensor = summary.tensor;
+  if (tensor.type() == DType::kMap) return map_line(entries_of(tensor));
   if (is_container(tensor.type())) {
     std::string text = fmt::format("{} of {}\n", name_of(tensor.type()), tensor.size());
     for (std::int64_t i = 0; i < std::min(tensor.size(), kSamplesShown); ++i) {
@@ -149,7 +168,7 @@ bool is_named_like_features(std::string_view name) {
 
 TensorSummary summarize(const Tensor& tensor, std::string_view name) {
   TensorSummary summary{.tensor = tensor};
-  if (is_container(tensor.type())) {
+  if (is_container(tensor.type()) && tensor.type() != DType::kMap) {
     for (const Tensor& item : tensor.values<Tensor>()) summary.items.push_back(summarize(item, name));
   }
   if (has_real_values(tensor.type())) gather_statistics(summary);
@@ -164,6 +183,7 @@ TensorSummary summarize(const Tensor& tensor, std::string_view name) {
 std::string to_text(const TensorSummary& summary) { return summary_lines(summary, "  "); }
 
 Json to_json(const TensorSummary& summary) {
+  if (summary.tensor.type() == DType::kMap) return map_json(entries_of(summary.tensor));
   Json json = {{"type", name_of(summary.tensor.type())}, {"shape", summary.tensor.shape()}};
   if (is_container(summary.tensor.type())) {
     json["items"] = Json::array();

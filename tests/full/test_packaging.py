@@ -91,6 +91,18 @@ def test_wheel_needs_none_of_the_builds_libraries(wheel_environment):
             assert SYSTEM_LIBRARY.fullmatch(Path(name).name) or is_bundled, f"{binary.name} needs {name}"
 
 
+def test_wheel_loads_its_own_regular_expressions(wheel_environment, tmp_path):
+    graph = 'g (string[1] x) => (bool[1] y) { y = RegexFullMatch <pattern = "a+"> (x) }'
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 20]> {graph}'), tmp_path / "regex.onnx")
+    script = (
+        "import sys, tindra; assert tindra.InferenceSession(sys.argv[1]).run(None, {'x': ['aa']})[0].all(); "
+        "print(open('/proc/self/maps').read())"
+    )
+    mapped = run(wheel_environment / "bin/python", "-c", script, tmp_path / "regex.onnx")
+    assert "/tindra/_libs/libre2" in mapped
+    run(wheel_environment / "bin/tindra", "run", tmp_path / "regex.onnx")
+
+
 def test_wheel_loads_its_own_codecs(wheel_environment, tmp_path):
     model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 19]> g (float[1,t] x) => (y) { y = Neg(x) }')
     onnx.helper.set_model_props(model, {"sample_rate": "16000"})

@@ -16,7 +16,7 @@ import tindra.backend
 from tindra.errors import UnsupportedError
 
 FEWEST_CASES = {"node": 1765, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 23}
-FEWEST_RIGHT_NODE_CASES = 1680
+FEWEST_RIGHT_NODE_CASES = 1737
 
 # Their expected values come from numpy's generator, so only types and shapes can be compared.
 RANDOM_CASES = {
@@ -147,7 +147,9 @@ def test_the_suite_is_whole(kind):
 
 
 def test_enough_node_cases_must_be_right():
-    compared = [case for case in CASES["node"] if not refused_operator(case) and case.name not in RANDOM_CASES]
+    compared = [
+        case for case in CASES["node"] if not refused_operator(case) and case.name not in RANDOM_CASES | OVERRULED_CASES
+    ]
     assert len(compared) >= FEWEST_RIGHT_NODE_CASES
 
 

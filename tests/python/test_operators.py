@@ -10,7 +10,8 @@ import pytest
 from tindra import _native
 
 ROOT = Path(__file__).parents[2]
-LEFT_OUT = {"ImageDecoder", "RegexFullMatch"}
+LEFT_OUT = {"ImageDecoder"}
+NEWEST_OPSETS = {"": _native.newest_opset(), "ai.onnx.ml": onnx.defs.onnx_ml_opset_version(), "ai.onnx.preview": 1}
 ATTRIBUTE_TYPES = {"SPARSE_TENSOR": "tensor", "TYPE_PROTO": "type"}
 # By operator, first opset of its schema, and attribute. ONNX states these only in words, or misspells them.
 OWN_DEFAULTS = {
@@ -53,13 +54,16 @@ def signature(schema):
     return operands(schema.inputs), operands(schema.outputs), attributes
 
 
-@pytest.mark.parametrize("opset", range(1, _native.newest_opset() + 1))
-def test_signatures_agree_with_onnx(opset):
+@pytest.mark.parametrize(
+    ("domain", "opset"), [(domain, opset + 1) for domain, newest in NEWEST_OPSETS.items() for opset in range(newest)]
+)
+def test_signatures_agree_with_onnx(domain, opset):
     assert onnx.defs.onnx_opset_version() >= opset
-    names = {s.name for s in onnx.defs.get_all_schemas_with_history() if s.domain == "" and s.since_version <= opset}
-    ours = _native.operator_signatures(opset)
+    schemas = onnx.defs.get_all_schemas_with_history()
+    names = {s.name for s in schemas if s.domain == domain and s.since_version <= opset}
+    ours = _native.operator_signatures(opset, domain)
     assert set(ours) == names - LEFT_OUT
-    assert ours == {name: signature(onnx.defs.get_schema(name, opset)) for name in ours}
+    assert ours == {name: signature(onnx.defs.get_schema(name, opset, domain)) for name in ours}
 
 
 def test_the_manual_is_current():

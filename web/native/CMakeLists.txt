@@ -24,7 +24,7 @@ tindra_add_web_tools(tindra_web_tools formats/image/image formats/image/planes f
                      tools/upscale/model tools/upscale/tiling tools/upscale/upscale)
 tindra_add_web_tools(tindra_web_inputs tools/annotate tools/inputs/batch_axes tools/inputs/decoder_inputs
                      tools/inputs/default_sizes tools/inputs/ports tools/inputs/random_values tools/inputs/size_repair
-                     tools/inputs/size_trial tools/inputs/value_flow)
+                     tools/inputs/size_trial tools/inputs/value_flow tools/inputs/vocabulary)
 target_compile_options(tindra_web_inputs PRIVATE -Oz)
 
 add_library(tindra_web OBJECT)

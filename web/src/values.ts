@@ -59,7 +59,11 @@ export function tensorItems(name: string, value: unknown): Item[] {
 export function takeTensor(name: string, reply: Reply): Tensor {
   const type = reply.text();
   if (!isElementType(type)) {
-    throw new TindraError("unsupported", `'${name}' is of type ${type}, which a JavaScript Tensor cannot hold`);
+    const remedy = type === "sequence" ? ", or export a classifier with zipmap off, for its scores as a matrix" : "";
+    throw new TindraError(
+      "unsupported",
+      `'${name}' is of type ${type}, which a JavaScript Tensor cannot hold. Fetch only the other outputs${remedy}`,
+    );
   }
   const dims = reply.list(() => reply.number());
   if (type === "string") return new Tensor(type, reply.texts(), dims);

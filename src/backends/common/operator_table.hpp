@@ -13,6 +13,7 @@ template <class Entry>
 class OperatorTableOf {
  public:
   Entry& operator[](std::string_view onnx_op) { return entries_[{onnx_op, {}}]; }
+  Entry& in(std::string_view domain, std::string_view op) { return entries_[{op, domain}]; }
 
   template <class Op>
   Entry& of() {

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kWinogradRule = "winograd";
 
-constexpr std::array kStages = {recurrent_rules, phase_rules};
+constexpr std::array kStages = {recurrent_rules, phase_rules, classical_rules};
 
 const BinderTable& binders() {
   static const BinderTable* const table = [] {
@@ -29,6 +29,7 @@ const BinderTable& binders() {
                            add_byte_product_binders,
                            add_cached_attention_binders,
                            add_causal_conv_binders,
+                           add_classical_binders,
                            add_col2im_binders,
                            add_conv_binders,
                            add_derived_reduction_binders,

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/byte_operators.hpp"
+#include "backends/cpu/classical_operators.hpp"
 #include "base/text.hpp"
 #include "fused/block_weights.hpp"
 #include "kernels/product/recurrence.hpp"
@@ -24,7 +25,8 @@ void require_packable(const Shape& weights) {
 
 const OpRegistry& operators() {
   return fused::registry_of<ByteAverage, ByteChain, ByteProduct, ByteTable, Interleave, MendWidened, NarrowGather,
-                            NarrowMatMul, PackedConv, PackedMatMul, Recurrence>();
+                            NarrowMatMul, PackedConv, PackedMatMul, Recurrence, Decide, PairSums, TreeSums,
+                            VectorDistances>();
 }
 
 Results PackedFactors::result(const Operands& operands, const fused::Epilogue& epilogue, SymShape shape,

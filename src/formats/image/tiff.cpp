@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/loaded_library.hpp"
 #include "base/text.hpp"
-#include "formats/codec_library/codec_library.hpp"
 #include "formats/codec_library/memory_stream.hpp"
 #include "formats/image/codecs.hpp"
 #include "tensor/convert.hpp"
@@ -19,22 +19,22 @@
 namespace tindra {
 namespace {
 
-struct LibTiff : CodecLibrary {
-  LibTiff() : CodecLibrary(TINDRA_TIFF_LIBRARY, "read TIFF") {}
+struct LibTiff : LoadedLibrary {
+  LibTiff() : LoadedLibrary(TINDRA_TIFF_LIBRARY, "read TIFF") {}
 
-  TINDRA_CODEC_FUNCTION(TIFFClientOpenExt);
-  TINDRA_CODEC_FUNCTION(TIFFClose);
-  TINDRA_CODEC_FUNCTION(TIFFGetFieldDefaulted);
-  TINDRA_CODEC_FUNCTION(TIFFIsCODECConfigured);
-  TINDRA_CODEC_FUNCTION(TIFFIsTiled);
-  TINDRA_CODEC_FUNCTION(TIFFOpenOptionsAlloc);
-  TINDRA_CODEC_FUNCTION(TIFFOpenOptionsFree);
-  TINDRA_CODEC_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
-  TINDRA_CODEC_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
-  TINDRA_CODEC_FUNCTION(TIFFRGBAImageOK);
-  TINDRA_CODEC_FUNCTION(TIFFReadEncodedStrip);
-  TINDRA_CODEC_FUNCTION(TIFFReadEncodedTile);
-  TINDRA_CODEC_FUNCTION(TIFFReadRGBAImageOriented);
+  TINDRA_LOADED_FUNCTION(TIFFClientOpenExt);
+  TINDRA_LOADED_FUNCTION(TIFFClose);
+  TINDRA_LOADED_FUNCTION(TIFFGetFieldDefaulted);
+  TINDRA_LOADED_FUNCTION(TIFFIsCODECConfigured);
+  TINDRA_LOADED_FUNCTION(TIFFIsTiled);
+  TINDRA_LOADED_FUNCTION(TIFFOpenOptionsAlloc);
+  TINDRA_LOADED_FUNCTION(TIFFOpenOptionsFree);
+  TINDRA_LOADED_FUNCTION(TIFFOpenOptionsSetErrorHandlerExtR);
+  TINDRA_LOADED_FUNCTION(TIFFOpenOptionsSetWarningHandlerExtR);
+  TINDRA_LOADED_FUNCTION(TIFFRGBAImageOK);
+  TINDRA_LOADED_FUNCTION(TIFFReadEncodedStrip);
+  TINDRA_LOADED_FUNCTION(TIFFReadEncodedTile);
+  TINDRA_LOADED_FUNCTION(TIFFReadRGBAImageOriented);
 };
 
 const LibTiff& libtiff() {

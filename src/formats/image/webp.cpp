@@ -4,23 +4,23 @@
 #include <cstring>
 #include <memory>
 
-#include "formats/codec_library/codec_library.hpp"
+#include "base/loaded_library.hpp"
 #include "formats/image/codecs.hpp"
 
 namespace tindra {
 namespace {
 
 // The headers' inline functions pass an ABI version to those named Internal.
-struct LibWebp : CodecLibrary {
-  LibWebp() : CodecLibrary(TINDRA_WEBP_LIBRARY, "read WebP") {}
+struct LibWebp : LoadedLibrary {
+  LibWebp() : LoadedLibrary(TINDRA_WEBP_LIBRARY, "read WebP") {}
 
-  TINDRA_CODEC_FUNCTION(WebPDecodeRGBAInto);
-  TINDRA_CODEC_FUNCTION(WebPDecodeRGBInto);
-  TINDRA_CODEC_FUNCTION(WebPDemuxDelete);
-  TINDRA_CODEC_FUNCTION(WebPDemuxGetChunk);
-  TINDRA_CODEC_FUNCTION(WebPDemuxGetFrame);
-  TINDRA_CODEC_FUNCTION(WebPDemuxGetI);
-  TINDRA_CODEC_FUNCTION(WebPDemuxInternal);
+  TINDRA_LOADED_FUNCTION(WebPDecodeRGBAInto);
+  TINDRA_LOADED_FUNCTION(WebPDecodeRGBInto);
+  TINDRA_LOADED_FUNCTION(WebPDemuxDelete);
+  TINDRA_LOADED_FUNCTION(WebPDemuxGetChunk);
+  TINDRA_LOADED_FUNCTION(WebPDemuxGetFrame);
+  TINDRA_LOADED_FUNCTION(WebPDemuxGetI);
+  TINDRA_LOADED_FUNCTION(WebPDemuxInternal);
 };
 
 }  // namespace

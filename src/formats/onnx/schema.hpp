@@ -100,6 +100,7 @@ enum : std::uint8_t { kName = 1, kType = 2, kDoc = 3 };
 namespace type {
 enum : std::uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparse = 8, kOptional = 9 };
 enum : std::uint8_t { kElement = 1, kShape = 2 };                 // Inside one of the above.
+enum : std::uint8_t { kKey = 1, kValue = 2 };                     // Inside a map.
 enum : std::uint8_t { kDimension = 1 };                           // Inside a shape.
 enum : std::uint8_t { kSize = 1, kSymbol = 2, kDenotation = 3 };  // Inside a dimension.
 }  // namespace type
@@ -133,5 +134,9 @@ enum : std::uint8_t { kName = 1, kKind = 2, kTensor = 3, kSparse = 4, kSequence 
 // The value of kKind is the number of the field that holds the elements, less this.
 inline constexpr int kKindOffset = 2;
 }  // namespace container
+
+namespace map {
+enum : std::uint8_t { kName = 1, kKeyType = 2, kKeys = 3, kStringKeys = 4, kValues = 5 };
+}
 
 }  // namespace tindra::proto

@@ -8,14 +8,51 @@
 #include "formats/onnx/read/tensor_reader.hpp"
 #include "formats/onnx/schema.hpp"
 #include "formats/onnx/write/encoder.hpp"
+#include "ops/control/pieces.hpp"
+#include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 
 namespace tindra {
 namespace {
 
+Tensor read_container(Message message, DType type, TensorReader& tensors, int depth);
+
+// A MapProto holds its values as a sequence of scalars.
+Tensor read_map(Message message, TensorReader& tensors, int depth) {
+  DType key_type = DType::kUnknown;
+  Ints numbers;
+  Strings texts;
+  std::vector<Tensor> values;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case proto::map::kName: fields.text(); break;
+      case proto::map::kKeyType: key_type = dtype_from_onnx(fields.integer()); break;
+      case proto::map::kKeys: fields.each<std::int64_t>([&](std::int64_t key) { numbers.push_back(key); }); break;
+      case proto::map::kStringKeys: texts.emplace_back(fields.text()); break;
+      case proto::map::kValues: {
+        const Tensor sequence = read_container(fields.text(), DType::kSequence, tensors, depth + 1);
+        for (const Tensor& value : items_of(sequence)) {
+          TINDRA_REQUIRE(value.size() == 1 && !is_container(value.type()), kUnsupported,
+                         "each value of a map must be one number or string");
+          values.push_back(value.reshaped({1}));
+        }
+        break;
+      }
+      default: throw protozero::invalid_tag_exception();
+    }
+  }
+  TINDRA_REQUIRE(key_type == DType::kString || is_integer(key_type), kInvalidFile, "a map's keys have the type {}",
+                 name_of(key_type));
+  return Tensor::map(key_type == DType::kString ? Tensor::of({std::ssize(texts)}, texts)
+                                                : convert(Tensor::of({std::ssize(numbers)}, numbers), key_type),
+                     values.empty() ? Tensor(DType::kFloat32, {0}) : concatenate_pieces(values, 0));
+}
+
 Tensor read_container(Message message, DType type, TensorReader& tensors, int depth) {
   namespace field = proto::container;
   TINDRA_REQUIRE(depth < kMaxNesting, kLimitExceeded, "containers are nested deeper than the limit of {}", kMaxNesting);
+  if (type == DType::kMap) return read_map(message, tensors, depth);
   std::vector<Tensor> items;
   for (Fields fields(message); fields.next();) {
     switch (fields.number()) {
@@ -27,7 +64,7 @@ Tensor read_container(Message message, DType type, TensorReader& tensors, int de
       case field::kOptional:
         items.push_back(read_container(fields.text(), DType::kOptional, tensors, depth + 1));
         break;
-      case field::kMap: fail(ErrorCode::kUnsupported, "maps are not supported");
+      case field::kMap: items.push_back(read_container(fields.text(), DType::kMap, tensors, depth + 1)); break;
       case field::kName: fields.text(); break;
       case field::kKind: fields.integer(); break;
       default: throw protozero::invalid_tag_exception();  // It is some other message.
@@ -68,11 +105,30 @@ NamedTensor read_value_proto(Message message, DType expected, const std::filesys
   }
 }
 
+Encoder encode_value(const Tensor& value, std::string_view name);
+
+Encoder encode_map(const MapEntries& map, std::string_view name) {
+  Encoder message;
+  message.add_text_if_any(proto::map::kName, name);
+  message.add_integer(proto::map::kKeyType, static_cast<std::int64_t>(map.keys.type()));
+  if (map.keys.type() == DType::kString) {
+    for (const std::string& key : map.keys.values<std::string>()) message.add_text(proto::map::kStringKeys, key);
+  } else {
+    for (const std::int64_t key : to_int64s(map.keys)) message.add_integer(proto::map::kKeys, key);
+  }
+  Tensor scalars(DType::kSequence, map.values.shape());
+  for (std::int64_t i = 0; i < scalars.size(); ++i) scalars.mutable_data<Tensor>()[i] = map.values.part(i, {});
+  message.add_message(proto::map::kValues, encode_value(scalars, {}));
+  return message;
+}
+
 Encoder encode_value(const Tensor& value, std::string_view name) {
   namespace field = proto::container;
   if (!is_container(value.type())) return encode_tensor(value, name);
+  if (value.type() == DType::kMap) return encode_map(entries_of(value), name);
   const auto field_of = [](const Tensor& item) {
     if (!is_container(item.type())) return field::kTensor;
+    if (item.type() == DType::kMap) return field::kMap;
     return item.type() == DType::kSequence ? field::kSequence : field::kOptional;
   };
   Encoder message;

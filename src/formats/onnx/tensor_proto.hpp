@@ -17,7 +17,7 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-// The file does not say which of the three messages it holds. `expected` is kSequence, kOptional or any element type;
+// The file does not say which of the four messages it holds. `expected` is a container or any element type;
 // with kUnknown it is taken for a tensor or, failing that, a sequence that is not empty.
 // The result owns its memory.
 NamedTensor read_tensor_proto(const std::filesystem::path& path, DType expected = DType::kUnknown);

@@ -6,16 +6,16 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "formats/codec_library/codec_library.hpp"
+#include "base/loaded_library.hpp"
 
 namespace tindra {
 namespace {
 
-struct LibSamplerate : CodecLibrary {
-  LibSamplerate() : CodecLibrary(TINDRA_SAMPLERATE_LIBRARY, "change a sound's rate") {}
+struct LibSamplerate : LoadedLibrary {
+  LibSamplerate() : LoadedLibrary(TINDRA_SAMPLERATE_LIBRARY, "change a sound's rate") {}
 
-  TINDRA_CODEC_FUNCTION(src_simple);
-  TINDRA_CODEC_FUNCTION(src_strerror);
+  TINDRA_LOADED_FUNCTION(src_simple);
+  TINDRA_LOADED_FUNCTION(src_strerror);
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
-#include "formats/codec_library/codec_library.hpp"
+#include "base/loaded_library.hpp"
 #include "formats/codec_library/memory_stream.hpp"
 #include "formats/sound/sound.hpp"
 #include "formats/tensor_files/little_endian.hpp"
@@ -12,13 +12,13 @@
 namespace tindra {
 namespace {
 
-struct LibSndfile : CodecLibrary {
-  LibSndfile() : CodecLibrary(TINDRA_SNDFILE_LIBRARY, "read WAV") {}
+struct LibSndfile : LoadedLibrary {
+  LibSndfile() : LoadedLibrary(TINDRA_SNDFILE_LIBRARY, "read WAV") {}
 
-  TINDRA_CODEC_FUNCTION(sf_close);
-  TINDRA_CODEC_FUNCTION(sf_open_virtual);
-  TINDRA_CODEC_FUNCTION(sf_readf_float);
-  TINDRA_CODEC_FUNCTION(sf_strerror);
+  TINDRA_LOADED_FUNCTION(sf_close);
+  TINDRA_LOADED_FUNCTION(sf_open_virtual);
+  TINDRA_LOADED_FUNCTION(sf_readf_float);
+  TINDRA_LOADED_FUNCTION(sf_strerror);
 };
 
 // libsndfile takes what is left of a truncated file for all of it.

@@ -238,6 +238,7 @@ Tensor parse_npy(std::string_view content) {
 }
 
 NpyFile encode_npy(const Tensor& tensor) {
+  if (const MapTable* table = tensor.map_table()) return encode_npy(table->values);
   TINDRA_REQUIRE(!is_container(tensor.type()), kUnsupported, "NumPy's files cannot hold a {}. Write it to a .pb file",
                  name_of(tensor.type()));
   NpyFile file;

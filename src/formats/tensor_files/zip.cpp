@@ -10,36 +10,36 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/loaded_library.hpp"
 #include "base/memory.hpp"
 #include "base/text.hpp"
-#include "formats/codec_library/codec_library.hpp"
 
 namespace tindra {
 namespace {
 
-struct LibZip : CodecLibrary {
-  LibZip() : CodecLibrary(TINDRA_ZIP_LIBRARY, "read and write .npz files") {}
+struct LibZip : LoadedLibrary {
+  LibZip() : LoadedLibrary(TINDRA_ZIP_LIBRARY, "read and write .npz files") {}
 
-  TINDRA_CODEC_FUNCTION(zip_close);
-  TINDRA_CODEC_FUNCTION(zip_discard);
-  TINDRA_CODEC_FUNCTION(zip_error_fini);
-  TINDRA_CODEC_FUNCTION(zip_error_strerror);
-  TINDRA_CODEC_FUNCTION(zip_fclose);
-  TINDRA_CODEC_FUNCTION(zip_file_add);
-  TINDRA_CODEC_FUNCTION(zip_file_set_dostime);
-  TINDRA_CODEC_FUNCTION(zip_file_strerror);
-  TINDRA_CODEC_FUNCTION(zip_fopen_index);
-  TINDRA_CODEC_FUNCTION(zip_fread);
-  TINDRA_CODEC_FUNCTION(zip_get_num_entries);
-  TINDRA_CODEC_FUNCTION(zip_open_from_source);
-  TINDRA_CODEC_FUNCTION(zip_set_file_compression);
-  TINDRA_CODEC_FUNCTION(zip_source_buffer_create);
-  TINDRA_CODEC_FUNCTION(zip_source_buffer_fragment);
-  TINDRA_CODEC_FUNCTION(zip_source_free);
-  TINDRA_CODEC_FUNCTION(zip_source_function_create);
-  TINDRA_CODEC_FUNCTION(zip_stat_index);
-  TINDRA_CODEC_FUNCTION(zip_stat_init);
-  TINDRA_CODEC_FUNCTION(zip_strerror);
+  TINDRA_LOADED_FUNCTION(zip_close);
+  TINDRA_LOADED_FUNCTION(zip_discard);
+  TINDRA_LOADED_FUNCTION(zip_error_fini);
+  TINDRA_LOADED_FUNCTION(zip_error_strerror);
+  TINDRA_LOADED_FUNCTION(zip_fclose);
+  TINDRA_LOADED_FUNCTION(zip_file_add);
+  TINDRA_LOADED_FUNCTION(zip_file_set_dostime);
+  TINDRA_LOADED_FUNCTION(zip_file_strerror);
+  TINDRA_LOADED_FUNCTION(zip_fopen_index);
+  TINDRA_LOADED_FUNCTION(zip_fread);
+  TINDRA_LOADED_FUNCTION(zip_get_num_entries);
+  TINDRA_LOADED_FUNCTION(zip_open_from_source);
+  TINDRA_LOADED_FUNCTION(zip_set_file_compression);
+  TINDRA_LOADED_FUNCTION(zip_source_buffer_create);
+  TINDRA_LOADED_FUNCTION(zip_source_buffer_fragment);
+  TINDRA_LOADED_FUNCTION(zip_source_free);
+  TINDRA_LOADED_FUNCTION(zip_source_function_create);
+  TINDRA_LOADED_FUNCTION(zip_stat_index);
+  TINDRA_LOADED_FUNCTION(zip_stat_init);
+  TINDRA_LOADED_FUNCTION(zip_strerror);
 };
 
 const LibZip& libzip() {

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <clocale>
+#include <cwctype>
 #include <set>
 
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "ops/families.hpp"
 #include "ops/nn/arrays.hpp"
 #include "ops/nn/expect.hpp"
@@ -80,15 +83,30 @@ LetterCase wanted_case(const Attributes& attributes) {
   return choice_of<LetterCase>(attributes, "case_change_action", {"NONE", "LOWER", "UPPER"});
 }
 
+// Letter by letter, by Unicode's own rules, which are the same for all languages.
+std::string in_unicode_case(std::string_view text, LetterCase wanted) {
+#ifdef __wasm__
+  auto* const unicode = LC_GLOBAL_LOCALE;  // Its C library has no files of locales, and knows all of Unicode.
+#else
+  static auto* const unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+#endif
+  TINDRA_REQUIRE(unicode != nullptr, kUnsupported,
+                 "the locale C.UTF-8 is needed to change the case of '{}', and the system lacks it", printable(text));
+  const std::optional<std::u32string> letters = decode_utf8(text);
+  TINDRA_REQUIRE(letters, kRunFailed, "'{}' is not UTF-8", printable(text));
+  std::string changed;
+  for (const char32_t letter : *letters)
+    append_utf8(changed, wanted == LetterCase::kLower ? towlower_l(letter, unicode) : towupper_l(letter, unicode));
+  return changed;
+}
+
 std::string in_case(std::string text, LetterCase wanted) {
   if (wanted == LetterCase::kUnchanged) return text;
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 128; })) return in_unicode_case(text, wanted);
   const char from = wanted == LetterCase::kLower ? 'A' : 'a';
   const char to = wanted == LetterCase::kLower ? 'a' : 'A';
-  for (char& letter : text) {
-    TINDRA_REQUIRE(static_cast<unsigned char>(letter) < 128, kUnsupported,
-                   "changing or ignoring the case of '{}' is not supported, as it is not ASCII", printable(text));
-    if (letter >= from && letter < from + 26) letter = static_cast<char>(letter - from + to);
-  }
+  for (char& letter : text)
+    letter = letter >= from && letter < from + 26 ? static_cast<char>(letter - from + to) : letter;
   return text;
 }
 
@@ -103,12 +121,16 @@ void infer_string_normalizer(InferContext& context) {
 void compute_string_normalizer(ComputeContext& context) {
   const Attributes& attributes = context.attributes();
   const LetterCase compared = attributes.get_flag("is_case_sensitive") ? LetterCase::kUnchanged : LetterCase::kLower;
-  std::set<std::string> stop_words;
-  for (const std::string& word : attributes.get_strings("stopwords", {})) stop_words.insert(in_case(word, compared));
+  const LetterCase wanted = wanted_case(attributes);
+  const std::set<std::string>& stop_words = attributes.derived([&] {
+    std::set<std::string> words;
+    for (const std::string& word : attributes.get_strings("stopwords", {})) words.insert(in_case(word, compared));
+    return words;
+  });
   Strings kept;
   for (const std::string& word : context.input(0).values<std::string>()) {
     if (!stop_words.empty() && stop_words.contains(in_case(word, compared))) continue;
-    kept.push_back(in_case(word, wanted_case(attributes)));
+    kept.push_back(in_case(word, wanted));
   }
   if (kept.empty()) kept.emplace_back();
   Shape shape = context.input(0).shape();

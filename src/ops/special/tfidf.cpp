@@ -1,12 +1,13 @@
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 #include "base/cancellation.hpp"
+#include "base/checked.hpp"
 #include "ops/families.hpp"
-#include "ops/nn/arrays.hpp"
+#include "ops/ml/key_index.hpp"
+#include "ops/ml/ml.hpp"
 #include "ops/nn/expect.hpp"
 #include "ops/registry.hpp"
-#include "tensor/convert.hpp"
 
 namespace tindra {
 namespace {
@@ -27,6 +28,65 @@ Ints ngram_bounds(const Attributes& attributes) {
   return bounds;
 }
 
+// The n-grams as a tree. A word goes by its place in the pool, which is also the node that it alone leads to.
+class NgramPool {
+ public:
+  static constexpr std::int64_t kNone = -1;
+
+  explicit NgramPool(const Attributes& attributes)
+      : words_(only_list(attributes, {"pool_strings", "pool_int64s"})), columns_(words_.keys().size(), kNone) {
+    const Ints bounds = ngram_bounds(attributes);
+    Sym ngrams = 0;
+    for (std::int64_t n = 1; n < std::ssize(bounds); ++n)
+      ngrams = ngrams + expect_divisible(bounds[n] - bounds[n - 1], n, "items of the pool");
+    const Ints& columns = attributes.get_ints("ngram_indexes");
+    expect_equal(ngrams, std::ssize(columns), "the number of n-grams in the pool and of 'ngram_indexes'");
+    TINDRA_REQUIRE(!columns.empty() && std::ranges::min(columns) >= 0, kInvalidModel,
+                   "'ngram_indexes' cannot be empty or negative");
+    width_ = checked_add(std::ranges::max(columns), 1);
+    TINDRA_REQUIRE(!attributes.has("weights") || width_ <= std::ssize(attributes.get_floats("weights")), kInvalidModel,
+                   "'weights' has too few values");
+    const Ints pool = words_.find(words_.keys());
+    auto column = columns.begin();
+    for (std::int64_t n = 1; n < std::ssize(bounds); ++n) {
+      for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n) add(std::span(pool).subspan(i, n), *column++);
+    }
+  }
+
+  static const NgramPool& of(const Attributes& attributes) {
+    return attributes.derived([&] { return NgramPool(attributes); });
+  }
+
+  const KeyIndex& words() const { return words_; }
+  std::int64_t width() const { return width_; }
+  std::int64_t column_of(std::int64_t node) const { return columns_[node]; }
+
+  // Where the word leads from a node, or from the root if that is kNone.
+  std::int64_t next(std::int64_t node, std::int64_t word) const {
+    if (word == words_.keys().size()) return kNone;
+    if (node == kNone) return word;
+    const auto found = edges_.find(edge(node, word));
+    return found != edges_.end() ? found->second : kNone;
+  }
+
+ private:
+  std::int64_t edge(std::int64_t node, std::int64_t word) const { return node * words_.keys().size() + word; }
+
+  void add(std::span<const std::int64_t> ngram, std::int64_t column) {
+    std::int64_t node = ngram[0];
+    for (const std::int64_t word : ngram.subspan(1)) {
+      node = edges_.try_emplace(edge(node, word), std::ssize(columns_)).first->second;
+      if (node == std::ssize(columns_)) columns_.push_back(kNone);
+    }
+    if (columns_[node] == kNone) columns_[node] = column;
+  }
+
+  KeyIndex words_;
+  Ints columns_;  // By node.
+  std::unordered_map<std::int64_t, std::int64_t> edges_;
+  std::int64_t width_ = 0;
+};
+
 void infer_tfidf(InferContext& context) {
   const Attributes& attributes = context.attributes();
   term_weighting(attributes);
@@ -38,74 +98,55 @@ void infer_tfidf(InferContext& context) {
   TINDRA_REQUIRE(positive_int(attributes, "min_gram_length") <= attributes.get_int("max_gram_length") &&
                      attributes.get_int("max_skip_count") >= 0,
                  kInvalidModel, "the n-gram lengths are out of order, or 'max_skip_count' is negative");
-  const Ints bounds = ngram_bounds(attributes);
-  Sym ngrams = 0;
-  for (std::int64_t n = 1; n < std::ssize(bounds); ++n) {
-    ngrams = ngrams + expect_divisible(bounds[n] - bounds[n - 1], n, "items of the pool");
-  }
-  const Ints& columns = attributes.get_ints("ngram_indexes");
-  expect_equal(ngrams, std::ssize(columns), "the number of n-grams in the pool and of 'ngram_indexes'");
-  TINDRA_REQUIRE(!columns.empty() && std::ranges::min(columns) >= 0, kInvalidModel,
-                 "'ngram_indexes' cannot be empty or negative");
-  TINDRA_REQUIRE(!attributes.has("weights") || std::ranges::max(columns) < std::ssize(attributes.get_floats("weights")),
-                 kInvalidModel, "'weights' has too few values");
   if (context.rank(0) != 1) expect_rank(context, 0, 2);
   SymShape shape = context.shape(0);
-  shape.back() = Sym(std::ranges::max(columns)) + 1;
+  shape.back() = NgramPool::of(attributes).width();
   context.set_output(0, DType::kFloat32, std::move(shape));
 }
 
-// The input and the pool as integers, which stand for strings if need be.
-std::pair<Ints, Ints> tokens_and_pool(const ComputeContext& context) {
-  const Attributes& attributes = context.attributes();
-  if (!attributes.has("pool_strings")) return {to_int64s(context.input(0)), attributes.get_ints("pool_int64s")};
-  std::map<std::string_view, std::int64_t> numbers;
-  const auto number = [&](std::span<const std::string> words) {
-    Ints tokens;
-    for (const std::string& word : words) tokens.push_back(numbers.emplace(word, std::ssize(numbers)).first->second);
-    return tokens;
-  };
-  return {number(context.input(0).values<std::string>()), number(attributes.get_strings("pool_strings"))};
+// The column of each n-gram of one row that is in the pool.
+Ints find_ngrams(const Attributes& attributes, const Tensor& row) {
+  const NgramPool& pool = NgramPool::of(attributes);
+  const Ints words = pool.words().find(row);
+  const std::int64_t shortest = attributes.get_int("min_gram_length");
+  const std::int64_t longest = attributes.get_int("max_gram_length");
+  const std::int64_t max_skip = longest > 1 ? std::min(attributes.get_int("max_skip_count"), row.size()) : 0;
+  Ints columns;
+  for (std::int64_t skip = 0; skip <= max_skip; ++skip) {
+    heed_stop(row.size());
+    for (std::int64_t start = 0; start < row.size(); ++start) {
+      std::int64_t node = NgramPool::kNone;
+      for (std::int64_t i = start, n = 1; i < row.size() && n <= longest; i += skip + 1, ++n) {
+        node = pool.next(node, words[i]);
+        if (node == NgramPool::kNone) break;
+        if (n >= shortest && (n > 1 || skip == 0) && pool.column_of(node) != NgramPool::kNone)
+          columns.push_back(pool.column_of(node));
+      }
+    }
+  }
+  return columns;
 }
 
 void compute_tfidf(ComputeContext& context) {
   const Attributes& attributes = context.attributes();
-  const auto [tokens, pool] = tokens_and_pool(context);
-  const Ints bounds = ngram_bounds(attributes);
-  std::map<Ints, std::int64_t> columns;
-  auto next_column = attributes.get_ints("ngram_indexes").begin();
-  for (std::int64_t n = 1; n < std::ssize(bounds); ++n) {
-    for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n) {
-      columns.emplace(Ints(pool.begin() + i, pool.begin() + i + n), *next_column++);
-    }
-  }
-
-  const std::int64_t length = context.input(0).shape().back();
-  const std::int64_t width = context.output().shape().back();
-  const std::int64_t shortest = attributes.get_int("min_gram_length");
-  const std::int64_t longest = std::min<std::int64_t>(attributes.get_int("max_gram_length"), std::ssize(bounds) - 1);
-  const std::int64_t max_skip = std::min(attributes.get_int("max_skip_count"), length);
-  Doubles counts = scratch_doubles(context.output().shape());
-  for (std::int64_t start = 0; start < std::ssize(tokens); ++start) {
-    const std::int64_t row = start / length;
-    for (std::int64_t skip = 0; skip <= max_skip; ++skip) {
-      Ints ngram;
-      heed_stop(longest);
-      for (std::int64_t i = start; i < (row + 1) * length && std::ssize(ngram) < longest; i += skip + 1) {
-        ngram.push_back(tokens[i]);
-        if (std::ssize(ngram) < shortest || (ngram.size() == 1 && skip > 0)) continue;
-        if (const auto found = columns.find(ngram); found != columns.end()) ++counts[row * width + found->second];
-      }
-    }
-  }
-
+  const Tensor& input = context.input(0);
   const TermWeighting weighting = term_weighting(attributes);
-  const Floats weights = attributes.get_floats("weights", {});
-  for (std::int64_t i = 0; weighting != TermWeighting::kFrequency && i < std::ssize(counts); ++i) {
-    if (weighting == TermWeighting::kInverse) counts[i] = std::min(counts[i], 1.0);
-    if (!weights.empty()) counts[i] *= weights[i % width];
-  }
-  assign(context.output(), counts);
+  const std::span<const float> weights =
+      weighting != TermWeighting::kFrequency ? floats_or_none(attributes, "weights") : std::span<const float>();
+  const std::int64_t length = input.shape().back();
+  const std::int64_t width = context.output().shape().back();
+  auto* const counts = context.output().mutable_data<float>();
+  context.threads().run(row_count(input), [&](std::int64_t row, int) {
+    float* const out = counts + row * width;
+    std::fill_n(out, width, 0.0F);
+    Ints columns = find_ngrams(attributes, input.part(row * length, {length}));
+    // A column is kept as it is first met.
+    std::erase_if(columns, [&](std::int64_t column) { return out[column]++ != 0; });
+    for (const std::int64_t column : columns) {
+      if (weighting == TermWeighting::kInverse) out[column] = 1;
+      if (!weights.empty()) out[column] *= weights[column];
+    }
+  });
 }
 
 }  // namespace

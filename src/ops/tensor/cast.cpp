@@ -1,5 +1,7 @@
 // Cast, CastLike and BitCast.
 
+#include "ops/tensor/cast.hpp"
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -79,15 +81,6 @@ double round_to_power_of_two(double value, std::string_view mode) {
   return mode == "down" || (mode == "nearest" && std::abs(value) < 1.5 * below) ? below : value;
 }
 
-Tensor parse_numbers(const Tensor& texts, DType target) {
-  Tensor numbers;
-  visit_wide(target == DType::kBool ? DType::kFloat64 : target, [&]<class Wide>() {
-    numbers = Tensor(dtype_of<Wide>(), texts.shape());
-    std::ranges::transform(texts.values<std::string>(), numbers.mutable_data<Wide>(), text_to_number<Wide>);
-  });
-  return numbers;
-}
-
 void compute_cast(ComputeContext& context) {
   Tensor input = context.input(0);
   Tensor& out = context.output();
@@ -129,6 +122,15 @@ void compute_bit_cast(ComputeContext& context) {
 }
 
 }  // namespace
+
+Tensor parse_numbers(const Tensor& texts, DType target) {
+  Tensor numbers;
+  visit_wide(target == DType::kBool ? DType::kFloat64 : target, [&]<class Wide>() {
+    numbers = Tensor(dtype_of<Wide>(), texts.shape());
+    std::ranges::transform(texts.values<std::string>(), numbers.mutable_data<Wide>(), text_to_number<Wide>);
+  });
+  return numbers;
+}
 
 void register_cast(OpRegistry& registry) {
   registry.add({"Cast", 1, "input -> output | to:string!@-5, to:int!@6-, saturate:int=1@19-, round_mode:string=up@24-",

@@ -199,7 +199,8 @@ class PreparedDecoder {
 
   DeclaredType read_type() {
     DeclaredType type;
-    type.containers = read_list([&] { return read_flag() ? DType::kOptional : DType::kSequence; });
+    type.containers = read_list([&] { return kContainerTags[in_.at_most(kContainerTags.size() - 1)]; });
+    if (type.has_map()) type.key = read_element_type();
     type.element = read_element_type();
     type.has_shape = read_flag();
     type.shape = read_list([&] { return DeclaredType::Axis{in_.integer(), read_text()}; });

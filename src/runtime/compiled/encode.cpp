@@ -129,7 +129,10 @@ class PreparedEncoder {
   }
 
   void write_type(const DeclaredType& type) {
-    out_.list(type.containers, [&](DType container) { out_.number(container == DType::kOptional ? 1 : 0); });
+    out_.list(type.containers, [&](DType container) {
+      out_.number(std::ranges::find(kContainerTags, container) - kContainerTags.begin());
+    });
+    if (type.has_map()) out_.number(static_cast<std::uint64_t>(type.key));
     out_.number(static_cast<std::uint64_t>(type.element));
     out_.number(type.has_shape ? 1 : 0);
     out_.list(type.shape, [&](const DeclaredType::Axis& axis) {

@@ -1,17 +1,22 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
 
 #include "base/error.hpp"
+#include "tindra/tensor.hpp"
 
 // The numbers and texts that a prepared graph is made of.
 
 namespace tindra::compiled {
 
 enum class AttributeTag : std::uint8_t { kInt, kFloat, kString, kTensor, kInts, kFloats, kStrings, kGraph, kType };
+
+// A container is stored as its place here.
+inline constexpr std::array kContainerTags = {DType::kSequence, DType::kOptional, DType::kMap};
 
 class WireWriter {
  public:

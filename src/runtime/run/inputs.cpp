@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tensor/shape.hpp"
 
 namespace tindra {
@@ -27,6 +28,13 @@ void require_type(const GraphPort& port, const PlacedTensor& tensor, std::size_t
                  "input '{}' has {}type {}, but the model takes {}", printable(port.name),
                  depth == 0 ? "" : "an item of ", name_of(tensor.type()), name_of(wanted));
   if (depth == containers.size()) return;
+  if (wanted == DType::kMap) {
+    const MapEntries map = entries_of(tensor.on_host());
+    TINDRA_REQUIRE(map.keys.type() == port.type.key, kInvalidArgument,
+                   "input '{}' has keys of type {}, but the model takes {}", printable(port.name),
+                   name_of(map.keys.type()), name_of(port.type.key));
+    return require_type(port, map.values, depth + 1);
+  }
   for (const Tensor& item : tensor.on_host().values<Tensor>()) require_type(port, item, depth + 1);
 }
 
@@ -77,6 +85,7 @@ Tensor unwrap_scalar(const GraphPort& port, const Tensor& tensor) { return as_sc
 std::string to_string(const DeclaredType& type) {
   std::string text;
   for (const DType container : type.containers) text += fmt::format("{} of ", name_of(container));
+  if (type.has_map()) return fmt::format("{}{} to {}", text, name_of(type.key), name_of(type.element));
   text += name_of(type.element);
   return type.has_shape ? text + " " + declared_shape_text(type) : text;
 }

@@ -9,6 +9,7 @@
 #include "runtime/run/inputs.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/map.hpp"
 #include "tools/difference.hpp"
 #include "tools/inputs/decoder_inputs.hpp"
 #include "tools/inputs/default_sizes.hpp"
@@ -35,6 +36,12 @@ void convert_to_declared_type(const GraphPort& port, Tensor& tensor, std::vector
     tensor = std::move(converted);
     notes.push_back(
         fmt::format("input '{}': converted from {} to {}", printable(port.name), name_of(from), name_of(to)));
+  }
+  if (from == DType::kMap && port.type.outermost() == DType::kMap) {
+    const MapEntries map = entries_of(tensor);
+    Tensor values = map.values;
+    convert_to_declared_type(port, values, notes);
+    tensor = Tensor::map(map.keys, std::move(values));
   }
   if (port.type.outermost() == DType::kOptional && from != DType::kOptional) {
     Tensor present(DType::kOptional, {1});

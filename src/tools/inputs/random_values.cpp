@@ -13,6 +13,7 @@
 #include "tensor/dtype.hpp"
 #include "tools/inputs/ports.hpp"
 #include "tools/inputs/value_flow.hpp"
+#include "tools/inputs/vocabulary.hpp"
 
 namespace tindra {
 namespace {
@@ -169,13 +170,17 @@ MadeValues make_values(const Graph& graph, const GraphPort& port, std::int64_t s
   TINDRA_REQUIRE(port.type.element != DType::kUnknown, kInvalidArgument,
                  "input '{}' has no declared type, so values cannot be made up for it. Give them with -i",
                  printable(port.name));
-  TINDRA_REQUIRE(port.type.has_shape, kInvalidArgument,
+  const Tensor keys = port.type.has_map() ? keys_for_map(graph, port) : Tensor();
+  TINDRA_REQUIRE(port.type.has_shape || keys, kInvalidArgument,
                  "input '{0}' has no declared shape. Give one with --shape {0}=...", printable(port.name));
   if (std::optional<MadeValues> setting = make_setting(graph, port)) return *std::move(setting);
   RandomBits random = stream_of(port, seed);
-  MadeValues made{tensor_for(port)};
+  MadeValues made{keys ? Tensor(port.type.element, keys.shape()) : tensor_for(port)};
   made.description = fill_suitably(made.tensor, graph, port, random);
-  for (std::size_t depth = port.type.containers.size(); depth > 0; --depth) {
+  if (port.type.containers.empty() && use_known_categories(graph, port.value, made.tensor, random))
+    made.description = "random, from the model's own categories or words where it has some";
+  if (keys) made.tensor = Tensor::map(keys, made.tensor);
+  for (std::size_t depth = port.type.containers.size() - (keys ? 1 : 0); depth > 0; --depth) {
     Tensor wrapped(port.type.containers[depth - 1], {1});
     *wrapped.mutable_data<Tensor>() = std::move(made.tensor);
     made.tensor = std::move(wrapped);

@@ -5,6 +5,7 @@
 
 #include "formats/onnx/read/reader.hpp"
 #include "formats/onnx/stored_form.hpp"
+#include "ops/ml/ml.hpp"
 #include "tools/annotate.hpp"
 #include "tools/inputs/inputs.hpp"
 
@@ -29,6 +30,9 @@ void count_weights(const Graph& graph, InspectReport& report) {
   for (const NodeId id : graph.nodes()) {
     for (const Attribute& attribute : graph.node(id).attributes) {
       if (const auto* tensor = std::get_if<Tensor>(&attribute.value)) count_tensor(*tensor, report);
+      // Classical models keep their weights in lists.
+      if (graph.node(id).op->domain == kMlDomain && std::holds_alternative<Floats>(attribute.value))
+        count_tensor(list_as_tensor(&attribute.value), report);
       if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value)) count_weights(**body, report);
     }
   }

@@ -6,6 +6,7 @@
 
 #include "base/cancellation.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/ml/ml.hpp"
 #include "ops/quantization.hpp"
 #include "passes/subgraphs.hpp"
 #include "runtime/run/inputs.hpp"
@@ -138,6 +139,14 @@ std::vector<Tensor> Oracle::run_noisily(const Dataflow& flow, const Node& node, 
                                  seed(slot, noise_.draw / 2), is_scale ? WholeNumbers::kMove : WholeNumbers::kStay);
     }
   }
+  // A support vector machine's terms mostly cancel, and its weights are no inputs.
+  if (noise_.jitter > 0 && node.op->domain == kMlDomain && node.attributes.has("support_vectors")) {
+    const Tensor moved = jittered(list_as_tensor(node.attributes.find("coefficients")), noise_.jitter,
+                                  seed(0, noise_.draw), WholeNumbers::kMove);
+    Node noisy = node;
+    noisy.attributes.set("coefficients", Floats(moved.data<float>(), moved.data<float>() + moved.size()));
+    return run_node(flow.graph(), noisy, std::move(arguments));
+  }
   if (noise_.moves_subnormals && flow.is_data(node.output())) {
     for (int slot = 0; slot < std::ssize(arguments); ++slot)
       arguments[slot] = with_subnormals_moved(arguments[slot], seed(slot, noise_.draw));
@@ -173,7 +182,12 @@ std::vector<Tensor> Oracle::run(const Graph& graph, std::span<const Tensor> inpu
   for (const GraphPort& port : graph.inputs()) entering.push_back(port.value);
   entering.insert(entering.end(), graph.captures().begin(), graph.captures().end());
   for (const GraphPort& port : graph.outputs()) targets.push_back(port.value);
-  const auto given = [&](ValueId id) { return inputs[std::ranges::find(entering, id) - entering.begin()]; };
+  const auto given = [&](ValueId id) {
+    const auto i = static_cast<std::size_t>(std::ranges::find(entering, id) - entering.begin());
+    // FlexAttention gives its subgraphs the type that they declare, whatever its own inputs are held in.
+    return i < graph.inputs().size() && inputs[i].type() == graph.inputs()[i].type.element ? held(inputs[i])
+                                                                                           : inputs[i];
+  };
   const Dataflow flow(graph);
   // In here settings cannot be told from data, so jitter stays with the node that holds the graph.
   Oracle inner = *this;

@@ -108,5 +108,33 @@ TEST_F(CApi, WrongCallsSayWhy) {
   tindra_options_free(options);
 }
 
+TEST_F(CApi, AMapIsItsKeysAndItsValues) {
+  GraphBuilder g;
+  g.output(g.op("ZipMap", {g.input({"n", 2})}, {{"classlabels_int64s", Ints{9, 4}}}));
+  const std::string bytes = serialize_onnx(g.model());
+  tindra_session* session = nullptr;
+  ASSERT_EQ(tindra_session_from_bytes(bytes.data(), bytes.size(), nullptr, &session), TINDRA_OK);
+  tindra_tensor* made = nullptr;
+  EXPECT_EQ(tindra_session_run(session, &name_, &input_, 1, nullptr, &made, 1), TINDRA_OK);
+  tindra_session_free(session);
+  const auto item = [&](const OwnedTensor& container, std::size_t index) {
+    EXPECT_EQ(tindra_tensor_item(container.get(), index, &made), TINDRA_OK);
+    return own(made);
+  };
+  const OwnedTensor map = item(own(made), 1);
+  ASSERT_EQ(tindra_tensor_type(map.get()), TINDRA_MAP);
+  const OwnedTensor keys = item(map, 0);
+  const OwnedTensor values = item(map, 1);
+  EXPECT_EQ(*static_cast<const std::int64_t*>(tindra_tensor_data(keys.get())), 4);
+  EXPECT_EQ(*static_cast<const float*>(tindra_tensor_data(values.get())), 40);
+
+  std::array parts = {keys.get(), input_};
+  EXPECT_TRUE(is_failure(tindra_tensor_from_items(TINDRA_MAP, parts.data(), 2, &made), TINDRA_INVALID_ARGUMENT,
+                         "one value for each key"));
+  parts[1] = values.get();
+  ASSERT_EQ(tindra_tensor_from_items(TINDRA_MAP, parts.data(), 2, &made), TINDRA_OK);
+  EXPECT_EQ(tindra_tensor_type(own(made).get()), TINDRA_MAP);
+}
+
 }  // namespace
 }  // namespace tindra::testing

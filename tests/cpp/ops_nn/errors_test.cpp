@@ -38,7 +38,7 @@ TEST(Errors, ShapesAndAttributes) {
   EXPECT_TRUE(rejects("axes of a diagonal", "Einsum", {x}, {{"equation", "ii"}}));
   EXPECT_TRUE(rejects("is in no input", "Einsum", {x}, {{"equation", "ij->k"}}));
   EXPECT_TRUE(rejects("must have the shape [3]", "QuantizeLinear", {x, floats({1, 2})}));
-  EXPECT_TRUE(rejects("not ASCII", "StringNormalizer", {texts({"\xC3\xA5"})}, {{"case_change_action", "UPPER"}}));
+  EXPECT_TRUE(rejects("not UTF-8", "StringNormalizer", {texts({"\xC3"})}, {{"case_change_action", "UPPER"}}));
 }
 
 TEST(Errors, IndicesFromData) {

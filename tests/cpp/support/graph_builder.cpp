@@ -1,6 +1,7 @@
 #include "support/graph_builder.hpp"
 
 #include "ops/contrib/contrib.hpp"
+#include "ops/ml/ml.hpp"
 #include "ops/registry.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
@@ -47,9 +48,11 @@ std::vector<ValueId> GraphBuilder::op_with_outputs(int count, std::string_view n
   const std::string node_name = fmt::format("{}_{}", name, graph().node_id_limit());
   std::vector<ValueId> outputs(count);
   for (int i = 0; i < count; ++i) outputs[i] = graph().add_value(fmt::format("{}_out{}", node_name, i));
-  const bool is_contrib = onnx_operators().find(kContribDomain, name, 1) != nullptr &&
-                          onnx_operators().find("", name, kNewestOpset) == nullptr;
-  const std::string domain(is_contrib ? kContribDomain : "");
+  std::string domain;
+  for (const std::string_view other : {kContribDomain, kMlDomain}) {
+    if (onnx_operators().find(other, name, 1) != nullptr && onnx_operators().find("", name, kNewestOpset) == nullptr)
+      domain = other;
+  }
   const int opset = model_.metadata.opsets.try_emplace(domain, 1).first->second;
   graph().add_node(onnx_operators().type(domain, name, opset), std::move(inputs), outputs, std::move(attributes),
                    node_name);

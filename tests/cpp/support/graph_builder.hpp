@@ -29,7 +29,7 @@ class GraphBuilder {
   ValueId index(std::int64_t value) { return constant(Tensor::of<std::int64_t>({}, {value})); }
   ValueId ints(const Ints& values) { return constant(Tensor::of<std::int64_t>({std::ssize(values)}, values)); }
 
-  // A name that only onnxruntime has is its operator.
+  // A name that only onnxruntime or ai.onnx.ml has is that operator.
   ValueId op(std::string_view name, std::vector<ValueId> inputs, Attributes attributes = {});
   std::vector<ValueId> op_with_outputs(int count, std::string_view name, std::vector<ValueId> inputs,
                                        Attributes attributes = {});

@@ -56,6 +56,7 @@ void add_byte_binders(BinderTable& table);
 void add_byte_product_binders(BinderTable& table);
 void add_cached_attention_binders(BinderTable& table);
 void add_causal_conv_binders(BinderTable& table);
+void add_classical_binders(BinderTable& table);
 void add_col2im_binders(BinderTable& table);
 void add_conv_binders(BinderTable& table);
 void add_derived_reduction_binders(BinderTable& table);

@@ -20,6 +20,7 @@ using Condition = std::function<bool(const Match&)>;
 // `is_own` holds for a node of the CPU's that works on data.
 std::vector<Rule> recurrent_rules(const Condition& is_own);
 std::vector<Rule> phase_rules(const Condition& is_own);
+std::vector<Rule> classical_rules(const Condition& is_own);
 void pack_byte_weights(Graph& graph, const OwnNodes& own, const Threads& threads);
 void keep_bytes(Graph& graph, const OwnNodes& own, const RewriteOptions& options);
 void pack_narrow_weights(Graph& graph, const OwnNodes& own, const RewriteOptions& options, NarrowWeightStore& store);

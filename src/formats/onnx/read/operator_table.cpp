@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "formats/onnx/read/limits.hpp"
 #include "formats/onnx/schema.hpp"
+#include "ops/ml/ml.hpp"
 
 namespace tindra {
 
@@ -61,6 +62,12 @@ void OperatorTable::add_function(Message function_proto, Findings& findings) {
 const OperatorTable::Entry& OperatorTable::find(const OperatorKey& key) {
   Entry& entry = entries_[key];
   if (entry.type) return entry;
+  // Converters of classical models may add a Cast or an Identity and forget its opset, which onnxruntime forgives.
+  if (key.domain.empty() && model_.metadata.opsets.contains(kMlDomain) &&
+      model_.metadata.opsets.emplace("", kNewestOpset).second) {
+    model_.warnings.push_back(
+        fmt::format("the model imports no opset for ONNX's own operators, which run as defined in {}", kNewestOpset));
+  }
   const auto imported = model_.metadata.opsets.find(key.domain);
   const int opset = imported == model_.metadata.opsets.end() ? 0 : imported->second;
   const auto has_it = [&](const OpRegistry* registry) {

@@ -42,6 +42,18 @@ void read_tensor_type(Message message, DeclaredType& type) {
   }
 }
 
+// False, with the type left as it was, if the values are no tensors.
+bool read_map_type(Message message, DeclaredType& type) {
+  Fields value(text_field(message, proto::type::kValue));
+  if (!value.next(proto::type::kTensor)) return false;
+  read_tensor_type(value.text(), type);
+  type.containers.push_back(DType::kMap);
+  for (Fields fields(message); fields.next(proto::type::kKey);) type.key = dtype_from_onnx(fields.integer());
+  TINDRA_REQUIRE(is_integer(type.key) || type.key == DType::kString, kInvalidModel,
+                 "a map's keys must be integers or strings, not {}", name_of(type.key));
+  return true;
+}
+
 }  // namespace
 
 ParsedType read_type(Message type_proto) {
@@ -57,7 +69,7 @@ ParsedType read_type(Message type_proto) {
                                                                                    : DType::kOptional);
         fields = Fields(text_field(fields.text(), proto::type::kElement));
         break;
-      case proto::type::kMap:
+      case proto::type::kMap: parsed.is_exotic = !read_map_type(fields.text(), parsed.type); return parsed;
       case proto::type::kSparse:
       case proto::type::kOpaque: parsed.is_exotic = true; [[fallthrough]];
       default: fields.skip();

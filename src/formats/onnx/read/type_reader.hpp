@@ -7,7 +7,7 @@ namespace tindra {
 
 struct ParsedType {
   DeclaredType type;
-  bool is_exotic = false;  // A map, a sparse tensor or an opaque type: valid, but its element is left unknown.
+  bool is_exotic = false;  // A sparse tensor, an opaque type or a map of containers: valid, but left unknown.
 };
 
 ParsedType read_type(Message type_proto);

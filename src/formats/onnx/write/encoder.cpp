@@ -155,6 +155,13 @@ Encoder encode_type(const DeclaredType& type) {
   }
   Encoder message = wrapped(proto::type::kTensor, tensor);
   for (std::size_t i = type.containers.size(); i-- > 0;) {
+    if (type.containers[i] == DType::kMap) {
+      Encoder map;
+      map.add_integer(proto::type::kKey, static_cast<std::int64_t>(type.key));
+      map.add_message(proto::type::kValue, message);
+      message = wrapped(proto::type::kMap, map);
+      continue;
+    }
     message = wrapped(type.containers[i] == DType::kSequence ? proto::type::kSequence : proto::type::kOptional,
                       wrapped(proto::type::kElement, message));
   }

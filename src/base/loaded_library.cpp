@@ -1,4 +1,4 @@
-#include "formats/codec_library/codec_library.hpp"
+#include "base/loaded_library.hpp"
 
 #include <dlfcn.h>
 
@@ -6,12 +6,13 @@
 
 namespace tindra {
 
-CodecLibrary::CodecLibrary(const char* file, std::string_view purpose) : handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
+LoadedLibrary::LoadedLibrary(const char* file, std::string_view purpose)
+    : handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
   TINDRA_REQUIRE(handle_ != nullptr, kUnsupported, "{} is needed to {}, and cannot be loaded ({}). Install it", file,
                  purpose, dlerror());
 }
 
-void* CodecLibrary::find(const char* function) const {
+void* LoadedLibrary::find(const char* function) const {
   void* address = dlsym(handle_, function);
   TINDRA_REQUIRE(address != nullptr, kUnsupported, "a library is older than Tindra needs ({})", dlerror());
   return address;
