@@ -187,6 +187,18 @@ bench-quantize: all $(OPTIMUM_ENV)/optimum.installed ## Quantise pretrained mode
 	$(WRITE_SHIPPED) smollm2
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/quantizing.py $(BENCH)
 
+.PHONY: bench-classical
+
+$(FULL_ENV)/classical.installed: requirements/classical.txt $(FULL_ENV)/torch.installed
+	@scripts/python_env.sh $(FULL_ENV) $<
+	@touch $@
+
+test-full: $(FULL_ENV)/classical.installed
+
+bench-classical: all $(FULL_ENV)/classical.installed ## Time scikit-learn, LightGBM and XGBoost models beside onnxruntime; BENCH="--rounds 1 forest" passes names and flags
+	$(FULL_ENV)/bin/python bench/classical_models.py "$(TINDRA_WORKLOADS)/classical"
+	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/classical.py "$(TINDRA_WORKLOADS)/classical" $(BENCH)
+
 .PHONY: test-cuda gpu-kit
 
 build/nvidia/cuda.installed: requirements/cuda.txt | $(VENV)/test.installed
