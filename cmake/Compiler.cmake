@@ -19,7 +19,7 @@ endif()
 if(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
   # Every page downloads the code, so all but the kernels are optimised for size.
-  set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
+  set(CMAKE_CXX_FLAGS_RELEASE "-Oz -DNDEBUG")
   add_compile_options(-pthread -msimd128 -mnontrapping-fptoint -fwasm-exceptions)
   add_compile_options(-fno-rtti)  # Or each lambda in a std::function brings its long name.
   add_compile_definitions(FMT_STATIC_THOUSANDS_SEPARATOR=',')  # Or fmt brings in all of <locale>.

@@ -5,11 +5,10 @@
 
 set(root ${PROJECT_SOURCE_DIR})
 
-# What runs only while a model opens is made as small as can be. From a cold page it opens no slower for that.
-foreach(folder formats_onnx formats_onnx_read fused fused_rules graph passes passes_rules runtime_bind runtime_compiled
-               runtime_load backends_cpu backends_cpu_specialize)
+# These run for every step or element, so they get the little speed that -Os buys over -Oz.
+foreach(folder base tensor)
   set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/tindra_core.dir/Unity/unity_in_src_${folder}_cxx.cxx
-                              TARGET_DIRECTORY tindra_core PROPERTIES COMPILE_OPTIONS -Oz)
+                              TARGET_DIRECTORY tindra_core PROPERTIES COMPILE_OPTIONS -Os)
 endforeach()
 
 # The parts of the tools that need no codec.
@@ -25,7 +24,7 @@ tindra_add_web_tools(tindra_web_tools formats/image/image formats/image/planes f
 tindra_add_web_tools(tindra_web_inputs tools/annotate tools/inputs/batch_axes tools/inputs/decoder_inputs
                      tools/inputs/default_sizes tools/inputs/ports tools/inputs/random_values tools/inputs/size_repair
                      tools/inputs/size_trial tools/inputs/value_flow tools/inputs/vocabulary)
-target_compile_options(tindra_web_inputs PRIVATE -Oz)
+target_compile_options(tindra_web_tools PRIVATE -Os)
 
 add_library(tindra_web OBJECT)
 tindra_add_folders(tindra_web .)
