@@ -37,9 +37,9 @@ class Writer {
   void write(ValueId product) {
     const ValueId joined = e_.plus_input(product, kBias);
     const std::array<ValueId, 4> cuts = feature_cuts();
-    std::vector<ValueId> inputs;
-    for (int i = 0; i < 3; ++i) inputs.push_back(slice(joined, 2, cuts[i], cuts[i + 1]));
-    inputs.insert(inputs.end(), {ValueId::kNone, padding(), slots_.score_bias, past(0), past(1), slots_.past_length});
+    const auto part = [&](int i) { return slice(joined, 2, cuts[i], cuts[i + 1]); };
+    std::vector inputs = {part(0),           part(1), part(2), ValueId::kNone,    padding(),
+                          slots_.score_bias, past(0), past(1), slots_.past_length};
 
     Attributes attributes;
     for (const std::string_view name : {"mask_filter_value", "num_heads", "scale", "unidirectional"}) {
