@@ -102,15 +102,26 @@ void choose_leaders(const std::vector<Wide>& line, std::int64_t k, bool largest,
   std::iota(leaders.begin(), leaders.end(), 0);
   keep_leaders(leaders, k, before);
   // Only what beats the last of the leaders so far is a candidate.
-  for (std::int64_t i = k; i < std::ssize(line);) {
-    const Wide last = line[leaders.back()];
-    for (std::int64_t room = k; i < std::ssize(line) && room > 0; ++i) {
-      if (!beats(line[i], last)) continue;
-      leaders.push_back(i);
-      --room;
+  const auto next_candidate = [&](std::int64_t from) {
+    const Wide last = line[leaders[k - 1]];
+    const auto is_above = [last](Wide x) { return scalar::sorts_before(last, x); };
+    const auto is_below = [last](Wide x) { return scalar::sorts_before(x, last); };
+    const auto first = line.begin() + from;
+    return (largest ? std::find_if(first, line.end(), is_above) : std::find_if(first, line.end(), is_below)) -
+           line.begin();
+  };
+  constexpr std::int64_t kMostToInsertAmong = 64;
+  for (std::int64_t i = next_candidate(k); i < std::ssize(line); i = next_candidate(i + 1)) {
+    leaders.push_back(i);
+    if (k <= kMostToInsertAmong) {
+      for (std::int64_t at = k; at > 0 && beats(line[i], line[leaders[at - 1]]); --at)
+        std::swap(leaders[at], leaders[at - 1]);
+      leaders.pop_back();
+    } else if (std::ssize(leaders) == 2 * k) {
+      keep_leaders(leaders, k, before);
     }
-    keep_leaders(leaders, k, before);
   }
+  if (std::ssize(leaders) > k) keep_leaders(leaders, k, before);
   heed_stop(std::ssize(line));
 }
 

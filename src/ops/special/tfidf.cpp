@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <unordered_map>
+#include <map>
+#include <numeric>
 
 #include "base/cancellation.hpp"
 #include "base/checked.hpp"
@@ -48,9 +49,16 @@ class NgramPool {
                    "'weights' has too few values");
     const Ints pool = words_.find(words_.keys());
     auto column = columns.begin();
+    Edges edges;
     for (std::int64_t n = 1; n < std::ssize(bounds); ++n) {
-      for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n) add(std::span(pool).subspan(i, n), *column++);
+      for (std::int64_t i = bounds[n - 1]; i < bounds[n]; i += n) add(edges, std::span(pool).subspan(i, n), *column++);
     }
+    first_steps_.resize(columns_.size() + 1);
+    for (const auto& [from, to] : edges) {
+      ++first_steps_[from.first + 1];
+      steps_.push_back({from.second, to});
+    }
+    std::partial_sum(first_steps_.begin(), first_steps_.end(), first_steps_.begin());
   }
 
   static const NgramPool& of(const Attributes& attributes) {
@@ -65,25 +73,31 @@ class NgramPool {
   std::int64_t next(std::int64_t node, std::int64_t word) const {
     if (word == words_.keys().size()) return kNone;
     if (node == kNone) return word;
-    const auto found = edges_.find(edge(node, word));
-    return found != edges_.end() ? found->second : kNone;
+    const std::span steps(steps_.data() + first_steps_[node], steps_.data() + first_steps_[node + 1]);
+    const auto found = std::ranges::lower_bound(steps, word, {}, &Step::word);
+    return found != steps.end() && found->word == word ? found->node : kNone;
   }
 
  private:
-  std::int64_t edge(std::int64_t node, std::int64_t word) const { return node * words_.keys().size() + word; }
+  using Edges = std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t>;  // By node and word.
+  struct Step {
+    std::int64_t word;
+    std::int64_t node;
+  };
 
-  void add(std::span<const std::int64_t> ngram, std::int64_t column) {
+  void add(Edges& edges, std::span<const std::int64_t> ngram, std::int64_t column) {
     std::int64_t node = ngram[0];
     for (const std::int64_t word : ngram.subspan(1)) {
-      node = edges_.try_emplace(edge(node, word), std::ssize(columns_)).first->second;
+      node = edges.try_emplace({node, word}, std::ssize(columns_)).first->second;
       if (node == std::ssize(columns_)) columns_.push_back(kNone);
     }
     if (columns_[node] == kNone) columns_[node] = column;
   }
 
   KeyIndex words_;
-  Ints columns_;  // By node.
-  std::unordered_map<std::int64_t, std::int64_t> edges_;
+  Ints columns_;             // By node.
+  std::vector<Step> steps_;  // Those from each node in turn, by word.
+  Ints first_steps_;
   std::int64_t width_ = 0;
 };
 
