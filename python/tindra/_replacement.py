@@ -16,8 +16,8 @@ _NAME = "onnxruntime"
 _API_VERSION = "1.32.0"
 """The release whose API Tindra follows. Libraries parse it and compare it with the oldest that they support."""
 
-# Python code that rewrites model files, and is no part of the engine.
-_TOOLS = ("quantization", "tools", "transformers")
+# Python code that rewrites or finds model files, and is no part of the engine.
+_TOOLS = ("datasets", "quantization", "tools", "transformers")
 _IO_BINDING_HELPER = f"{_NAME}.transformers.io_binding_helper"
 
 

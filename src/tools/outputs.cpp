@@ -47,7 +47,10 @@ bool is_saved_result(std::string_view json) {
 }
 
 Content content_of_text(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
+  if (text.starts_with("//") || text.starts_with("/*")) return Content::kOther;  // Settings, in JSON with comments.
   const std::string start = lowered(text);
   if (start.starts_with("<!doctype html") || start.starts_with("<html")) return Content::kPage;
   if (!start.starts_with('{') && !start.starts_with('[')) return Content::kText;

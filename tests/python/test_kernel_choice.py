@@ -83,3 +83,9 @@ def test_a_bias_that_is_added_to_the_integer_sums():
     assert_tuned_and_right(model, "integer conv", x=floats(1, 3, 9))
     steps = [step for part in tindra.inspect(model, plan=True).partitions for step in part.steps]
     assert sum(step.output_shape == [1, 4, 8] for step in steps if step.kernel != "copy") == 1
+
+
+@pytest.mark.parametrize("value", [0.1, 0.7, 3.3])
+def test_the_mean_variance_norm_of_a_constant_channel_is_zero(value):
+    model = model_of(17, "(float[3, 2, 17, 19] x) => (float y) { y = MeanVarianceNormalization(x) }")
+    assert_tuned_and_right(model, "mean variance norm", x=np.full((3, 2, 17, 19), value, np.float32))

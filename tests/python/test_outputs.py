@@ -142,6 +142,13 @@ def test_a_placeholder_is_replaced():
     assert "<html" in Path("empty").read_text() and json.loads(Path("trace.json").read_text())["traceEvents"]
 
 
+@pytest.mark.parametrize("content", [b'{"a": 1}', b'\xef\xbb\xbf{"a": 1}', b'// mine\n{"a": 1}'])
+def test_json_of_the_users_own_is_kept(cli_error, content):
+    Path("settings.json").write_bytes(content)
+    assert "settings.json" in cli_error("inspect", "a.onnx", "-o", "settings.json")
+    assert Path("settings.json").read_bytes() == content
+
+
 def test_a_saved_case_is_not_replaced_while_it_is_read(cli_error):
     tindra.verify("b.onnx", against="a.onnx", save_case="case")
     assert "one of the files to be read" in cli_error("verify", "b.onnx", "--expect", "case", "--save-case", "case")

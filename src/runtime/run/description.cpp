@@ -39,6 +39,7 @@ bool Executor::describe_from(LiveValues& live, PlanReport& report) const {
     const Node& node = program_.node(plan.end);
     if (!is_deferred(node)) return false;
     std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) inputs.push_back(host_tensor_of(id, live));
     const Executor* region = regions_.find_or_prepare(node, inputs);
     if (region == nullptr) return false;

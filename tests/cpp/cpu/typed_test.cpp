@@ -95,7 +95,7 @@ TEST_F(Typed, Float64Functions) {
     SCOPED_TRACE(op);
     GraphBuilder g;
     g.output(g.op(op, {g.fixed_input({awkward_size() + 200}, kFloat64)}));
-    check_on_reals(g, 1e-15, {NAN, INFINITY, -INFINITY, -0.0});
+    check_on_reals(g, 1e-15, {NAN, HUGE_VAL, -HUGE_VAL, -0.0});
   }
   // One at a time, so that each is held to its own size.
   for (const double x : {-800.0, -744.0, -300.0, -1e-200, 1e-9, 0.34, 19.0, 709.7, 710.0}) {
@@ -117,7 +117,7 @@ TEST_F(Typed, FloatsWithNans) {
     g.output(g.op("Clip", {a, ValueId::kNone, g.fixed_input({}, type)}));
     g.output(g.op("Shrink", {a}, {{"bias", 1.5F}, {"lambd", 2.0F}}));
     g.output(g.op("IsInf", {a}, {{"detect_negative", between(0, 1)}, {"detect_positive", between(0, 1)}}));
-    check_on_reals(g, 1e-7, {NAN, INFINITY, -INFINITY});
+    check_on_reals(g, 1e-7, {NAN, HUGE_VAL, -HUGE_VAL});
   }
 }
 
@@ -132,7 +132,7 @@ TEST_F(Typed, CastsBetweenAllCommonTypes) {
       for (const DType to : types) g.output(g.op("Cast", {x}, {{"to", static_cast<std::int64_t>(to)}}));
       const auto values = [&](const Shape& shape, DType type) {
         if (!is_float(type)) return integers(shape, type);
-        return has_misfits ? reals(shape, type, {NAN, INFINITY, -0x1p31, 0x1p31, 5e9, -1e19}) : reals(shape, type);
+        return has_misfits ? reals(shape, type, {NAN, HUGE_VAL, -0x1p31, 0x1p31, 5e9, -1e19}) : reals(shape, type);
       };
       check(g, inputs_of(g, values), 1e-7);
     }
@@ -141,7 +141,7 @@ TEST_F(Typed, CastsBetweenAllCommonTypes) {
     GraphBuilder g;
     g.output(g.op("Cast", {g.fixed_input({333})}, {{"to", static_cast<std::int64_t>(half)}}));
     g.output(g.op("Cast", {g.fixed_input({333}, half)}, {{"to", 1}}));
-    check_on_reals(g, 0, {NAN, -INFINITY, 65520, 1e-6, 1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1p-8, 1 + 0x3p-8});
+    check_on_reals(g, 0, {NAN, -HUGE_VAL, 65520, 1e-6, 1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1p-8, 1 + 0x3p-8});
   }
 }
 
@@ -159,7 +159,7 @@ TEST_F(Typed, QuantisationAlongAnAxisOrInBlocks) {
     const Attributes attributes = {{"axis", axis}, {"block_size", block}};
     g.output(g.op("QuantizeLinear", {any_layout(g, shape, kFloat32), scale, zero_point}, attributes));
     g.output(g.op("DequantizeLinear", {any_layout(g, shape, type), scale, zero_point}, attributes));
-    check_on_reals(g, 1e-7, {NAN, INFINITY, -1e9});
+    check_on_reals(g, 1e-7, {NAN, HUGE_VAL, -1e9});
   }
   EXPECT_TRUE(ran("dequantise"));
 }
@@ -200,7 +200,7 @@ TEST_F(Typed, ReductionsOfFloats) {
     if (type == kFloat32) g.output(g.op("LogSoftmax", {x}, {{"axis", between(0, 3)}}));
     g.output(g.op("CumSum", {x, g.index(between(0, 3))}, {{"exclusive", between(0, 1)}, {"reverse", between(0, 1)}}));
     const double tolerance = type == kFloat32 ? 1e-4 : 1e-12;
-    i % 3 == 0 ? check_on_reals(g, tolerance, {NAN, INFINITY, -INFINITY}) : check_on_reals(g, tolerance);
+    i % 3 == 0 ? check_on_reals(g, tolerance, {NAN, HUGE_VAL, -HUGE_VAL}) : check_on_reals(g, tolerance);
   }
   EXPECT_TRUE(ran("log sum exp") && ran("mean variance norm") && ran("hardmax"));
 }
@@ -311,7 +311,7 @@ TEST_F(Typed, MaxPoolWithIndices) {
                                                    {"pads", pads},
                                                    {"ceil_mode", between(0, 1)}}))
       g.output(output);
-    check_on_reals(g, 0, {NAN, -INFINITY, -INFINITY});
+    check_on_reals(g, 0, {NAN, -HUGE_VAL, -HUGE_VAL});
   }
   EXPECT_TRUE(ran("max pool with indices"));
 }

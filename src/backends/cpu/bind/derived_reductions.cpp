@@ -74,10 +74,11 @@ bool bind_mean_variance_norm(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const Ints listed = mean_variance_axes(binding.node(), x.rank());
   AxisSet axes = listed.empty() ? ~AxisSet() : AxisSet();
   for (const std::int64_t axis : listed) axes[axis] = true;
-  const View mean = emit_mean(plan, x, axes, x.type);
+  // A constant channel's mean must be exact, or its last bit would be divided by itself.
+  const View mean = emit_mean(plan, x, axes, DType::kFloat64);
   const auto centred = [&](Formula& f) {
     const Formula::Term given = f.input(x);
-    return f.apply(RowOp::kSub, given, f.input(mean));
+    return f.cast(f.apply(RowOp::kSub, given, f.input(mean)), x.type);
   };
   Formula squares(plan, x.shape());
   const View variance =
