@@ -119,6 +119,9 @@ struct Reducer {
       extreme = combine(extreme, first_or(load(in + at, lanes), lanes, splat(kStart)));
     });
     if (!hn::AllFalse(Tag(), hn::IsNaN(extreme))) return std::numeric_limits<float>::quiet_NaN();
+    // Highway's emulated vectors start from the last finite number, and so never give the infinity beyond it.
+    const float farthest = kReduction == Reduction::kMax ? -kInfinity : kInfinity;
+    if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(Tag(), hn::Eq(extreme, splat(farthest)))) return farthest;
     return hn::GetLane(kReduction == Reduction::kMax ? hn::MaxOfLanes(Tag(), extreme) : hn::MinOfLanes(Tag(), extreme));
   }
 
