@@ -269,7 +269,8 @@ void reduce_columns(Reduction reduction, ConstRows in, float scale, float* out, 
 void accumulate_columns(ConstRows in, Rows out, Index rows, Index columns) {
   for (Index at = 0; at < columns; at += kLanes) {
     const Index lanes = std::min(kLanes, columns - at);
-#if HWY_TARGET == HWY_SCALAR || !HWY_HAVE_FLOAT64
+    // Emulated vectors narrow an infinity to the largest float.
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 || !HWY_HAVE_FLOAT64
     double totals[kLanes] = {};
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < lanes; ++i) out.row(row)[at + i] = static_cast<float>(totals[i] += in.row(row)[at + i]);
