@@ -10,6 +10,7 @@
 namespace tindra {
 
 using kernels::Index;
+using kernels::Range;
 using kernels::Run;
 using Walk = std::vector<Run>;
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backends/copy_step.hpp"
 #include "kernels/rows/strided_copy.hpp"
 
 namespace tindra {
@@ -87,9 +88,7 @@ View PlanBuilder::temporary(DType type, const Shape& shape) {
 }
 
 void PlanBuilder::mark_used(BufferId id) {
-  PlannedBuffer& buffer = buffers[static_cast<std::size_t>(id)];
-  buffer.last_step = static_cast<std::int32_t>(steps.size()) - 1;
-  if (buffer.first_step < 0) buffer.first_step = buffer.last_step;
+  buffers[static_cast<std::size_t>(id)].keep_through(steps.size() - 1, steps.size() - 1);
 }
 
 BufferId PlanBuilder::add_scratch(Index floats) {
@@ -111,7 +110,8 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
                                        .nominal_flops = demand.flops});
   step.operands.reserve(operands.size());
   for (const View& view : operands) {
-    step.operands.push_back({view.buffer, view.layout.offset() * static_cast<Index>(size_of(view.type))});
+    const auto element_bytes = static_cast<std::int32_t>(size_of(view.type));
+    step.operands.push_back({view.buffer, element_bytes, view.layout.offset() * element_bytes});
     if (!view) continue;
     mark_used(view.buffer);
     step.bytes += distinct_bytes(view);
@@ -123,6 +123,12 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
   return step;
 }
 
+void PlanBuilder::allow_tiles(Index lines, std::vector<Tiles::Access> read, kernels::Reach written) {
+  Step& step = steps.back();
+  read.push_back({step.operands.size() - 1, std::move(written), true});
+  step.tiles = {lines, std::move(read)};
+}
+
 void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Shape& result) {
   if (is_on_device()) {
     for (const auto& [from, to] : moves) {
@@ -130,10 +136,8 @@ void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Sh
     }
     return;
   }
-  std::vector<kernels::StridedCopy> copies;
-  std::vector<Index> first_tasks = {0};
+  const auto copies = std::make_shared<CopyStep>();
   std::vector<View> operands;
-  double bytes = 0;
   for (const auto& [source, to] : moves) {
     if (to.layout.size() == 0) continue;
     View from = source;
@@ -143,25 +147,14 @@ void PlanBuilder::copy(std::span<const Move> moves, std::string kernel, const Sh
       nest = kernels::LoopNest::join(std::array{to.layout.walk(), from.layout.walk()});
     }
     if (!nest) fail(ErrorCode::kInternal, "internal error: a row-major layout refused a copy");
-    first_tasks.push_back(first_tasks.back() + copies.emplace_back(std::move(*nest), size_of(from.type)).tasks());
+    copies->add({std::move(*nest), size_of(from.type)}, to.layout.offset(), distinct_bytes(to));
     operands.insert(operands.end(), {from, to});
-    bytes += distinct_bytes(to);
   }
-  if (copies.empty()) return;
-  // Many small copies share a task.
-  const Index pieces = first_tasks.back();
-  const kernels::Pieces tasks(pieces, std::max(kernels::worthwhile_tasks(bytes / 8), pieces - std::ssize(copies) + 1));
-  emit(std::move(kernel), {.tasks = tasks.count()}, operands,
-       [copies = std::move(copies), first_tasks, tasks](const StepCall& call) {
-         call.threads().run(tasks.count(), [&](Index task, int) {
-           for (Index piece = tasks.start(task); piece < tasks.start(task + 1); ++piece) {
-             const auto i =
-                 static_cast<std::size_t>(std::ranges::upper_bound(first_tasks, piece) - first_tasks.begin()) - 1;
-             copies[i].run_task(piece - first_tasks[i], call.at<void>(2 * i), call.at<void>(2 * i + 1));
-           }
-         });
-       })
-      .output_shape = result;
+  if (operands.empty()) return;
+  Step& step = emit(std::move(kernel), {.tasks = copies->tasks()}, operands,
+                    [copies](const StepCall& call) { copies->run(call); });
+  step.output_shape = result;
+  step.tiles = copies->tiles();
 }
 
 View PlanBuilder::copy(const View& from, const AxisOrder& order) {

@@ -30,6 +30,12 @@ struct PlannedBuffer {
   AxisOrder order;  // A constant goes to a device as `type`, and nested in this order.
   std::int32_t first_step = -1;
   std::int32_t last_step = -1;
+
+  void keep_through(std::size_t first, std::size_t last) {
+    const auto from = static_cast<std::int32_t>(first);
+    first_step = first_step < 0 ? from : std::min(first_step, from);
+    last_step = std::max(last_step, static_cast<std::int32_t>(last));
+  }
 };
 
 // What back ends write a plan with: buffers, and steps that work on views of them.
@@ -63,7 +69,11 @@ class PlanBuilder {
     return emit(std::move(kernel), demand, std::span(operands), std::move(run));
   }
 
-  // Each between two views of equal size, and all in one step: none may read what another writes.
+  // Lets the last step run by tile. It reads these operands in part, and writes `written` of its last one.
+  void allow_tiles(Index lines, std::vector<Tiles::Access> read, kernels::Reach written);
+
+  // Each between two views of equal size, and all in one step: none may read what another writes. They all write to
+  // one buffer.
   struct Move {
     View from;
     View to;

@@ -9,6 +9,7 @@
 #include "backends/layout.hpp"
 #include "graph/graph.hpp"
 #include "kernels/epilogue.hpp"
+#include "kernels/reach.hpp"
 
 namespace tindra {
 
@@ -34,6 +35,7 @@ struct RowsView : View {
 
 struct Address {
   BufferId buffer = BufferId::kNone;
+  std::int32_t element_bytes = 0;
   std::int64_t byte_offset = 0;
 };
 
@@ -99,6 +101,18 @@ class StepCall {
 
 using StepFunction = std::function<void(const StepCall&)>;
 
+// How a step can run by tile: on any range of its lines, which touch only a part of its large operands.
+struct Tiles {
+  struct Access {
+    std::size_t operand;
+    kernels::Reach reach;  // From the operand's first element.
+    bool is_written = false;
+  };
+
+  Index lines = 0;               // 0 if it can only run whole.
+  std::vector<Access> accesses;  // The step may read all of an operand that has none.
+};
+
 // One kernel call of a plan.
 struct Step {
   enum class Kind : std::uint8_t { kHost, kDevice, kTransfer };
@@ -107,6 +121,7 @@ struct Step {
   Kind kind = Kind::kHost;
   std::vector<Address> operands;
   kernels::Demand demand;
+  Tiles tiles;
   BufferId shared_scratch = BufferId::kNone;
   BufferId thread_scratch = BufferId::kNone;
 
@@ -120,11 +135,13 @@ struct Step {
 
   // Both lists go by BufferId, and each buffer is in one of them. A plan without a device needs only the first.
   void call(std::span<std::byte* const> buffers, const Threads& threads,
-            std::span<const DeviceLocation> device_buffers = {}, RunTensors* tensors = nullptr) const {
+            std::span<const DeviceLocation> device_buffers = {}, RunTensors* tensors = nullptr,
+            kernels::Range tile = kernels::kAllLines) const {
     const auto floats = [&](BufferId id) {
       return id != BufferId::kNone ? reinterpret_cast<float*>(buffers[static_cast<std::size_t>(id)]) : nullptr;
     };
-    const kernels::Workspace workspace{threads, floats(shared_scratch), floats(thread_scratch), demand.thread_floats};
+    const kernels::Workspace workspace{threads, floats(shared_scratch), floats(thread_scratch), demand.thread_floats,
+                                       tile};
     run(StepCall(operands, buffers, device_buffers, workspace, tensors));
   }
 };

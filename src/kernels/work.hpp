@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <span>
 
 #include "base/checked.hpp"
@@ -10,6 +11,9 @@
 
 // A kernel is an object made once for one set of shapes. It states its Demand, and then runs any number of times, on
 // any number of threads at once, without allocating. Its results never depend on the number of threads.
+//
+// Many kernels can also run by tile. They count their work in lines, such as pixels or rows of pixels, and do only
+// those that the Workspace names. Their operands are still addressed as a whole, and the results have the same bits.
 
 namespace tindra::kernels {
 
@@ -22,14 +26,18 @@ struct Demand {
   double flops = 0;
 };
 
-struct Workspace {
-  Threads threads;
-  float* shared = nullptr;
-  float* per_thread = nullptr;
-  Index thread_pitch = 0;
+struct Range {
+  Index first = 0;
+  Index end = 0;
 
-  float* scratch(int thread) const { return per_thread + thread * thread_pitch; }
+  Index size() const { return end - first; }
+  bool empty() const { return end <= first; }
+  Range times(Index factor) const { return {first * factor, end * factor}; }
+  Range within(Index total) const { return {std::clamp<Index>(first, 0, total), std::clamp<Index>(end, 0, total)}; }
+  bool operator==(const Range&) const = default;
 };
+
+inline constexpr Range kAllLines{0, std::numeric_limits<Index>::max()};
 
 // How many tasks are worth making of work that takes one core about this many cycles. Handing one over costs a few
 // hundred cycles; many of them keep many cores busy to the end.
@@ -43,22 +51,47 @@ inline Index worthwhile_tasks(double cycles) {
 class Pieces {
  public:
   Pieces() = default;
-  Pieces(Index total, Index count, Index unit = 1)
-      : total_(total),
+  Pieces(Index total, Index count, Index unit = 1) : Pieces(Range{0, total}, count, unit) {}
+  Pieces(Range items, Index count, Index unit = 1)
+      : first_(items.first),
+        total_(items.size()),
         unit_(unit),
-        units_(ceil_div(total, unit)),
+        units_(ceil_div(total_, unit)),
         count_(std::clamp<Index>(count, 1, std::max<Index>(units_, 1))) {}
 
   Index count() const { return count_; }
-  Index start(Index piece) const { return std::min(units_ * piece / count_ * unit_, total_); }
+  Index start(Index piece) const { return first_ + std::min(units_ * piece / count_ * unit_, total_); }
   Index size(Index piece) const { return start(piece + 1) - start(piece); }
+  Range operator[](Index piece) const { return {start(piece), start(piece + 1)}; }
   Index largest() const { return std::min(ceil_div(units_, count_) * unit_, total_); }
+  Index unit() const { return unit_; }
+  Range all() const { return {first_, first_ + total_}; }
 
  private:
+  Index first_ = 0;
   Index total_ = 0;
   Index unit_ = 1;
   Index units_ = 0;
   Index count_ = 1;
+};
+
+struct Workspace {
+  Threads threads;
+  float* shared = nullptr;
+  float* per_thread = nullptr;
+  Index thread_pitch = 0;
+  Range tile = kAllLines;
+
+  float* scratch(int thread) const { return per_thread + thread * thread_pitch; }
+  bool is_whole() const { return tile == kAllLines; }
+
+  // The tile's part of `whole`, in pieces that are no larger, and enough for all threads if `fills_threads`.
+  Pieces part_of(const Pieces& whole, Index items_per_line = 1, bool fills_threads = true) const {
+    if (is_whole()) return whole;
+    const Range items = tile.times(items_per_line).within(whole.all().end);
+    const Index for_threads = fills_threads && threads.count() > 1 ? 4 * Index{threads.count()} : 1;
+    return {items, std::max(ceil_div(items.size(), std::max<Index>(whole.largest(), 1)), for_threads), whole.unit()};
+  }
 };
 
 // One loop of a walk through memory.

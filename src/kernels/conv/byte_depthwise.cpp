@@ -72,13 +72,14 @@ void ByteDepthwise::run(const Workspace& workspace, const GridRows& in, const st
                         const SumsEpilogue& epilogue) const {
   const Index word_floats = depthwise_scratch_floats(sweep_.width, columns_.largest(), lines_);
   const Index sums_floats = this->sums_floats();
-  workspace.threads.run(tasks_.count(), [&](Index task, int thread) {
+  const Pieces tasks = workspace.part_of(tasks_, columns_.count());
+  workspace.threads.run(tasks.count(), [&](Index task, int thread) {
     float* const scratch = workspace.scratch(thread);
     const std::span lines(reinterpret_cast<const std::uint8_t**>(scratch + sums_floats + word_floats), lines_);
     ByteDepthwiseRow row{dot_, lines, in.pitch, in.grid, sweep_.width};
     row.scratch = scratch + sums_floats;
     SumsEpilogue part = epilogue;
-    for (Index piece = tasks_.start(task), end = tasks_.start(task + 1); piece < end; ++piece) {
+    for (Index piece = tasks.start(task), end = tasks.start(task + 1); piece < end; ++piece) {
       const Index y = piece / columns_.count();
       row.first = columns_.start(piece % columns_.count());
       row.end = columns_.start(piece % columns_.count() + 1);

@@ -9,7 +9,8 @@
 
 namespace tindra::kernels {
 
-// Depthwise convolution of channels-last bytes by byte instructions, where the processor and the weights allow.
+// Depthwise convolution of channels-last bytes by byte instructions, where the processor and the weights allow. Its
+// lines are the rows of the output.
 class ByteDepthwise {
  public:
   // `whole_numbers` are the weights as ByteWindow takes them. They are packed into `words`, which run() needs.

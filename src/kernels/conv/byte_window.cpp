@@ -47,7 +47,7 @@ ByteWindow::ByteWindow(const ImageSweep& sweep, Index channels, Index group_size
   const Index across = columns_.count() * bands_.count();
   const Index most_pieces = std::max<Index>(sweep.output_rows() / (3 * sweep.height.kernel), 2);
   rows_ = Pieces(sweep.output_rows(), std::min(round_up(ceil_div(wanted, across), Index{2}), most_pieces));
-  tasks_ = Pieces(blocks(), wanted > 1 ? round_up(wanted, Index{2}) : 1);
+  tasks_ = Pieces(blocks(rows_), wanted > 1 ? round_up(wanted, Index{2}) : 1);
 }
 
 Index ByteWindow::widest_input() const {
@@ -70,12 +70,14 @@ Demand ByteWindow::demand() const {
 }
 
 void ByteWindow::for_each_block(const Workspace& workspace, FunctionRef<void(const Block&, float*)> visit) const {
-  workspace.threads.run(tasks_.count(), [&](Index task, int thread) {
-    for (Index block = tasks_.start(task); block < tasks_.start(task + 1); ++block) {
+  const Pieces rows = workspace.part_of(rows_, 1, columns_.count() * bands_.count() < workspace.threads.count());
+  const Pieces tasks = workspace.is_whole() ? tasks_ : Pieces(blocks(rows), tasks_.count());
+  workspace.threads.run(tasks.count(), [&](Index task, int thread) {
+    for (Index block = tasks.start(task); block < tasks.start(task + 1); ++block) {
       const Index band = block % bands_.count();
       const Index column = block / bands_.count() % columns_.count();
       const Index row = block / bands_.count() / columns_.count();
-      visit({rows_.start(row), rows_.start(row + 1), columns_.start(column), columns_.start(column + 1),
+      visit({rows.start(row), rows.start(row + 1), columns_.start(column), columns_.start(column + 1),
              bands_.start(band), bands_.size(band)},
             workspace.scratch(thread));
     }

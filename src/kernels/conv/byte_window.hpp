@@ -7,7 +7,7 @@ namespace tindra::kernels {
 
 // SlidingWindow for channels-last images of bytes. A maximum is taken of the bytes themselves. For the rest, a task
 // widens a few short lines at a time into the first-level cache, less their zero point, and the float kernels sum
-// those.
+// those. Its lines are the rows of the output.
 class ByteWindow {
  public:
   // A float holds a sum exactly if the sizes of its weights add up to no more.
@@ -37,7 +37,7 @@ class ByteWindow {
   };
   using RowKernel = FunctionRef<void(const WindowRow& row, Index padded_lines)>;
 
-  Index blocks() const { return rows_.count() * columns_.count() * bands_.count(); }
+  Index blocks(const Pieces& rows) const { return rows.count() * columns_.count() * bands_.count(); }
   Index widest_input() const;
   Index widened_pitch() const { return round_up(bands_.largest(), kMaxLanes); }
   void for_each_block(const Workspace& workspace, FunctionRef<void(const Block&, float* scratch)> visit) const;

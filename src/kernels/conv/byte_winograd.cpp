@@ -91,10 +91,20 @@ Demand ByteWinograd::demand() const {
                    static_cast<double>(channels() * weights_.columns())};
 }
 
-void ByteWinograd::transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Index block,
+Range ByteWinograd::outputs_of(Range lines) const {
+  const auto row = [&](Index line) { return line / tiles_down_ * height_ + 2 * (line % tiles_down_); };
+  return Range{row(lines.first), row(lines.end)}.times(width_);
+}
+
+Range ByteWinograd::inputs_of(Range lines) const {
+  const auto row = [&](Index line) { return line / tiles_down_ * padded_height() + 2 * (line % tiles_down_); };
+  return Range{row(lines.first), row(lines.end - 1) + 4}.times(padded_width());
+}
+
+void ByteWinograd::transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Range tiles,
                                     Rows transformed) const {
   const Index line_pitch = padded_width() * channels();
-  for (Index tile = blocks_.start(block), end = blocks_.start(block + 1); tile < end; ++tile) {
+  for (Index tile = tiles.first; tile < tiles.end; ++tile) {
     const Index row = tile / tiles_across_;
     const Index line = row / tiles_down_ * padded_height() + 2 * (row % tiles_down_);
     transform_byte_tile({in + line * line_pitch + 2 * (tile % tiles_across_) * channels(), channels()}, line_pitch,
@@ -125,11 +135,10 @@ void ByteWinograd::multiply_panel(ConstRows transformed, Index tiles, const std:
   }
 }
 
-void ByteWinograd::finish_tiles(const SumsEpilogue& epilogue, Index block, Index column, Index columns, Rows upper,
+void ByteWinograd::finish_tiles(const SumsEpilogue& epilogue, Range tiles, Index column, Index columns, Rows upper,
                                 Rows lower) const {
   SumsEpilogue part = epilogue;
-  const Index first = blocks_.start(block);
-  const Index end = blocks_.start(block + 1);
+  const auto [first, end] = tiles;
   for (Index tile = first, count = 0; tile < end; tile += count) {
     const Index row = tile / tiles_across_;
     const Index x = 2 * (tile % tiles_across_);
@@ -146,10 +155,11 @@ void ByteWinograd::finish_tiles(const SumsEpilogue& epilogue, Index block, Index
 void ByteWinograd::run(const Workspace& workspace, const std::uint8_t* in, std::int32_t zero_point,
                        const std::int16_t* stored, const SumsEpilogue& epilogue) const {
   const Index panel_width = weights_.tile().columns;
-  workspace.threads.run(blocks_.count() * panel_groups_.count(), [&](Index task, int thread) {
-    const Index block = task / panel_groups_.count();
+  const Pieces blocks = workspace.part_of(blocks_, tiles_across_);
+  workspace.threads.run(blocks.count() * panel_groups_.count(), [&](Index task, int thread) {
+    const Range block = blocks[task / panel_groups_.count()];
     const Index group = task % panel_groups_.count();
-    const Index tiles = blocks_.size(block);
+    const Index tiles = block.size();
     const Rows transformed{workspace.scratch(thread), position_floats()};
     const Rows products{transformed.row(kTilePositions), spread_over_sets(kMostTilesInBlock * panel_width)};
     const Rows upper{products.row(kTilePositions), kMaxBytePanelWidth};

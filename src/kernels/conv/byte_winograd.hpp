@@ -24,6 +24,11 @@ class ByteWinograd {
   Index padded_height() const { return 2 * tiles_down_ + 2; }
   Index padded_width() const { return 2 * tiles_across_ + 2; }
 
+  // Its lines are rows of tiles. These give the pixels that some of them write, and the padded ones that they read.
+  Index lines() const { return blocks_.all().end / tiles_across_; }
+  Range outputs_of(Range lines) const;
+  Range inputs_of(Range lines) const;
+
   Demand demand() const;
   void run(const Workspace& workspace, const std::uint8_t* in, std::int32_t zero_point, const std::int16_t* stored,
            const SumsEpilogue& epilogue) const;
@@ -33,9 +38,9 @@ class ByteWinograd {
 
   Index channels() const { return weights_.depth(); }
   Index position_floats() const;  // Of the transformed inputs of one block.
-  void transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Index block, Rows transformed) const;
+  void transform_inputs(const std::uint8_t* in, std::int32_t zero_point, Range tiles, Rows transformed) const;
   void multiply_panel(ConstRows transformed, Index tiles, const std::int16_t* stored, Index panel, Rows products) const;
-  void finish_tiles(const SumsEpilogue& epilogue, Index block, Index column, Index columns, Rows upper,
+  void finish_tiles(const SumsEpilogue& epilogue, Range tiles, Index column, Index columns, Rows upper,
                     Rows lower) const;
 
   ByteShape weights_;

@@ -96,11 +96,29 @@ Index LineWinograd::pixel_at(Index image, Index line, Index position, Index Swee
   return start + (is_vertical_ ? position * across_.*size + line : line * along_.*size + position);
 }
 
+// In the order of memory.
 LineWinograd::Block LineWinograd::block_at(Index index) const {
-  const Index strip = index % strips_.count();
-  const Index band = index / strips_.count() % bands_.count();
+  const Index strip = (is_vertical_ ? index / bands_.count() : index) % strips_.count();
+  const Index band = (is_vertical_ ? index : index / strips_.count()) % bands_.count();
   return {index / strips_.count() / bands_.count(), bands_.start(band), bands_.size(band), strips_.start(strip),
           strips_.size(strip)};
+}
+
+Range LineWinograd::outputs_of(Range lines) const {
+  const Block first = block_at(lines.first);
+  const Block last = block_at(lines.end - 1);
+  const Index farthest = first_output(last.first_tile + last.tiles - 1) + (form_.outputs - 1) * along_.dilation;
+  // Dilated columns may end on the same row as those of the strip before, which took all of it.
+  const Index last_line = is_vertical_ && along_.dilation > 1 ? across_.output - 1 : last.first_line + last.lines - 1;
+  return {pixel_at(first.image, first.first_line, first_output(first.first_tile), &Sweep::output),
+          pixel_at(last.image, last_line, std::min(farthest, along_.output - 1), &Sweep::output) + 1};
+}
+
+// A part is read as far as its tile goes, even where its last taps are zero or its last outputs do not exist.
+Range LineWinograd::inputs_of(Range lines) const {
+  ImageSweep sweep = problem_.sweep;
+  (is_vertical_ ? sweep.height : sweep.width).kernel = parts_ * form_.kernel + phases_ - 1;
+  return sweep.inputs_of(outputs_of(lines));
 }
 
 void LineWinograd::transform_and_store(const Threads& threads, const float* packed, float* stored) const {
@@ -130,8 +148,9 @@ void LineWinograd::run(const Workspace& workspace, const Operands& operands) con
 
 void LineWinograd::run_group(const Workspace& workspace, const Operands& operands) const {
   const Index groups = panel_groups_.count();
-  workspace.threads.run(blocks() * groups, [&](Index task, int thread) {
-    const Block block = block_at(task / groups);
+  const Range in_hand = workspace.tile.within(blocks());
+  workspace.threads.run(in_hand.size() * groups, [&](Index task, int thread) {
+    const Block block = block_at(in_hand.first + task / groups);
     float* const inputs = workspace.scratch(thread);
     const Rows products{inputs + kLineTile * position_pitch_, kLineProductPitch};
     transform_inputs(operands, block, inputs);
@@ -142,7 +161,7 @@ void LineWinograd::run_group(const Workspace& workspace, const Operands& operand
       for (Index line = 0; line < block.lines; ++line)
         row_offsets[tile * block.lines + line] = tile * tile_pitch_ + line * line_step;
     }
-    FetchQueue ahead = outputs_of(operands, block, groups == 1 ? stored_.panels() : 0);
+    FetchQueue ahead = outputs_to_fetch(operands, block, groups == 1 ? stored_.panels() : 0);
     for (Index panel = panel_groups_.start(task % groups); panel < panel_groups_.start(task % groups + 1); ++panel) {
       const ConstRows weights{operands.stored + stored_.offset(panel), depth_ * stored_.width(panel)};
       multiply_panel({.rows = block.lines * block.tiles,
@@ -210,7 +229,7 @@ void LineWinograd::transform_inputs(const Operands& operands, const Block& block
 }
 
 // The block's pixels, to be fetched during this many panels' products.
-FetchQueue LineWinograd::outputs_of(const Operands& operands, const Block& block, Index panels) const {
+FetchQueue LineWinograd::outputs_to_fetch(const Operands& operands, const Block& block, Index panels) const {
   FetchQueue ahead;
   if (is_vertical_ || panels == 0) return ahead;
   const Index first = first_output(block.first_tile);

@@ -31,6 +31,11 @@ class LineWinograd {
   Index stored_weight_floats() const { return stored_.size(); }
   void transform_and_store(const Threads& threads, const float* packed, float* stored) const;
 
+  // Its lines are its blocks. These give the pixels that some of them write, and those that they read.
+  Index lines() const { return blocks(); }
+  Range outputs_of(Range lines) const;
+  Range inputs_of(Range lines) const;
+
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
@@ -54,7 +59,7 @@ class LineWinograd {
   void run_group(const Workspace& workspace, const Operands& operands) const;
   OutputRegion region_of(const Block& block, Index tile) const;
   void transform_inputs(const Operands& operands, const Block& block, float* inputs) const;
-  FetchQueue outputs_of(const Operands& operands, const Block& block, Index panels) const;
+  FetchQueue outputs_to_fetch(const Operands& operands, const Block& block, Index panels) const;
   void transform_outputs(const Operands& operands, const Block& block, Index panel, ConstRows products) const;
 
   DenseConv problem_;

@@ -22,9 +22,18 @@ class PaddedBytes {
 
   Index bytes() const;
   Demand demand() const { return {.tasks = lines_.count()}; }
+
+  // Its lines are those of the copy.
+  Index lines() const { return lines_.all().end; }
+  Range inputs_of(Range lines) const;  // In pixels.
+  Range bytes_of(Range lines) const { return lines.times(line_bytes_); }
+
   void run(const Workspace& workspace, ConstByteRows in, const ByteGrid& grid, std::uint8_t* out) const;
 
  private:
+  // The input pixel at which a line starts, or for a line of padding that of the next one inside.
+  std::pair<Index, bool> source_of(Index line) const;
+
   std::vector<Axis> axes_;
   Index channels_;
   Index line_bytes_;

@@ -30,7 +30,7 @@ SlidingWindow::SlidingWindow(const ImageSweep& sweep, Index channels, Index grou
 Demand SlidingWindow::demand() const {
   const Index lines =
       std::min(sweep_.depth.kernel, sweep_.depth.input) * std::min(sweep_.height.kernel, sweep_.height.input);
-  return {.tasks = tasks(),
+  return {.tasks = rows_.count() * columns_.count() * bands_.count(),
           .thread_floats = lines * static_cast<Index>(sizeof(WindowLine) / sizeof(float)),
           .flops = 2.0 * static_cast<double>(sweep_.output_pixels() * channels_) *
                    static_cast<double>(sweep_.taps() * weights_.group_size())};
@@ -39,14 +39,15 @@ Demand SlidingWindow::demand() const {
 void SlidingWindow::for_each_row(const Workspace& workspace, ConstRows in, const float* weights, Rows out,
                                  RowKernel kernel) const {
   const Sweep& width = sweep_.width;
-  workspace.threads.run(tasks(), [&](Index task, int thread) {
+  const Pieces rows = workspace.part_of(rows_);
+  workspace.threads.run(rows.count() * columns_.count() * bands_.count(), [&](Index task, int thread) {
     auto* lines = reinterpret_cast<WindowLine*>(workspace.scratch(thread));
     const Index band = task % bands_.count();
     const Index row_piece = task / bands_.count() / columns_.count();
     const Index column_piece = task / bands_.count() % columns_.count();
     const Index channel = bands_.start(band);
     const ConstRows pixels = in.from(0, channel);
-    for (Index row = rows_.start(row_piece); row < rows_.start(row_piece + 1); ++row) {
+    for (Index row = rows.start(row_piece); row < rows.start(row_piece + 1); ++row) {
       std::size_t count = 0;
       sweep_.for_each_line(row, [&](Index source, Index line) {
         lines[count++] = {pixels.row(source * width.input), weights_.of_line(weights, line, channel)};

@@ -25,7 +25,8 @@ class ChannelwiseWeights {
   Index line_floats_;
 };
 
-// Pooling, and convolution whose groups are too small for a matrix product, on channels-last images.
+// Pooling, and convolution whose groups are too small for a matrix product, on channels-last images. Its lines are
+// the rows of the output.
 class SlidingWindow {
  public:
   SlidingWindow(const ImageSweep& sweep, Index channels, Index group_size = 1);
@@ -46,7 +47,6 @@ class SlidingWindow {
  private:
   // `padded_lines` counts the window's lines in the padding too. The rest says where the output row starts.
   using RowKernel = FunctionRef<void(const WindowRow& row, Index padded_lines, Index pixel, Index channel)>;
-  Index tasks() const { return rows_.count() * columns_.count() * bands_.count(); }
   void for_each_row(const Workspace& workspace, ConstRows in, const float* weights, Rows out, RowKernel kernel) const;
 
   ImageSweep sweep_;

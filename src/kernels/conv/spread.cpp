@@ -5,7 +5,12 @@
 namespace tindra::kernels {
 
 Spread::Spread(Index batch, std::span<const Sweep> axes, Index groups, Index group_channels)
-    : axes_(axes.size()), groups_(groups), group_channels_(group_channels), pixels_(batch) {
+    : axes_(axes.size()),
+      outermost_(axes[0]),
+      groups_(groups),
+      group_channels_(group_channels),
+      batch_(batch),
+      pixels_(batch) {
   for (const Sweep& axis : axes) taps_ *= axis.kernel;
   Index input_stride = groups * taps_ * group_channels;
   Index tap_stride = group_channels;
@@ -37,6 +42,18 @@ Demand Spread::demand() const {
   return {.tasks = tasks_.count(), .thread_floats = std::ssize(ones_) * kFloatsPerPointer};
 }
 
+Range Spread::shares_of(Range pixels) const {
+  const Index row_pixels = pixels_ / std::max<Index>(batch_ * outermost_.output, 1);
+  const auto bound = [&](Index pixel, Index lead) {
+    const Index row = pixel / row_pixels;
+    const Index reach = std::max<Index>(row % outermost_.output + outermost_.pad_before + lead, 0);
+    return row / outermost_.output * image_floats_ + std::min(reach / outermost_.stride, outermost_.input) *
+                                                         (image_floats_ / std::max<Index>(outermost_.input, 1));
+  };
+  return {bound(pixels.first, -(outermost_.kernel - 1) * outermost_.dilation),
+          bound(pixels.end - 1, outermost_.stride)};
+}
+
 std::size_t Spread::find_shares(Index pixel, const float* shares, const float** found) const {
   const auto pixels_per_image = [&] {
     Index count = 1;
@@ -59,9 +76,10 @@ std::size_t Spread::find_shares(Index pixel, const float* shares, const float** 
 }
 
 void Spread::run(const Workspace& workspace, const float* shares, Rows out, const Epilogue& epilogue) const {
-  workspace.threads.run(tasks_.count(), [&](Index task, int thread) {
+  const Pieces tasks = workspace.part_of(tasks_);
+  workspace.threads.run(tasks.count(), [&](Index task, int thread) {
     auto** sources = reinterpret_cast<const float**>(workspace.scratch(thread));
-    for (Index pixel = tasks_.start(task); pixel < tasks_.start(task + 1); ++pixel) {
+    for (Index pixel = tasks.start(task); pixel < tasks.start(task + 1); ++pixel) {
       const std::size_t found = find_shares(pixel, shares, sources);
       for (Index group = 0; group < groups_; ++group) {
         const Epilogue extras = epilogue.from(pixel, group * group_channels_);

@@ -4,7 +4,7 @@
 
 #include "kernels/conv/window.hpp"
 #include "kernels/epilogue.hpp"
-#include "kernels/work.hpp"
+#include "kernels/reach.hpp"
 
 namespace tindra::kernels {
 
@@ -15,6 +15,9 @@ class Spread {
   Spread(Index batch, std::span<const Sweep> axes, Index groups, Index group_channels);
 
   Demand demand() const;
+
+  // Its lines are the output's pixels. This is their Reach in the shares.
+  Range shares_of(Range pixels) const;
 
   // `shares` is [input pixel][group][tap][channel].
   void run(const Workspace& workspace, const float* shares, Rows out, const Epilogue& epilogue) const;
@@ -30,10 +33,12 @@ class Spread {
   std::size_t find_shares(Index pixel, const float* shares, const float** found) const;
 
   std::vector<Arrivals> axes_;
+  Sweep outermost_;
   Index groups_;
   Index group_channels_;
   Index taps_ = 1;
   Index image_floats_ = 0;
+  Index batch_;
   Index pixels_;
   std::vector<float> ones_;
   Pieces tasks_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/isa.hpp"
+#include "kernels/work.hpp"
 
 namespace tindra::kernels {
 
@@ -51,6 +51,9 @@ struct ImageSweep {
   Index output_rows() const { return batch * depth.output * height.output; }
   Index output_pixels() const { return output_rows() * width.output; }
   Index taps() const { return depth.kernel * height.kernel * width.kernel; }
+
+  // The input pixels from the first that these output pixels read to the last, as a Reach may give them.
+  Range inputs_of(Range outputs) const;
 
   // Calls visit(input row, line of the window) for each line of an output row's window that lies inside the input.
   template <class Visit>

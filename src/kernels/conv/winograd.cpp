@@ -191,43 +191,56 @@ inline std::optional<Index> Winograd::input_plane(const Tile& tile, Index layer)
   return z >= 0 && z < depth.input ? std::optional(tile.plane / depth.output * depth.input + z) : std::nullopt;
 }
 
+Range Winograd::outputs_of(Range lines) const {
+  const Sweep& height = problem_.sweep.height;
+  const Tile first = tile_at(lines.first * tile_columns_);
+  const Tile last = tile_at((lines.end - 1) * tile_columns_);
+  const Index bottom = std::min(last.top + (form_.outputs - 1) * height.dilation + 1, height.output);
+  return Range{first.plane * height.output + first.top, last.plane * height.output + bottom}.times(
+      problem_.sweep.width.output);
+}
+
 void Winograd::run(const Workspace& workspace, const Operands& operands) const {
   const auto of_group = [&](Index group) { return problem_.of_group(operands, group, stored_weight_floats()); };
+  const Pieces blocks = workspace.part_of(blocks_, tile_columns_, blocks_per_round_ == 0);
   if (blocks_per_round_ == 0) {
-    return workspace.threads.run(blocks_.count() * problem_.groups, [&](Index task, int thread) {
-      run_block(of_group(task % problem_.groups), task / problem_.groups, workspace.scratch(thread));
+    return workspace.threads.run(blocks.count() * problem_.groups, [&](Index task, int thread) {
+      const Index block = task / problem_.groups;
+      run_block(of_group(task % problem_.groups), blocks[block], blocks[block + 1], workspace.scratch(thread));
     });
   }
   for (Index group = 0; group < problem_.groups; ++group) {
-    for (Index first = 0; first < blocks_.count(); first += blocks_per_round_)
-      run_round(workspace, of_group(group), first, std::min(blocks_per_round_, blocks_.count() - first));
+    for (Index first = 0; first < blocks.count(); first += blocks_per_round_)
+      run_round(workspace, of_group(group), blocks, {first, std::min(first + blocks_per_round_, blocks.count())});
   }
 }
 
-void Winograd::run_block(const Operands& operands, Index block, float* scratch) const {
-  Share share{block, 0, 0, form_.tile(), scratch, scratch + block_floats()};
-  transform_inputs(operands, block, 0, blocks_.size(block), share.inputs);
-  FetchQueue ahead = pixels_after_inputs(operands, block);
+void Winograd::run_block(const Operands& operands, Range tiles, Range next, float* scratch) const {
+  Share share{tiles, 0, 0, form_.tile(), scratch, scratch + block_floats()};
+  transform_inputs(operands, tiles, 0, share.inputs);
+  FetchQueue ahead = pixels_after_inputs(operands, tiles, next);
   for (; share.panel < packed_.panels(); ++share.panel) {
     if (stores_weights_) {
       multiply_stored(operands, share, &ahead);
     } else {
       multiply_fresh(operands, share, share.products + product_floats());
     }
-    transform_outputs(operands, block, share.panel, share.products);
+    transform_outputs(operands, tiles, share.panel, share.products);
   }
 }
 
-void Winograd::run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const {
+void Winograd::run_round(const Workspace& workspace, const Operands& operands, const Pieces& all_blocks,
+                         Range round) const {
+  const Index blocks = round.size();
+  const auto tiles_of = [&](Index block) { return all_blocks[round.first + block]; };
   const Rows inputs{workspace.shared, block_floats()};
   const Rows shared_products{inputs.row(blocks_per_round_), product_floats()};
   const Index parts = std::min(ceil_div(kPlentyOfTasks, blocks), blocks_.largest());
   workspace.threads.run(blocks * parts, [&](Index task, int) {
-    const Index block = first_block + task / parts;
-    const Pieces pieces(blocks_.size(block), parts);
+    const Pieces pieces(tiles_of(task / parts), parts);
     const Index part = task % parts;
     if (part < pieces.count())
-      transform_inputs(operands, block, pieces.start(part), pieces.size(part), inputs.row(task / parts));
+      transform_inputs(operands, pieces[part], pieces.start(part) - pieces.start(0), inputs.row(task / parts));
   });
 
   // Taking a block's panels in turn leaves its inputs with the thread that transformed them.
@@ -241,7 +254,7 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
     const Index pair = task / groups;
     float* const scratch = workspace.scratch(thread);
     const auto [block, panel] = block_and_panel(pair);
-    const Share share{first_block + block,
+    const Share share{tiles_of(block),
                       panel,
                       row_groups.start(task % groups),
                       row_groups.start(task % groups + 1),
@@ -252,20 +265,21 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, I
     } else {
       multiply_fresh(operands, share, groups > 1 ? scratch : scratch + product_floats());
     }
-    if (groups == 1) transform_outputs(operands, share.block, share.panel, share.products);
+    if (groups == 1) transform_outputs(operands, share.tiles, share.panel, share.products);
   });
   if (groups == 1) return;
   workspace.threads.run(blocks * packed_.panels(), [&](Index pair, int) {
     const auto [block, panel] = block_and_panel(pair);
-    transform_outputs(operands, first_block + block, panel, shared_products.row(pair));
+    transform_outputs(operands, tiles_of(block), panel, shared_products.row(pair));
   });
 }
 
-void Winograd::transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const {
+// The tiles go to the rows of their block from `first_row` on.
+void Winograd::transform_inputs(const Operands& operands, Range tiles, Index first_row, float* inputs) const {
   const Sweep& height = problem_.sweep.height;
   const Sweep& width = problem_.sweep.width;
-  Tile tile = tile_at(blocks_.start(block) + first);
-  for (Index i = first; i < first + count; ++i, tile = tile_after(tile)) {
+  Tile tile = tile_at(tiles.first);
+  for (Index i = first_row; i < first_row + tiles.size(); ++i, tile = tile_after(tile)) {
     Phase phase(problem_.sweep, &Sweep::input, tile.top - height.pad_before, tile.left - width.pad_before);
     const Index lines = phase.place.height;
     float largest = 0;
@@ -286,19 +300,19 @@ void Winograd::transform_inputs(const Operands& operands, Index block, Index fir
 }
 
 // This block's outputs, and then the next block's inputs.
-FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) const {
+FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Range tiles, Range next) const {
   const Sweep& height = problem_.sweep.height;
   const Sweep& width = problem_.sweep.width;
-  const auto for_each_strip = [&](Index of_block, const auto& visit) {
-    for (Index index = blocks_.start(of_block), end = blocks_.start(of_block + 1); index < end;) {
-      const Index count = std::min(tile_columns_ - index % tile_columns_, end - index);
+  const auto for_each_strip = [&](Range block, const auto& visit) {
+    for (Index index = block.first; index < block.end;) {
+      const Index count = std::min(tile_columns_ - index % tile_columns_, block.end - index);
       visit(tile_at(index), count * form_.outputs);
       index += count;
     }
   };
   FetchQueue ahead;
   if (width.dilation != 1 || problem_.has_many_groups()) return ahead;  // Their pixels lie apart.
-  for_each_strip(block, [&](const Tile& tile, Index pixels) {
+  for_each_strip(tiles, [&](const Tile& tile, Index pixels) {
     for (Index y = tile.top; y < std::min(tile.top + form_.outputs, height.output); ++y) {
       for (const ConstRows image : {ConstRows(operands.output), operands.epilogue.residual}) {
         ahead.add_pixels(image, (tile.plane * height.output + y) * width.output + tile.left,
@@ -306,7 +320,7 @@ FetchQueue Winograd::pixels_after_inputs(const Operands& operands, Index block) 
       }
     }
   });
-  for_each_strip(block + 1, [&](const Tile& tile, Index pixels) {
+  for_each_strip(next, [&](const Tile& tile, Index pixels) {
     const Index left = std::max<Index>(tile.left - width.pad_before, 0);
     const Index top = tile.top - height.pad_before;
     const std::optional<Index> plane = input_plane(tile, layers() - 1);
@@ -333,7 +347,7 @@ void Winograd::multiply_stored(const Operands& operands, const Share& share, Fet
     next_inputs.add(tiles.row(first + 1), (count - 1) * tiles.pitch);
     next_inputs.share_exactly(tiles.pitch);
   }
-  multiply_panel({.rows = blocks_.size(share.block),
+  multiply_panel({.rows = share.tiles.size(),
                   .columns = width,
                   .a = {tiles.row(first), chunk_pitch_},
                   .segments = layers() > 1 ? std::span<const Index>(layer_offsets_) : kOneSegment,
@@ -356,7 +370,7 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
   };
   const Rows weights{scratch, spread_over_sets(chunk_pitch_ * width)};
   const Index products_per_chunk = (share.end_row - share.first_row) * form_.tile();
-  PanelProduct product{.rows = blocks_.size(share.block),
+  PanelProduct product{.rows = share.tiles.size(),
                        .columns = width,
                        .panel = weights.data,
                        .series = {form_.tile(), position_pitch_, weights.pitch}};
@@ -395,12 +409,12 @@ void Winograd::multiply_fresh(const Operands& operands, const Share& share, floa
   }
 }
 
-void Winograd::transform_outputs(const Operands& operands, Index block, Index panel, const float* products) const {
+void Winograd::transform_outputs(const Operands& operands, Range tiles, Index panel, const float* products) const {
   const Index height = problem_.sweep.height.output;
   const Index width = problem_.sweep.width.output;
   const Index column = packed_.first_column(panel);
-  Tile tile = tile_at(blocks_.start(block));
-  for (Index i = 0, count = blocks_.size(block); i < count; ++i, tile = tile_after(tile)) {
+  Tile tile = tile_at(tiles.first);
+  for (Index i = 0; i < tiles.size(); ++i, tile = tile_after(tile)) {
     const Index first_pixel = tile.plane * height * width;
     const Phase phase(problem_.sweep, &Sweep::output, tile.top, tile.left);
     Epilogue epilogue = operands.epilogue.from(first_pixel, column);

@@ -33,6 +33,11 @@ class Winograd {
   Index stored_weight_floats() const;
   void transform_and_store(const Threads& threads, const float* packed, float* stored) const;
 
+  // Its lines are rows of tiles. These give the pixels that some of them write, and those that they read.
+  Index lines() const { return blocks_.all().end / tile_columns_; }
+  Range outputs_of(Range lines) const;
+  Range inputs_of(Range lines) const { return problem_.sweep.inputs_of(outputs_of(lines)); }
+
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
@@ -46,7 +51,7 @@ class Winograd {
 
   // One task's part of the products.
   struct Share {
-    Index block;
+    Range tiles;
     Index panel;
     Index first_row;  // Of the tile's positions.
     Index end_row;
@@ -66,13 +71,13 @@ class Winograd {
   Index product_floats() const { return blocks_.largest() * tile_pitch_; }
   Index block_floats() const;
   Rows transformed_inputs(float* block, Index chunk) const;
-  void transform_inputs(const Operands& operands, Index block, Index first, Index count, float* inputs) const;
-  void run_block(const Operands& operands, Index block, float* scratch) const;
-  void run_round(const Workspace& workspace, const Operands& operands, Index first_block, Index blocks) const;
+  void transform_inputs(const Operands& operands, Range tiles, Index first_row, float* inputs) const;
+  void run_block(const Operands& operands, Range tiles, Range next, float* scratch) const;
+  void run_round(const Workspace& workspace, const Operands& operands, const Pieces& all_blocks, Range round) const;
   void multiply_stored(const Operands& operands, const Share& share, FetchQueue* ahead) const;
   void multiply_fresh(const Operands& operands, const Share& share, float* scratch) const;
-  FetchQueue pixels_after_inputs(const Operands& operands, Index block) const;
-  void transform_outputs(const Operands& operands, Index block, Index panel, const float* products) const;
+  FetchQueue pixels_after_inputs(const Operands& operands, Range tiles, Range next) const;
+  void transform_outputs(const Operands& operands, Range tiles, Index panel, const float* products) const;
 
   DenseConv problem_;
   WinogradForm form_;

@@ -68,30 +68,34 @@ Demand WinogradGuard::demand_with(Demand kernel) const {
   return kernel;
 }
 
-void WinogradGuard::run(const Workspace& workspace, DenseConvOperands operands, Kernel kernel) const {
-  auto* const doubts = reinterpret_cast<std::uint8_t*>(workspace.shared);
-  const Index count = conv_.groups * conv_.sweep.output_pixels();
-  std::memset(doubts, 0, count);
-  operands.watch = {&windows_, conv_.in_channels, importance_.data(), assurance_.data(), doubts};
+void WinogradGuard::run(const Workspace& workspace, DenseConvOperands operands, Range pixels, Kernel kernel) const {
+  const RowsOf<std::uint8_t> doubts{reinterpret_cast<std::uint8_t*>(workspace.shared), conv_.sweep.output_pixels()};
+  for (Index group = 0; group < conv_.groups; ++group) std::memset(doubts.row(group) + pixels.first, 0, pixels.size());
+  operands.watch = {&windows_, conv_.in_channels, importance_.data(), assurance_.data(), doubts.data};
   Workspace rest = workspace;
   rest.shared += doubt_floats();
   kernel(rest, operands);
-  if (std::memchr(doubts, 1, count) == nullptr) return;
+  bool has_doubts = false;
+  for (Index group = 0; group < conv_.groups && !has_doubts; ++group)
+    has_doubts = std::memchr(doubts.row(group) + pixels.first, 1, pixels.size()) != nullptr;
+  if (!has_doubts) return;
 
-  const Index tasks_per_group = pixel_pieces_.count() * panel_groups_.count();
+  const Pieces pieces(pixels, workspace.threads.count() > 1 ? pixel_pieces_.count() : 1);
+  const Index tasks_per_group = pieces.count() * panel_groups_.count();
   workspace.threads.run(conv_.groups * tasks_per_group, [&](Index task, int thread) {
-    redo_task(conv_.of_group(operands, task / tasks_per_group, 0), task % tasks_per_group / panel_groups_.count(),
-              task % panel_groups_.count(), workspace.scratch(thread));
+    redo_task(conv_.of_group(operands, task / tasks_per_group, 0),
+              pieces[task % tasks_per_group / panel_groups_.count()], task % panel_groups_.count(),
+              workspace.scratch(thread));
   });
 }
 
-void WinogradGuard::redo_task(const DenseConvOperands& operands, Index piece, Index panel_group, float* scratch) const {
+void WinogradGuard::redo_task(const DenseConvOperands& operands, Range piece, Index panel_group, float* scratch) const {
   const std::uint8_t* const doubts = operands.watch.doubts;
   const auto at_once = static_cast<std::size_t>(tile_shape().rows);
   std::array<Index, kMostRedonePixels> pixels{};
   std::size_t count = 0;
-  for (Index pixel = pixel_pieces_.start(piece), end = pixel_pieces_.start(piece + 1); pixel < end; ++pixel) {
-    const void* const next = std::memchr(doubts + pixel, 1, end - pixel);
+  for (Index pixel = piece.first; pixel < piece.end; ++pixel) {
+    const void* const next = std::memchr(doubts + pixel, 1, piece.end - pixel);
     if (next == nullptr) break;
     pixel = static_cast<const std::uint8_t*>(next) - doubts;
     pixels.at(count++) = pixel;

@@ -35,13 +35,15 @@ class WinogradGuard {
   static std::optional<WinogradGuard> of(const DenseConv& conv, const WeightSurvey& survey);
 
   Demand demand_with(Demand kernel) const;
-  void run(const Workspace& workspace, DenseConvOperands operands, Kernel kernel) const;
+
+  // `pixels` hold all the outputs that the kernel writes.
+  void run(const Workspace& workspace, DenseConvOperands operands, Range pixels, Kernel kernel) const;
 
  private:
   WinogradGuard(const DenseConv& conv, const WeightSurvey& survey, const ImageSweep& windows);
 
   Index doubt_floats() const;
-  void redo_task(const DenseConvOperands& operands, Index piece, Index panel_group, float* scratch) const;
+  void redo_task(const DenseConvOperands& operands, Range piece, Index panel_group, float* scratch) const;
   void redo_pixels(const DenseConvOperands& operands, std::span<const Index> pixels, Index panel_group,
                    float* scratch) const;
   void gather_window(ConstRows input, Index pixel, float* window) const;

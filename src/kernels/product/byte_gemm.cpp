@@ -59,7 +59,7 @@ Demand ByteGemm::demand() const {
   const ByteShape& weights = problem_.weights;
   const Index most_extra_steps =
       sums_in_16_bits(weights.dot()) ? 2 * weights.steps() * kColumnsOfSums / weights.tile().lanes : 0;
-  return {.tasks = tasks(),
+  return {.tasks = tasks(row_blocks_),
           .thread_floats = kRowsOfSums * kColumnsOfSums + most_extra_steps * kFloatsPerPointer,
           .flops = 2.0 * static_cast<double>(std::ssize(problem_.instances) * problem_.rows) *
                    static_cast<double>(weights.segments() * weights.depth() * weights.columns())};
@@ -67,12 +67,14 @@ Demand ByteGemm::demand() const {
 
 void ByteGemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.weights.columns() == 0) return;
-  workspace.threads.run(tasks(),
-                        [&](Index task, int thread) { run_task(task_at(task), operands, workspace.scratch(thread)); });
+  const Pieces blocks = workspace.part_of(row_blocks_, 1, panel_groups_.count() < workspace.threads.count());
+  workspace.threads.run(tasks(blocks), [&](Index task, int thread) {
+    run_task(task_at(blocks, task), operands, workspace.scratch(thread));
+  });
 }
 
-ByteGemm::Task ByteGemm::task_at(Index index) const {
-  const Index blocks = row_blocks_.count();
+ByteGemm::Task ByteGemm::task_at(const Pieces& row_blocks, Index index) const {
+  const Index blocks = row_blocks.count();
   const Index groups = panel_groups_.count();
   const auto instances = std::ssize(problem_.instances);
   // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
@@ -82,8 +84,8 @@ ByteGemm::Task ByteGemm::task_at(Index index) const {
   const Index within = interleaves ? index / instances : index % (blocks * groups);
   const Index group = panels_outermost_ ? within / blocks : within % groups;
   const Index first = instance.matrix * problem_.weights.panels_in_matrix();
-  return {&instance, panels_outermost_ ? within % blocks : within / groups, first + panel_groups_.start(group),
-          first + panel_groups_.start(group + 1)};
+  return {&instance, row_blocks[panels_outermost_ ? within % blocks : within / groups],
+          first + panel_groups_.start(group), first + panel_groups_.start(group + 1)};
 }
 
 // Where in a row each extra step of these vectors of columns reads.
@@ -112,8 +114,8 @@ void ByteGemm::run_task(const Task& task, const Operands& operands, float* scrat
   const Index lanes = shape.tile().lanes;
   const Index panel_width = shape.tile().columns;
   const Index column_bytes = shape.column_bytes();
-  const Index first_row = row_blocks_.start(task.block);
-  const Index rows = row_blocks_.start(task.block + 1) - first_row;
+  const Index first_row = task.rows.first;
+  const Index rows = task.rows.size();
   std::array<Index, kMostByteBlockRows> offset_memory;
   const std::span<Index> offsets = std::span(offset_memory).first(rows);
   offsets_from(problem_.row_walk, first_row, offsets);

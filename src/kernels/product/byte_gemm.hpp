@@ -41,19 +41,23 @@ class ByteGemm {
   };
 
   Demand demand() const;
+
+  // Its lines are the rows, if all instances share them.
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
   struct Task {
     const ByteGemmProblem::Instance* instance;
-    Index block;
+    Range rows;
     Index first_panel;  // These two count through all the matrices.
     Index end_panel;
   };
 
-  Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
+  Index tasks(const Pieces& blocks) const {
+    return std::ssize(problem_.instances) * blocks.count() * panel_groups_.count();
+  }
   void split_into_tasks();
-  Task task_at(Index index) const;
+  Task task_at(const Pieces& row_blocks, Index index) const;
   void locate_extra_steps(const std::int32_t* index, Index first_vector, Index vectors, Index* offsets) const;
   float bytes_to_fetch(Index padded_column, Index width, Index rows) const;
   void run_task(const Task& task, const Operands& operands, float* scratch) const;

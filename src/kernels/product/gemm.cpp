@@ -93,7 +93,7 @@ Demand Gemm::demand() const {
   const auto instances = std::ssize(problem_.instances);
   const Index unread = std::ranges::count(problem_.segments, kZeroSegment) * problem_.segment_depth;
   const Index prepared = (panels_outermost_ ? problem_.rows : row_blocks_.largest()) * problem_.segment_depth;
-  return {.tasks = tasks(),
+  return {.tasks = tasks(row_blocks_),
           .thread_floats = problem_.rows_per_scale != 0 ? kHeaderFloats + prepared : 0,
           .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
                    static_cast<double>((packed_.depth() - unread) * problem_.columns)};
@@ -103,17 +103,18 @@ void Gemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
   for (int thread = 0; problem_.rows_per_scale != 0 && thread < workspace.threads.count(); ++thread)
     set_first_row_held(workspace.scratch(thread), -1);
-  workspace.threads.run(tasks(), [&](Index task, int thread) {
-    run_task(task_at(task, workspace.threads), operands, workspace.scratch(thread));
+  const Pieces blocks = workspace.part_of(row_blocks_, 1, panel_groups_.count() < workspace.threads.count());
+  workspace.threads.run(tasks(blocks), [&](Index task, int thread) {
+    run_task(task_at(blocks, task, workspace.threads), operands, workspace.scratch(thread));
   });
 }
 
 // A block's rows after the prologue. A thread keeps them for its next task: all blocks', if those come round again.
-ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scratch) const {
+ConstRows Gemm::prepared_rows(const Operands& operands, const Task& task, float* scratch) const {
   const Prologue& prologue = operands.prologue;
   const Index depth = problem_.segment_depth;
-  const Index first = panels_outermost_ ? 0 : row_blocks_.start(block);
-  const Index end = panels_outermost_ ? problem_.rows : row_blocks_.start(block + 1);
+  const Index first = task.blocks.start(panels_outermost_ ? 0 : task.block);
+  const Index end = task.blocks.start(panels_outermost_ ? task.blocks.count() : task.block + 1);
   const ConstRows given{operands.a, problem_.row_walk.empty() ? 0 : problem_.row_walk[0].stride};
   const Rows prepared{scratch + kHeaderFloats, depth};
   for (Index row = first; row < end && first_row_held(scratch) != first;) {
@@ -124,11 +125,11 @@ ConstRows Gemm::prepared_rows(const Operands& operands, Index block, float* scra
     row += count;
   }
   set_first_row_held(scratch, first);
-  return prepared.from(row_blocks_.start(block) - first);
+  return prepared.from(task.blocks.start(task.block) - first);
 }
 
-Gemm::Task Gemm::task_at(Index index, const Threads& threads) const {
-  const Index blocks = row_blocks_.count();
+Gemm::Task Gemm::task_at(const Pieces& row_blocks, Index index, const Threads& threads) const {
+  const Index blocks = row_blocks.count();
   const Index groups = panel_groups_.count();
   const Index together = interleaved_instances();
   const Index instance = interleaves_instances() ? index % together : index / (blocks * groups);
@@ -137,17 +138,17 @@ Gemm::Task Gemm::task_at(Index index, const Threads& threads) const {
   const Index group = panels_outermost_ ? within / blocks : within % groups;
   // Fetching another thread's rows would only take them away from it.
   const bool fetches = !panels_outermost_ && block + 1 < blocks &&
-                       threads.start_on_one_thread(index, index + groups * together, tasks());
-  return {instance, block, panel_groups_.start(group), panel_groups_.start(group + 1), fetches};
+                       threads.start_on_one_thread(index, index + groups * together, tasks(row_blocks));
+  return {row_blocks, instance, block, panel_groups_.start(group), panel_groups_.start(group + 1), fetches};
 }
 
 // The share of the next block's rows that is fetched while these panels are multiplied.
 Gemm::RowRange Gemm::next_rows(const Task& task, Index panel, Index end) const {
-  const Index rows = row_blocks_.size(task.block + 1);
+  const Index rows = task.blocks.size(task.block + 1);
   const Index before = interleaves_instances() ? task.instance * packed_.panels() : 0;
   const Index all = packed_.panels() * interleaved_instances();
   const Index first = rows * (before + panel) / all;
-  return {row_blocks_.start(task.block + 1) + first, rows * (before + end) / all - first};
+  return {task.blocks.start(task.block + 1) + first, rows * (before + end) / all - first};
 }
 
 // Of a window, only its last segment is new.
@@ -181,9 +182,11 @@ Upcoming Gemm::next_weights(const Task& task, const float* weights, Index panel,
   const Index floats = product.depth * std::ssize(product.segments) * packed_.width(panel);
   Index ahead = floats;
   Index share = floats;
-  if (panels_outermost_ && row_blocks_.count() > 1) {
-    ahead = packed_.depth() * packed_.width(panel) + floats * row_blocks_.start(task.block) / problem_.rows;
-    share = floats * product.rows / problem_.rows;
+  if (panels_outermost_ && task.blocks.count() > 1) {
+    const Range rows = task.blocks.all();
+    ahead =
+        packed_.depth() * packed_.width(panel) + floats * (task.blocks.start(task.block) - rows.first) / rows.size();
+    share = floats * product.rows / rows.size();
   }
   const Index next = std::min(product.panel - weights + ahead, packed_.size());
   return {weights + next, std::min(share * product.series.count, packed_.size() - next) * kFloatBytes};
@@ -191,13 +194,13 @@ Upcoming Gemm::next_weights(const Task& task, const float* weights, Index panel,
 
 void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) const {
   const GemmProblem::Instance& instance = problem_.instances[task.instance];
-  const Index first_row = row_blocks_.start(task.block);
+  const Index first_row = task.blocks.start(task.block);
   PanelProduct product;
-  product.rows = row_blocks_.size(task.block);
+  product.rows = task.blocks.size(task.block);
   std::array<Index, kMostBlockRows + kMaxLanes> row_offsets;
   ConstRows rows{operands.a + instance.a, 0};
   if (problem_.rows_per_scale != 0) {
-    rows = prepared_rows(operands, task.block, scratch);
+    rows = prepared_rows(operands, task, scratch);
   } else if (problem_.row_walk.size() == 1) {
     rows = ConstRows{rows.data, problem_.row_walk[0].stride}.from(first_row);
   } else {

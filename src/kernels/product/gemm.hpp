@@ -54,6 +54,8 @@ class Gemm {
   };
 
   Demand demand() const;
+
+  // Its lines are the rows, if all instances share them.
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
@@ -66,6 +68,7 @@ class Gemm {
   };
 
   struct Task {
+    const Pieces& blocks;  // Of the rows in hand.
     Index instance;
     Index block;
     Index first_panel;
@@ -81,15 +84,17 @@ class Gemm {
   // Groups share their rows, so taking them in turn leaves each thread with the same pixels as in the steps around.
   bool interleaves_instances() const { return problem_.instances_share_rows && !panels_outermost_; }
   Index interleaved_instances() const { return interleaves_instances() ? std::ssize(problem_.instances) : 1; }
-  Index tasks() const { return std::ssize(problem_.instances) * row_blocks_.count() * panel_groups_.count(); }
+  Index tasks(const Pieces& blocks) const {
+    return std::ssize(problem_.instances) * blocks.count() * panel_groups_.count();
+  }
   void split_depth();
   void split_into_tasks();
-  Task task_at(Index index, const Threads& threads) const;
+  Task task_at(const Pieces& row_blocks, Index index, const Threads& threads) const;
   RowRange next_rows(const Task& task, Index panel, Index end) const;
   Upcoming next_inputs(const Task& task, const float* a, Index panel, Index end) const;
   bool queue_next_outputs(const Task& task, const Operands& operands, FetchQueue& queue) const;
   Upcoming next_weights(const Task& task, const float* weights, Index panel, const PanelProduct& product) const;
-  ConstRows prepared_rows(const Operands& operands, Index block, float* scratch) const;
+  ConstRows prepared_rows(const Operands& operands, const Task& task, float* scratch) const;
   void run_task(const Task& task, const Operands& operands, float* scratch) const;
 
   GemmProblem problem_;

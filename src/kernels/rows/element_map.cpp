@@ -32,7 +32,7 @@ ElementMap::ElementMap(const LoopNest& nest, std::vector<Value> values) : values
 }
 
 void ElementMap::run(const Workspace& workspace, FunctionRef<const void*(std::size_t)> input, void* output) const {
-  workspace.threads.run(schedule_.tasks(), [&](Index task, int thread) {
+  schedule_.run(workspace, [&](auto for_each_block, int thread) {
     std::array<const std::byte*, kMostValues> starts;
     std::array<const std::byte*, kMostValues> copied;  // Where the block in a value's scratch memory came from.
     std::array<const void*, kMostValues> rows;
@@ -40,7 +40,7 @@ void ElementMap::run(const Workspace& workspace, FunctionRef<const void*(std::si
       if (values_[i].function == nullptr) starts[i] = static_cast<const std::byte*>(input(next++));
     }
     BlockSchedule::Block before{};
-    schedule_.for_each_block(task, [&](const BlockSchedule::Block& block) {
+    for_each_block([&](const BlockSchedule::Block& block) {
       const bool is_like_before = block.rows == before.rows && block.columns == before.columns;
       const Rectangle dense{block.columns, 1};
       before = block;

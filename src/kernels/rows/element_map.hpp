@@ -24,6 +24,7 @@ class ElementMap {
   ElementMap(const LoopNest& nest, std::vector<Value> values);
 
   Demand demand() const { return demand_; }
+  const BlockSchedule& schedule() const { return schedule_; }
 
   // `input` gives each input's first element.
   void run(const Workspace& workspace, FunctionRef<const void*(std::size_t)> input, void* output) const;

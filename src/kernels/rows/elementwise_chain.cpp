@@ -100,10 +100,10 @@ void ElementwiseChain::fuse_scale_and_shift() {
 
 void ElementwiseChain::run(const Workspace& workspace, std::span<const void* const> inputs, void* output) const {
   const GridRows results{output, output_.pitch, grids_[0]};
-  workspace.threads.run(schedule_.tasks(), [&](Index task, int thread) {
+  schedule_.run(workspace, [&](auto for_each_block, int thread) {
     const Rows spares{workspace.scratch(thread), kChainBlock};
     std::array<ConstRows, kMaxChainInputs + kMaxChainLinks> values;
-    schedule_.for_each_block(task, [&](const BlockSchedule::Block& block) {
+    for_each_block([&](const BlockSchedule::Block& block) {
       const GridRows result = results.from(0, output_.offset_of(block));
       Index next = 0;
       for (const BlockWalk& walk : inputs_) {

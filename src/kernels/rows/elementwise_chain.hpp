@@ -42,6 +42,7 @@ class ElementwiseChain {
   ElementwiseChain(const LoopNest& nest, std::vector<ChainLink> links, std::vector<ByteGrid> grids = {});
 
   Demand demand() const { return demand_; }
+  const BlockSchedule& schedule() const { return schedule_; }
   void run(const Workspace& workspace, std::span<const void* const> inputs, void* output) const;
 
  private:

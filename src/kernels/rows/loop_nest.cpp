@@ -88,6 +88,94 @@ BlockSchedule::BlockSchedule(const LoopNest& nest, Index most_rows, Index most_c
       most_columns_(most_columns) {
   const Index outer = nest.elements() / (rows_ * columns_);
   tasks_ = Pieces(outer * ceil_div(rows_, most_rows) * ceil_div(columns_, most_columns), worthwhile_tasks(cycles));
+  choose_lines(nest);
+}
+
+void BlockSchedule::choose_lines(const LoopNest& nest) {
+  // From the loops that start at `first`. Returns whether all large operands have the same outermost one.
+  const auto choose_from = [&](std::size_t first) {
+    constexpr Index kMostRepeats = 64;
+    std::optional<std::size_t> chosen;
+    bool agree = true;
+    for (const std::vector<Index>& strides : nest.strides) {
+      Index repeats = 1;
+      std::size_t outermost = nest.depth() - 1;
+      for (std::size_t loop = nest.depth(); loop-- > first;) {
+        if (strides[loop] == 0) repeats *= nest.sizes[loop];
+        if (nest.sizes[loop] > 1 && std::abs(strides[loop]) > std::abs(strides[outermost])) outermost = loop;
+      }
+      if (repeats > kMostRepeats) continue;
+      agree = agree && chosen.value_or(outermost) == outermost;
+      if (!chosen || nest.sizes[outermost] > nest.sizes[*chosen]) chosen = outermost;
+    }
+    line_loop_ = chosen.value_or(first);
+    return agree;
+  };
+  if (choose_from(0) && line_loop_ == 0 && nest.depth() > 2) {
+    slabs_ = nest.sizes[0];
+    choose_from(1);
+  }
+  turns_ = nest.sizes[line_loop_];
+  outer_ = nest.elements() / (rows_ * columns_ * slabs_);
+  const std::size_t row_loop = nest.depth() - 2;
+  along_ = line_loop_ < row_loop ? Along::kOuter : line_loop_ == row_loop ? Along::kRows : Along::kColumns;
+  for (std::size_t loop = line_loop_ + 1; loop < row_loop; ++loop) inside_turn_ *= nest.sizes[loop];
+}
+
+WalkReach BlockSchedule::reach(const LoopNest& nest, std::size_t operand) const {
+  const std::vector<Index>& strides = nest.strides[operand];
+  Range around{0, 1};
+  for (std::size_t loop = slabs_ > 1 ? 1 : 0; loop < nest.depth(); ++loop) {
+    if (loop != line_loop_) (strides[loop] < 0 ? around.first : around.end) += (nest.sizes[loop] - 1) * strides[loop];
+  }
+  return {{{slabs_, strides[0]}, {turns_, strides[line_loop_]}}, around};
+}
+
+void BlockSchedule::for_each_block(Index task, Visit visit) const {
+  const Index first = tasks_.start(task);
+  const Index across = ceil_div(columns_, most_columns_);
+  const Index down = ceil_div(rows_, most_rows_);
+  Block block{first / across / down, first / across % down * most_rows_, first % across * most_columns_};
+  for (Index left = tasks_.size(task); left > 0; --left) {
+    block.rows = std::min(most_rows_, rows_ - block.row);
+    block.columns = std::min(most_columns_, columns_ - block.column);
+    visit(block);
+    block.column += most_columns_;
+    if (block.column < columns_) continue;
+    block.column = 0;
+    block.row += most_rows_;
+    if (block.row < rows_) continue;
+    block.row = 0;
+    ++block.outer;
+  }
+}
+
+void BlockSchedule::for_each_block(Range lines, Visit visit) const {
+  for (Index slab = lines.first / turns_; !lines.empty() && slab * turns_ < lines.end; ++slab) {
+    const Range turns = Range{lines.first - slab * turns_, lines.end - slab * turns_}.within(turns_);
+    const Range rows = along_ == Along::kRows ? turns : Range{0, rows_};
+    const Range columns = along_ == Along::kColumns ? turns : Range{0, columns_};
+    const Range outers = along_ == Along::kOuter ? turns.times(inside_turn_) : Range{0, outer_};
+    const Index period = along_ == Along::kOuter ? turns_ * inside_turn_ : outer_;
+    for (Index start = slab * outer_; start < (slab + 1) * outer_; start += period) {
+      for (Index outer = start + outers.first; outer < start + outers.end; ++outer) {
+        for (Index row = rows.first; row < rows.end; row += most_rows_) {
+          for (Index column = columns.first; column < columns.end; column += most_columns_)
+            visit({outer, row, column, std::min(most_rows_, rows.end - row),
+                   std::min(most_columns_, columns.end - column)});
+        }
+      }
+    }
+  }
+}
+
+void BlockSchedule::run(const Workspace& workspace, FunctionRef<void(FunctionRef<void(Visit)>, int)> task) const {
+  const Pieces parts = workspace.part_of(Pieces(lines(), 1));
+  workspace.threads.run(workspace.is_whole() ? tasks() : parts.count(), [&](Index index, int thread) {
+    task(
+        [&](Visit visit) { workspace.is_whole() ? for_each_block(index, visit) : for_each_block(parts[index], visit); },
+        thread);
+  });
 }
 
 }  // namespace tindra::kernels

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/work.hpp"
+#include "kernels/reach.hpp"
 
 namespace tindra::kernels {
 
@@ -27,6 +27,9 @@ struct LoopNest {
 };
 
 // Cuts a nest into rectangles of its two innermost loops, and deals those out to tasks.
+//
+// Its lines are the turns of the longest loop that is some large operand's outermost, such as that over the pixels. If
+// all agree on an outermost loop, such as that over the batch, the lines count through that one and the next such.
 class BlockSchedule {
  public:
   struct Block {
@@ -41,33 +44,31 @@ class BlockSchedule {
   BlockSchedule(const LoopNest& nest, Index most_rows, Index most_columns, double cycles);
 
   Index tasks() const { return tasks_.count(); }
+  Index lines() const { return slabs_ * turns_; }
+  WalkReach reach(const LoopNest& nest, std::size_t operand) const;
 
-  template <class Visit>
-  void for_each_block(Index task, const Visit& visit) const {
-    const Index first = tasks_.start(task);
-    const Index across = ceil_div(columns_, most_columns_);
-    const Index down = ceil_div(rows_, most_rows_);
-    Block block{first / across / down, first / across % down * most_rows_, first % across * most_columns_};
-    for (Index left = tasks_.size(task); left > 0; --left) {
-      block.rows = std::min(most_rows_, rows_ - block.row);
-      block.columns = std::min(most_columns_, columns_ - block.column);
-      visit(block);
-      block.column += most_columns_;
-      if (block.column < columns_) continue;
-      block.column = 0;
-      block.row += most_rows_;
-      if (block.row < rows_) continue;
-      block.row = 0;
-      ++block.outer;
-    }
-  }
+  using Visit = FunctionRef<void(const Block&)>;
+  void for_each_block(Index task, Visit visit) const;
+  void for_each_block(Range lines, Visit visit) const;
+
+  // Shares out all blocks, or those of the workspace's tile. A task is given the function that visits its own.
+  void run(const Workspace& workspace, FunctionRef<void(FunctionRef<void(Visit)>, int thread)> task) const;
 
  private:
+  void choose_lines(const LoopNest& nest);
+
   Index rows_ = 1;
   Index columns_ = 1;
   Index most_rows_ = 1;
   Index most_columns_ = 1;
   Pieces tasks_;
+
+  Index slabs_ = 1;  // The turns of the loop that all operands agree on.
+  std::size_t line_loop_ = 0;
+  Index turns_ = 1;
+  enum class Along : std::uint8_t { kOuter, kRows, kColumns } along_ = Along::kOuter;  // Where that loop is.
+  Index outer_ = 1;        // The steps of the outer loops in one slab.
+  Index inside_turn_ = 1;  // Those of them that lie inside the lines' loop.
 };
 
 // How one operand moves through a nest's blocks.

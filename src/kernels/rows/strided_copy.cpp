@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/memory.hpp"
 #include "kernels/simd/transpose.hpp"
 
 namespace tindra::kernels {
@@ -68,6 +69,13 @@ void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destinat
   kBySize.at(__builtin_ctzll(element_bytes))(source, from, destination, to, rows, columns);
 }
 
+void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Threads& threads) {
+  const Pieces pieces(std::ssize(from), worthwhile_tasks(static_cast<double>(from.size()) / 8), kAlignment);
+  threads.run(pieces.count(), [&](std::int64_t piece, int) {
+    std::memcpy(to + pieces.start(piece), from.data() + pieces.start(piece), pieces.size(piece));
+  });
+}
+
 StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_bytes_(static_cast<Index>(element_bytes)) {
   const std::size_t inner = nest.depth() - 1;
   const std::vector<Index>& source_strides = nest.strides[1];
@@ -104,16 +112,21 @@ StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_byt
                             cycles_per_element * static_cast<double>(nest.elements()));
   to_ = BlockWalk(nest, 0);
   from_ = BlockWalk(nest, 1);
+  destination_reach_ = schedule_.reach(nest, 0);
+  source_reach_ = schedule_.reach(nest, 1);
 }
 
 void StridedCopy::run_task(Index task, const void* source, void* destination) const {
-  schedule_.for_each_block(task, [&](const BlockSchedule::Block& block) {
-    copy_block(block, static_cast<const std::byte*>(source) + from_.offset_of(block) * element_bytes_,
-               static_cast<std::byte*>(destination) + to_.offset_of(block) * element_bytes_);
-  });
+  schedule_.for_each_block(task, [&](const BlockSchedule::Block& block) { copy_block(block, source, destination); });
 }
 
-void StridedCopy::copy_block(const BlockSchedule::Block& block, const std::byte* source, std::byte* destination) const {
+void StridedCopy::run_lines(Range lines, const void* source, void* destination) const {
+  schedule_.for_each_block(lines, [&](const BlockSchedule::Block& block) { copy_block(block, source, destination); });
+}
+
+void StridedCopy::copy_block(const BlockSchedule::Block& block, const void* all_source, void* all_destination) const {
+  const std::byte* const source = static_cast<const std::byte*>(all_source) + from_.offset_of(block) * element_bytes_;
+  std::byte* const destination = static_cast<std::byte*>(all_destination) + to_.offset_of(block) * element_bytes_;
   if (transposes_floats_) {
     return transpose({reinterpret_cast<const float*>(source), from_.step},
                      {reinterpret_cast<float*>(destination), to_.pitch}, block.columns, block.rows);

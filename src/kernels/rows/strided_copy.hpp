@@ -14,6 +14,8 @@ struct Rectangle {
 void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destination, Rectangle to, Index rows,
                     Index columns, Index element_bytes);
 
+void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Threads& threads);
+
 // Copies elements of any size from one walk to another: any chain of transposes, slices and broadcasts in one pass.
 class StridedCopy {
  public:
@@ -23,14 +25,21 @@ class StridedCopy {
   Index tasks() const { return schedule_.tasks(); }
   void run_task(Index task, const void* source, void* destination) const;
 
+  Index lines() const { return schedule_.lines(); }
+  const WalkReach& source_reach() const { return source_reach_; }
+  const WalkReach& destination_reach() const { return destination_reach_; }
+  void run_lines(Range lines, const void* source, void* destination) const;
+
  private:
-  void copy_block(const BlockSchedule::Block& block, const std::byte* source, std::byte* destination) const;
+  void copy_block(const BlockSchedule::Block& block, const void* all_source, void* all_destination) const;
 
   Index element_bytes_;
   bool transposes_floats_ = false;
   BlockSchedule schedule_;
   BlockWalk to_;
   BlockWalk from_;
+  WalkReach source_reach_;
+  WalkReach destination_reach_;
 };
 
 }  // namespace tindra::kernels

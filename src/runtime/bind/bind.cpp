@@ -11,7 +11,7 @@
 #include "ops/evaluate.hpp"
 #include "runtime/bind/growth.hpp"
 #include "runtime/bind/partition.hpp"
-#include "runtime/bind/plan.hpp"
+#include "runtime/bind/pipelines.hpp"
 #include "runtime/device/borders.hpp"
 #include "tensor/dtype.hpp"
 
@@ -154,7 +154,7 @@ class Binder final : public NodeBinding {
       first += std::ssize(part);
     }
     for (std::size_t position = begin; position < plan.end; ++position) hand_on_outputs(position, plan);
-    finish(plan);
+    finish(plan, observer != nullptr);
     return plan;
   }
 
@@ -242,7 +242,7 @@ class Binder final : public NodeBinding {
     // A model that the device takes whole is no island: its inputs and outputs may well stay there.
     const bool is_whole_model = !program_.is_subgraph() && begin == 0 && end == program_.node_count() &&
                                 std::ranges::all_of(nodes, &Assignment::is_claimed);
-    if (device_ != nullptr && machinery_.gives_back_islands && !is_whole_model) {
+    if (device_ != nullptr && machinery_.allows(kIslandRule) && !is_whole_model) {
       give_back_islands(graph_, nodes, [&](ValueId id) {
         const TensorInfo& info = info_of(id);
         return info.constant
@@ -391,12 +391,11 @@ class Binder final : public NodeBinding {
     }
   }
 
-  void finish(Plan& plan) {
+  void finish(Plan& plan, bool is_observed) {
     static std::atomic<std::uint64_t> serial{0};
     plan.serial = ++serial;
     plan.steps = std::move(builder_.steps);
     plan.buffers = std::move(builder_.buffers);
-    plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost, kAlignment);
     if (borders_.is_device_used()) {
       plan.device_arena_bytes =
           lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kDevice, device_->limits().alignment);
@@ -411,6 +410,12 @@ class Binder final : public NodeBinding {
                       plan.steps.capacity() * (sizeof(Step) + kKernelObjectBytes);
     constexpr std::size_t kRecordingBytes = std::size_t{1} << 20U;  // And compiled kernels, in the device's memory.
     if (plan.on_device) plan.held_bytes += kRecordingBytes;
+    if (plan.on_device || is_observed || !is_loose_.empty()) {
+      plan.arena_bytes = plan.whole_arena_bytes =
+          lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost, kAlignment);
+    } else {
+      plan_pipelines(plan, machinery_);
+    }
   }
 
   const Program& program_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/bind/pipeline.hpp"
 #include "runtime/bind/program.hpp"
 
 namespace tindra {
@@ -27,9 +28,11 @@ struct LeftOut {
 // A stretch of a program bound to shapes. It holds offsets, not memory, so any number of runs may share it.
 struct Plan {
   std::vector<Step> steps;
+  std::vector<Pipeline> pipelines;  // In the order of their steps.
   std::vector<PlannedBuffer> buffers;
   std::vector<std::pair<ValueId, Tensor>> constants;  // Worked out at bind, and needed after the stretch.
   std::size_t arena_bytes = 0;
+  std::size_t whole_arena_bytes = 0;  // What it would be without pipelines, which is in proportion to the batch.
   std::size_t device_arena_bytes = 0;
   std::size_t outgoing_bytes = 0;
   std::size_t held_bytes = 0;  // Roughly what keeping the plan costs.

@@ -54,6 +54,12 @@ StepReport report_of(const Graph& graph, const Step& step) {
           .tasks = step.demand.tasks};
 }
 
+void add_pipeline(StepReport& report, const Pipeline& pipeline, std::size_t stage) {
+  report.bands = pipeline.bands;
+  report.starts_bands = stage == 0;
+  if (pipeline.by_strips) report.tasks = pipeline.bands;
+}
+
 PlanReport report_of(const Program& program, const Plan& plan) {
   const Graph& graph = program.graph();
   PlanReport report{.arena_bytes = plan.arena_bytes,
@@ -61,6 +67,10 @@ PlanReport report_of(const Program& program, const Plan& plan) {
                     .device_arena_bytes = plan.device_arena_bytes,
                     .parts = parts_of(plan)};
   for (const Step& step : plan.steps) report.steps.push_back(report_of(graph, step));
+  for (const Pipeline& pipeline : plan.pipelines) {
+    for (std::size_t step = pipeline.first_step; step < pipeline.end_step; ++step)
+      add_pipeline(report.steps[step], pipeline, step - pipeline.first_step);
+  }
   for (const auto& [id, backend, reason] : plan.left_out)
     report.left_out.push_back(
         {original_names(graph, graph.node(id)), graph.node(id).op->name, std::string(backend), reason});

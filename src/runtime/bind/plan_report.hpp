@@ -6,6 +6,7 @@
 namespace tindra {
 
 StepReport report_of(const Graph& graph, const Step& step);
+void add_pipeline(StepReport& report, const Pipeline& pipeline, std::size_t stage);
 PlanReport report_of(const Program& program, const Plan& plan);
 
 }  // namespace tindra

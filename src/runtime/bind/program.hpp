@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,10 +18,10 @@ struct Machinery {
   std::vector<std::string> disabled_rules;
   Threads threads;
   std::size_t memory_limit = 0;
-  std::unique_ptr<DeviceRuntime> device;  // If the first back end has one.
-  bool gives_back_islands = true;
-  bool checks_first_results = true;
+  std::unique_ptr<DeviceRuntime> device;                         // If the first back end has one.
   std::unique_ptr<Mutex> preparing = std::make_unique<Mutex>();  // Back ends specialise one graph at a time.
+
+  bool allows(std::string_view rule) const { return std::ranges::count(disabled_rules, rule) == 0; }
 };
 
 // A lowered graph in running order, with dimensions still open.

@@ -13,6 +13,7 @@
 #include "ops/validate.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/bind/partition.hpp"
+#include "runtime/bind/pipelines.hpp"
 #include "runtime/device/first_result.hpp"
 #include "runtime/load/batch_independence.hpp"
 #include "runtime/load/branches.hpp"
@@ -39,7 +40,8 @@ void require_valid_options(const SessionOptions& options) {
   for (const BackendEntry& entry : registered_backends()) {
     if (entry.rule_names != nullptr) std::ranges::move(entry.rule_names(), std::back_inserter(known));
   }
-  known.insert(known.end(), {std::string(kIslandRule), std::string(kFirstResultRule), std::string(kDeferralRule)});
+  for (const std::string_view rule : {kIslandRule, kFirstResultRule, kDeferralRule, kStripRule, kBandRule})
+    known.emplace_back(rule);
   require_known_rules(options.disabled_rules, std::move(known));
 }
 
@@ -108,13 +110,10 @@ void make_self_contained(Graph& graph, const Threads& threads, Copies& copies) {
 
 Machinery make_machinery(const SessionOptions& options) {
   require_valid_options(options);
-  const auto allows = [&](std::string_view rule) { return std::ranges::count(options.disabled_rules, rule) == 0; };
   Machinery machinery{.excluded_ops = options.exclude_ops,
                       .disabled_rules = options.disabled_rules,
                       .threads = Threads(options.threads),
-                      .memory_limit = options.memory_limit,
-                      .gives_back_islands = allows(kIslandRule),
-                      .checks_first_results = allows(kFirstResultRule)};
+                      .memory_limit = options.memory_limit};
   for (std::string_view name = options.backend; !name.empty(); name = backend_named(name).next)
     machinery.backends.push_back(backend_named(name).make(options));
   if (Device* const device = machinery.backends.front()->device())

@@ -1,12 +1,12 @@
 #include "runtime/run/engine.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <optional>
 
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
+#include "kernels/rows/strided_copy.hpp"
 #include "runtime/compiled/prepared_file.hpp"
 #include "runtime/run/appendable_caches.hpp"
 #include "runtime/run/inputs.hpp"
@@ -27,14 +27,6 @@ std::vector<PlacedTensor> take_samples(std::span<const PlacedTensor> inputs, std
     slices.push_back(input.part(element_count(input.shape()) / input.shape()[0] * first, std::move(shape)));
   }
   return slices;
-}
-
-void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Threads& threads) {
-  const kernels::Pieces pieces(std::ssize(from), kernels::worthwhile_tasks(static_cast<double>(from.size()) / 8),
-                               kAlignment);
-  threads.run(pieces.count(), [&](std::int64_t piece, int) {
-    std::memcpy(to + pieces.start(piece), from.data() + pieces.start(piece), pieces.size(piece));
-  });
 }
 
 }  // namespace
@@ -189,8 +181,8 @@ std::int64_t Engine::choose_slice(const Executor& executor, std::span<const Plac
     ideal = plan->device_arena_bytes <= largest ? std::numeric_limits<std::size_t>::max() : largest / 2;
   }
   const std::size_t budget = machinery_.memory_limit != 0 ? std::min(ideal, machinery_.memory_limit / 2) : ideal;
-  const std::size_t arena = plan->arena_bytes + plan->device_arena_bytes;
-  if (arena <= budget) return 0;
+  if (plan->arena_bytes + plan->device_arena_bytes <= budget) return 0;
+  const std::size_t arena = plan->whole_arena_bytes + plan->device_arena_bytes;
   const auto fits =
       static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) / static_cast<double>(arena));
   return ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
@@ -221,7 +213,8 @@ std::vector<PlacedTensor> Engine::run_in_slices(const Executor& executor, std::s
       if (place.is_on_device()) {
         device()->assign(place.on_device(), part);
       } else {
-        copy_in_parallel(static_cast<std::byte*>(place.on_host().mutable_raw()), part.on_host().bytes(), threads());
+        kernels::copy_in_parallel(static_cast<std::byte*>(place.on_host().mutable_raw()), part.on_host().bytes(),
+                                  threads());
       }
     }
   }

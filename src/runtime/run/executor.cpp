@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "base/cancellation.hpp"
 #include "base/text.hpp"
@@ -12,6 +13,7 @@
 #include "runtime/bind/plan_report.hpp"
 #include "runtime/device/first_result.hpp"
 #include "runtime/load/deferral.hpp"
+#include "runtime/run/pipeline_run.hpp"
 #include "tensor/dtype.hpp"
 
 namespace tindra {
@@ -215,7 +217,7 @@ LiveValues Executor::compute_from(std::shared_ptr<const Plan> plan, std::span<co
     TINDRA_REQUIRE(lent.empty() || (!plan->reads_whole_pasts && !ends_at_attention), kInvalidArgument,
                    "a cache can be appended to in place only if all inputs have the same batch, and some new tokens");
     require_within_limit(*plan);
-    const bool is_unproven = plan->on_device && machinery_.checks_first_results && !plan->on_device->is_checked;
+    const bool is_unproven = plan->on_device && !plan->on_device->is_checked && machinery_.allows(kFirstResultRule);
     is_unproven ? run_and_check_stretch(*plan, run) : run_stretch(*plan, run);
     if (plan->end == program_.node_count()) break;
     const std::size_t next = plan->end + 1;
@@ -300,12 +302,48 @@ void Executor::perform(const Step& step, const Locations& locations, RunState& r
   run_traced(run.trace, work, [&] { return report_of(program_.graph(), step); });
 }
 
+// A trace shows the steps one after another, each with its share of the pipeline's time.
+void Executor::perform(const Plan& plan, const Pipeline& pipeline, const Locations& locations, RunState& run) const {
+  using Clock = std::chrono::steady_clock;
+  const std::span<const Step> steps = std::span(plan.steps).subspan(pipeline.first_step, pipeline.lines.size());
+  const bool is_traced = run.trace != nullptr;
+  const auto now = [&] {
+    return is_traced ? std::chrono::duration<double>(Clock::now() - run.trace->start).count() : 0;
+  };
+  std::vector<double> spent(is_traced ? steps.size() * machinery_.threads.count() : 0);  // [lane][step]
+  double start = now();
+  run_pipeline(pipeline, plan.steps, locations.on_host, machinery_.threads,
+               [&](std::size_t step, int lane, FunctionRef<void()> call) {
+                 const double before = now();
+                 with_context([&] { return tindra::describe(graph(), graph().node(steps[step].node)); }, call);
+                 if (is_traced) spent[lane * steps.size() + step] += now() - before;
+               });
+  if (!is_traced) return;
+  const double scale = (now() - start) / std::max(std::accumulate(spent.begin(), spent.end(), 0.0), 1e-12);
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    StepReport& report = run.trace->report.steps.emplace_back(report_of(graph(), steps[step]));
+    add_pipeline(report, pipeline, step);
+    for (std::size_t at = step; at < spent.size(); at += steps.size()) report.seconds += spent[at] * scale;
+    report.start_seconds = std::exchange(start, start + report.seconds);
+  }
+}
+
+void Executor::perform_all(const Plan& plan, const Locations& locations, RunState& run) const {
+  std::size_t next = 0;
+  for (const Pipeline& pipeline : plan.pipelines) {
+    for (; next < pipeline.first_step; ++next) perform(plan.steps[next], locations, run);
+    perform(plan, pipeline, locations, run);
+    next = pipeline.end_step;
+  }
+  for (; next < plan.steps.size(); ++next) perform(plan.steps[next], locations, run);
+}
+
 void Executor::run_stretch(const Plan& plan, RunState& run) const {
   Locations locations = locate_buffers(plan, run);
   Trace* const trace = run.trace;
   const auto perform = [&](const Step& step) { this->perform(step, locations, run); };
   if (!plan.on_device) {
-    for (const Step& step : plan.steps) perform(step);
+    perform_all(plan, locations, run);
   } else if (trace != nullptr || run.is_observed) {
     machinery_.device->run_step_by_step(plan, locations.on_device, perform);
   } else {

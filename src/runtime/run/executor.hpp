@@ -88,6 +88,8 @@ class Executor final : private SubgraphRunner {
   bool stays_on_device(ValueId id, const KeptOnDevice* kept) const;
   void bring_to_host(ValueId id, LiveValues& live) const;
   void perform(const Step& step, const Locations& locations, RunState& run) const;
+  void perform(const Plan& plan, const Pipeline& pipeline, const Locations& locations, RunState& run) const;
+  void perform_all(const Plan& plan, const Locations& locations, RunState& run) const;  // Of a plan without a device.
   std::vector<Tensor> run_alone(std::size_t position, LiveValues& live, Trace* trace,
                                 const ValueObserver* observer = nullptr) const;
   const Tensor& host_tensor_of(ValueId id, const LiveValues& live) const;

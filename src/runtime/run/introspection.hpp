@@ -18,11 +18,13 @@ struct StepReport {
   std::string backend;             // "cuda", "cpu" or "reference".
   std::vector<std::string> nodes;  // The file's own names of the nodes that it stands for.
   Shape output_shape;
-  double flops = 0;          // What the kernel really does.
-  double nominal_flops = 0;  // What the operator's definition would do; more than `flops` under Winograd.
-  double bytes = 0;          // Read and written once each, weights included.
-  std::int64_t tasks = 1;    // How many pieces the threads can share.
-  double start_seconds = 0;  // From the start of the run; set by trace_run() only.
+  double flops = 0;           // What the kernel really does.
+  double nominal_flops = 0;   // What the operator's definition would do; more than `flops` under Winograd.
+  double bytes = 0;           // Read and written once each, weights included.
+  std::int64_t tasks = 1;     // How many pieces the threads can share.
+  std::int64_t bands = 0;     // Not 0 if it runs band by band, in turns with the steps around it.
+  bool starts_bands = false;  // It is the first of those.
+  double start_seconds = 0;   // From the start of the run; set by trace_run() only.
   double seconds = 0;
 };
 

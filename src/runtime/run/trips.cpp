@@ -47,7 +47,7 @@ class Executor::Trips {
         case Source::kConstant: outputs[i] = body_.host_tensor_of(ports[i].value, state_->live); break;
       }
     }
-    for (const Step& step : plan_->steps) body_.perform(step, locations_, *state_);
+    body_.perform_all(*plan_, locations_, *state_);
   }
 
  private:

@@ -89,6 +89,18 @@ std::string left_out_text(const PlanReport& report) {
   return table.text();
 }
 
+std::string bands_text(const PlanReport& report) {
+  const std::vector<StepReport>& steps = report.steps;
+  std::vector<std::string> groups;
+  for (std::size_t first = 0; first < steps.size(); ++first) {
+    if (!steps[first].starts_bands) continue;
+    std::size_t end = first + 1;
+    while (end < steps.size() && steps[end].bands != 0 && !steps[end].starts_bands) ++end;
+    groups.push_back(fmt::format("{}-{} in {}", first + 1, end, steps[first].bands));
+  }
+  return groups.empty() ? "" : fmt::format("Steps that run together, band by band: {}.\n", join(groups, ", "));
+}
+
 std::string plan_text(const InspectedPlan& plan) {
   const PlanReport& report = plan.report;
   const auto input_text = [](const auto& input) { return printable(input.first) + ' ' + to_string(input.second); };
@@ -101,7 +113,7 @@ std::string plan_text(const InspectedPlan& plan) {
     table.add_row({std::to_string(i + 1), step.backend, step.kernel, to_string(step.output_shape),
                    step.flops == 0 ? "" : with_prefix(step.flops), node_names_text(step.nodes)});
   }
-  text += table.text();
+  text += table.text() + bands_text(report);
   if (report.parts.size() > 1 || report.device_arena_bytes != 0) text += '\n' + parts_text(report) + '\n';
   if (!report.left_out.empty()) text += left_out_text(report) + '\n';
   text += fmt::format("steps: {}, partitions: {}, working memory: {}", report.steps.size(), report.parts.size(),

@@ -5,6 +5,7 @@
 
 #include "backends/backend.hpp"
 #include "backends/common/operator_table.hpp"
+#include "backends/cpu/bind/tiles.hpp"
 #include "base/fork_gate.hpp"
 #include "kernels/conv/weight_survey.hpp"
 #include "kernels/conv/window.hpp"
@@ -88,13 +89,15 @@ kernels::Sweep sweep_of(const WindowAxis& axis);
 // For windows of up to three axes.
 kernels::ImageSweep sweep_of(Index batch, const Window& window);
 
-// A step that calls `kernel(call, first, count, thread)` on ranges of rows that cost one core `cycles` each.
+// A step that calls `kernel(call, first, count, thread)` on ranges of rows that cost one core `cycles` each. The rows
+// are its lines.
 template <class Kernel>
 void emit_by_rows(PlanBuilder& plan, std::string name, Index rows, double cycles, kernels::Demand demand,
                   std::initializer_list<View> operands, Kernel kernel) {
-  const kernels::Pieces pieces(rows, kernels::worthwhile_tasks(cycles * static_cast<double>(rows)));
-  demand.tasks = pieces.count();
-  plan.emit(std::move(name), demand, operands, [pieces, kernel = std::move(kernel)](const StepCall& call) {
+  const kernels::Pieces all(rows, kernels::worthwhile_tasks(cycles * static_cast<double>(rows)));
+  demand.tasks = all.count();
+  plan.emit(std::move(name), demand, operands, [all, kernel = std::move(kernel)](const StepCall& call) {
+    const kernels::Pieces pieces = call.workspace().part_of(all);
     call.threads().run(pieces.count(),
                        [&](Index task, int thread) { kernel(call, pieces.start(task), pieces.size(task), thread); });
   });

@@ -60,10 +60,10 @@ class ByteConvBinder : ByteProductBinder {
 
   void bind_winograd(const kernels::ByteWinograd& kernel) {
     views_[kWeights] = plan_.constant(transformed_weights(kernel));
-    const View input = padded_copy(binding_.input_rows(op_.x, order_), order_,
-                                   {{x_shape_[0], 0, x_shape_[0]},
-                                    {window_[0].input, window_[0].pad_begin, kernel.padded_height()},
-                                    {window_[1].input, window_[1].pad_begin, kernel.padded_width()}});
+    const RowsView input = padded_copy(binding_.input_rows(op_.x, order_), order_,
+                                       {{x_shape_[0], 0, x_shape_[0]},
+                                        {window_[0].input, window_[0].pad_begin, kernel.padded_height()},
+                                        {window_[1].input, window_[1].pad_begin, kernel.padded_width()}});
     Step& step = emit(conv_name(window_, "winograd F(2,3)"), kernel.demand(), input,
                       [kernel, bound = bind_epilogue()](const StepCall& call) {
                         kernel.run(call.workspace(), call.at<std::uint8_t>(kX), bound.x_grid(call).unsigned_zero(),
@@ -71,6 +71,7 @@ class ByteConvBinder : ByteProductBinder {
                       });
     step.nominal_flops = 2.0 * static_cast<double>(x_shape_[0] * window_size(window_, &WindowAxis::output)) *
                          static_cast<double>(element_count(op_.weight_shape));
+    tile_by_kernel(plan_, kernel, images(input));
   }
 
   void bind_direct(const kernels::ByteShape& panels) {
@@ -94,7 +95,7 @@ class ByteConvBinder : ByteProductBinder {
     problem.segments = segments_of(std::move(taps), panels.padded_depth() == panels.depth() ? panels.depth() : 0);
     problem.instances.resize(groups);
     for (Index g = 0; g < groups; ++g) problem.instances[g] = {g * channels, g, 0, g * panels.columns()};
-    emit_gemm(conv_name(window_, groups > 1 ? "grouped" : "direct"), std::move(problem), input);
+    emit_gemm(conv_name(window_, groups > 1 ? "grouped" : "direct"), problem, input);
   }
 
   void bind_channelwise() {
@@ -118,6 +119,7 @@ class ByteConvBinder : ByteProductBinder {
            by_words ? by_words->run(call.workspace(), x, call.at<std::int32_t>(kWeights), bound.epilogue(call))
                     : by_floats.convolve(call.workspace(), x, call.at(kWeights), bound.epilogue(call));
          });
+    tile_by_window_rows(plan_, sweep, images(input));
   }
 
   SharedByPlans& shared_;

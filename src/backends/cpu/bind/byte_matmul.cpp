@@ -30,7 +30,7 @@ class ByteMatMulBinder : ByteProductBinder {
     for (Index i = 0; i < batch.matrices; ++i)
       problem.instances[i] = {kernels::offset_at(batch.a_matrices, i), kernels::offset_at(batch.b_matrices, i),
                               i * batch.rows};
-    emit_gemm(name, std::move(problem), batch.a);
+    emit_gemm(name, problem, batch.a);
   }
 
   void pack_and_multiply() {

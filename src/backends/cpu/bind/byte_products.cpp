@@ -49,7 +49,8 @@ ByteProductBinder::Bound ByteProductBinder::bind_epilogue() {
   const EpilogueViews tail(binding_, given.floats, order_);
   views_[kBias] = tail.bias;
   views_[kResidual] = tail.residual;
-  views_[kResult] = tail.output;
+  views_[kResult] = result_ = tail.output;
+  residual_pitch_ = tail.residual.pitch;
   return {{.has_one_scale = views_[kScale].layout.size() == 1,
            .before_residual = given.before_residual,
            .residual = {nullptr, tail.residual.pitch, given.residual_grid},
@@ -79,6 +80,12 @@ RowsView ByteProductBinder::padded_copy(const RowsView& input, const AxisOrder& 
                padding.run(call.workspace(), {call.at<std::uint8_t>(0), pitch},
                            grid_with_zero_at(call.at<std::uint8_t>(1), is_signed), call.at<std::uint8_t>(2));
              });
+  if (input.pitch >= 0) {
+    plan_.allow_tiles(
+        padding.lines(),
+        {{0, kernels::in_elements([padding](Range lines) { return padding.inputs_of(lines); }, input.pitch, channels)}},
+        [padding](Range lines) { return padding.bytes_of(lines); });
+  }
   return {copy, channels};
 }
 
@@ -87,8 +94,8 @@ Step& ByteProductBinder::emit(const std::string& name, const kernels::Demand& de
   return plan_.emit("integer " + name + op_.epilogue.text(), demand, views_, std::move(run));
 }
 
-void ByteProductBinder::emit_gemm(const std::string& name, kernels::ByteGemmProblem problem, const View& x) {
-  kernels::ByteGemm gemm(std::move(problem));
+void ByteProductBinder::emit_gemm(const std::string& name, const kernels::ByteGemmProblem& problem, const View& x) {
+  kernels::ByteGemm gemm(problem);
   const kernels::Demand demand = gemm.demand();
   emit(name, demand, x, [gemm = std::move(gemm), bound = bind_epilogue()](const StepCall& call) {
     const kernels::PackedBytes packed{call.at<std::int8_t>(kWeights), call.at<std::int32_t>(kColumnSums),
@@ -97,6 +104,15 @@ void ByteProductBinder::emit_gemm(const std::string& name, kernels::ByteGemmProb
     gemm.run(call.workspace(),
              {call.at<std::uint8_t>(kX), bound.x_grid(call).unsigned_zero(), packed, bound.epilogue(call)});
   });
+  if (problem.instances.empty() || (!problem.instances_share_rows && problem.instances.size() > 1)) return;
+  const kernels::ByteShape& weights = problem.weights;
+  const Index depth = weights.depth() * weights.segments() / std::ssize(problem.segments);
+  tile_by_product_rows(plan_, {problem.rows,
+                               problem.row_walk,
+                               around_row(problem, depth),
+                               {result_.pitch, std::ssize(problem.instances) * weights.columns()},
+                               residual_pitch_,
+                               kResidual});
 }
 
 void add_byte_product_binders(BinderTable& table) {

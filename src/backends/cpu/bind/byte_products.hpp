@@ -53,7 +53,8 @@ class ByteProductBinder {
   RowsView padded_copy(const RowsView& input, const AxisOrder& order, std::vector<kernels::PaddedBytes::Axis> axes);
 
   Step& emit(const std::string& name, const kernels::Demand& demand, const View& x, StepFunction run);
-  void emit_gemm(const std::string& name, kernels::ByteGemmProblem problem, const View& x);
+  void emit_gemm(const std::string& name, const kernels::ByteGemmProblem& problem, const View& x);
+  Images images(const RowsView& x) const { return {x, result_, residual_pitch_, kResidual}; }
 
   NodeBinding& binding_;
   PlanBuilder& plan_;
@@ -61,6 +62,8 @@ class ByteProductBinder {
   bool is_signed_;
   AxisOrder order_;  // Of the result.
   std::array<View, kSlots> views_;
+  RowsView result_;  // These two are set by bind_epilogue().
+  Index residual_pitch_ = 0;
 };
 
 void bind_byte_conv(NodeBinding& binding, SharedByPlans& shared);

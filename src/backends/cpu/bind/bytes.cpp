@@ -60,6 +60,7 @@ bool bind_table(NodeBinding& binding, SharedByPlans& /*shared*/) {
                  kernels::look_up_bytes(call.at<std::uint8_t>(1), {call.at<std::uint8_t>(0) + first * in, in},
                                         {call.at<std::uint8_t>(2) + first * out, out}, count, length);
                });
+  tile_by_rows(binding.plan(), input.layout.size() / length, {input.pitch, length}, {output.pitch, length});
   return true;
 }
 
@@ -90,7 +91,8 @@ bool bind_byte_average(NodeBinding& binding, SharedByPlans& /*shared*/) {
     return true;
   }
   const Window window = fixed_window(WindowKind::kPool, average.pool_attributes(), input.shape());
-  const kernels::ByteWindow kernel(sweep_of(input.shape()[0], window), input.shape()[1]);
+  const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
+  const kernels::ByteWindow kernel(sweep, input.shape()[1]);
   binding.plan().emit(
       "integer average pool", kernel.demand(), {input, output},
       [=, in = input.pitch, out = output.pitch](const StepCall& call) {
@@ -98,6 +100,7 @@ bool bind_byte_average(NodeBinding& binding, SharedByPlans& /*shared*/) {
             call.workspace(), {call.at<void>(0), in, average.grid}, average.counts_padding,
             {.scale = &average.grid.scale, .has_one_scale = true, .result = {call.at<void>(1), out, average.result}});
       });
+  tile_by_window_rows(binding.plan(), sweep, {input, output});
   return true;
 }
 

@@ -68,15 +68,17 @@ class ConvBinder {
     const Index pixels = input_shape_[0] * window_size(window_, &WindowAxis::input);
     const Index columns = window_size(window_, &WindowAxis::kernel) * out_channels_;
     const View shares = plan_.temporary(DType::kFloat32, {pixels, groups_ * columns});
-    const kernels::Gemm gemm({.rows = pixels,
-                              .columns = columns,
-                              .row_walk = {{pixels, input.pitch}},
-                              .segment_depth = in_channels_,
-                              .instances = group_instances(columns)});
+    const kernels::GemmProblem problem{.rows = pixels,
+                                       .columns = columns,
+                                       .row_walk = {{pixels, input.pitch}},
+                                       .segment_depth = in_channels_,
+                                       .instances = group_instances(columns)};
+    const kernels::Gemm gemm(problem);
     plan_.emit(name("transposed"), gemm.demand(), {input, weights_, shares},
                [gemm, pitch = groups_ * columns](const StepCall& call) {
                  gemm.run(call.workspace(), {call.at(0), call.at(1), call.rows(2, pitch)});
                });
+    tile_product(plan_, problem, groups_ * columns);
 
     std::vector<kernels::Sweep> axes;
     for (const WindowAxis& axis : window_) axes.push_back(sweep_of(axis));
@@ -86,6 +88,12 @@ class ConvBinder {
                [spread, tail = tail.bound](const StepCall& call) {
                  spread.run(call.workspace(), call.at(0), tail.output(call, 1), tail.epilogue(call, 1));
                });
+    const Index channels = groups_ * out_channels_;
+    const Index outputs = tail.output.layout.size() / channels;
+    plan_.allow_tiles(outputs,
+                      {{0, [spread](Range lines) { return spread.shares_of(lines); }},
+                       {2, kernels::WalkReach::of_rows(outputs, tail.residual.pitch, channels)}},
+                      kernels::WalkReach::of_rows(outputs, tail.output.pitch, channels));
   }
 
   std::string name(std::string_view method) const { return conv_name(window_, method) + conv_.epilogue.text(); }
@@ -101,7 +109,8 @@ class ConvBinder {
     RowsView input = input_rows();
     // With a channel multiplier, repeating each input channel leaves a plain depthwise convolution.
     if (out_channels_ != in_channels_) input = plan_.rows(plan_.repeated(input, 1, out_channels_), order_);
-    const kernels::SlidingWindow kernel(sweep_of(input_shape_[0], window_), groups_ * out_channels_, in_channels_);
+    const kernels::ImageSweep sweep = sweep_of(input_shape_[0], window_);
+    const kernels::SlidingWindow kernel(sweep, groups_ * out_channels_, in_channels_);
     const EpilogueViews tail = epilogue_views();
     plan_.emit(name(in_channels_ == 1 ? "depthwise" : "small groups"), kernel.demand(),
                {input, weights_, tail.bias, tail.residual, tail.output},
@@ -109,6 +118,7 @@ class ConvBinder {
                  kernel.convolve(call.workspace(), call.rows(0, pitch), call.at(1), tail.output(call, 2),
                                  tail.epilogue(call, 2));
                });
+    tile_by_window_rows(plan_, sweep, {input, tail.output, tail.residual.pitch, 3});
   }
 
   void bind_with_prologue() {
@@ -175,10 +185,12 @@ class ConvBinder {
         [kernel, guard, pitch = input.pitch, tail = tail.bound](const StepCall& call) {
           guard.run(call.workspace(),
                     {call.rows(0, pitch), call.at(1), call.at(2), tail.output(call, 3), tail.epilogue(call, 3)},
+                    kernel.outputs_of(call.workspace().tile.within(kernel.lines())),
                     [&](const auto& workspace, const auto& operands) { kernel.run(workspace, operands); });
         });
     step.nominal_flops = 2.0 * static_cast<double>(input_shape_[0] * window_size(window_, &WindowAxis::output)) *
                          static_cast<double>(element_count(weight_shape_));
+    tile_by_kernel(plan_, kernel, {input, tail.output, tail.residual.pitch, 4});
   }
 
   RowsView padded_input() {
@@ -209,8 +221,7 @@ class ConvBinder {
     kernels::GemmProblem problem = product_over(outputs);
     problem.segments = segments_of(std::move(taps), in_channels_);
     problem.segment_depth *= window_size(window_, &WindowAxis::kernel) / std::ssize(problem.segments);
-    emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), std::move(problem), input, weights_,
-                 epilogue_views());
+    emit_product(plan_, name(groups_ > 1 ? "grouped" : "direct"), problem, input, weights_, epilogue_views());
   }
 
   // A region's product, which passes over the weights of the taps that it lacks.

@@ -22,6 +22,7 @@ bool emit_chain(NodeBinding& binding, const fused::Elementwise& op, std::string 
     for (std::size_t i = 0; i < inputs; ++i) pointers.at(i) = call.at<void>(i);
     chain.run(call.workspace(), pointers, call.at<void>(inputs));
   });
+  tile_by_loops(binding.plan(), operands.nest, chain.schedule());
   return true;
 }
 

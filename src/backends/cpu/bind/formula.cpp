@@ -1,6 +1,7 @@
 #include "backends/cpu/bind/formula.hpp"
 
 #include "backends/cpu/bind/elementwise_operands.hpp"
+#include "backends/cpu/bind/tiles.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -80,6 +81,7 @@ View Formula::emit_into(std::string_view name, Term result, FunctionRef<View(con
   plan_.emit(std::string(name), map.demand(), operands.views, [map, inputs = inputs_.size()](const StepCall& call) {
     map.run(call.workspace(), [&](std::size_t i) { return call.at<const void>(i); }, call.at<void>(inputs));
   });
+  tile_by_loops(plan_, operands.nest, map.schedule());
   return std::move(operands.views.back());
 }
 

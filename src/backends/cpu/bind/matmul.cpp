@@ -47,7 +47,7 @@ void bind_matmul(NodeBinding& binding, const PackedMatMul& product, bool is_pack
                             kernels::offset_at(batch.b_matrices, i) * one_matrix.floats(),
                             i * problem.rows * tail.bound.output_pitch};
   }
-  emit_product(plan, "matmul" + product.epilogue.text(), std::move(problem), batch.a, packed, tail);
+  emit_product(plan, "matmul" + product.epilogue.text(), problem, batch.a, packed, tail);
 }
 
 }  // namespace

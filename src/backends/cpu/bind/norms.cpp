@@ -37,6 +37,7 @@ struct NormRows {
         [kernel, in = input.pitch, out = output.pitch](const StepCall& call, Index first, Index count, int thread) {
           kernel(call, call.rows(0, in).from(first), call.rows(3, out).from(first), count, thread);
         });
+    tile_by_rows(plan, rows, {input.pitch, columns}, {output.pitch, columns});
   }
 
   RowsView input;

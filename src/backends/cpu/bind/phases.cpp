@@ -88,6 +88,12 @@ bool bind_mend(NodeBinding& binding, SharedByPlans& /*shared*/) {
                  for (Index pixel = first; pixel < first + count; ++pixel)
                    original.mend_pixel(call, pixel, rows.row(pixel), columns);
                });
+  if (original.window.size() <= 3) {
+    const kernels::ImageSweep sweep = sweep_of(input.shape()[0], original.window);
+    tile_by_pixels(
+        plan, sweep.output_pixels(), {input, {result, columns}},
+        [sweep](Range pixels) { return sweep.inputs_of(pixels); }, [](Range pixels) { return pixels; });
+  }
   binding.set_output(0, result);
   return true;
 }

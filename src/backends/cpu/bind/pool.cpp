@@ -6,13 +6,15 @@ namespace tindra::cpu {
 namespace {
 
 bool emit_byte_pool(PlanBuilder& plan, const Window& window, const RowsView& input, const RowsView& output) {
-  const kernels::ByteWindow kernel(sweep_of(input.shape()[0], window), input.shape()[1]);
+  const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
+  const kernels::ByteWindow kernel(sweep, input.shape()[1]);
   const kernels::Demand demand = kernel.max_pool_demand();
   plan.emit(
       "integer max pool", demand, {input, output},
       [kernel, in = input.pitch, out = output.pitch, is_signed = input.type == DType::kInt8](const StepCall& call) {
         kernel.max_pool(call.workspace(), {call.at<std::uint8_t>(0), in}, is_signed, {call.at<std::uint8_t>(1), out});
       });
+  tile_by_window_rows(plan, sweep, {input, output});
   return true;
 }
 
@@ -64,7 +66,8 @@ bool bind_pool(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const RowsView input = binding.input_rows(0, order);
   const RowsView output = binding.new_output_rows(0, order);
   if (has_bytes) return emit_byte_pool(binding.plan(), window, input, output);
-  const kernels::SlidingWindow kernel(sweep_of(input.shape()[0], window), input.shape()[1]);
+  const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
+  const kernels::SlidingWindow kernel(sweep, input.shape()[1]);
   const bool takes_maximum = binding.node().is("MaxPool");
   const bool counts_padding = binding.attributes().get_flag("count_include_pad");
   kernels::Demand demand = kernel.demand();
@@ -75,6 +78,7 @@ bool bind_pool(NodeBinding& binding, SharedByPlans& /*shared*/) {
                           return kernel.max_pool(call.workspace(), call.rows(0, in), call.rows(1, out));
                         kernel.average_pool(call.workspace(), call.rows(0, in), call.rows(1, out), counts_padding);
                       });
+  tile_by_window_rows(binding.plan(), sweep, {input, output});
   return true;
 }
 

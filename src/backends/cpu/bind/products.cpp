@@ -55,9 +55,20 @@ MatrixBatch::MatrixBatch(PlanBuilder& plan, View given, const Shape& b_batch) : 
   a_matrices = a.layout.walk(0, batch_rank).value_or(Walk{});
 }
 
-void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
+void tile_product(PlanBuilder& plan, const kernels::GemmProblem& problem, Index result_pitch, Index residual_pitch,
+                  std::size_t residual_operand) {
+  if (!problem.instances_share_rows || problem.instances.empty()) return;
+  tile_by_product_rows(plan, {problem.rows,
+                              problem.row_walk,
+                              around_row(problem, problem.segment_depth),
+                              {result_pitch, std::ssize(problem.instances) * problem.columns},
+                              residual_pitch,
+                              residual_operand});
+}
+
+void emit_product(PlanBuilder& plan, const std::string& name, const kernels::GemmProblem& problem, const View& a,
                   const View& weights, const EpilogueViews& tail, const PrologueViews& head) {
-  kernels::Gemm gemm(std::move(problem));
+  kernels::Gemm gemm(problem);
   const kernels::Demand demand = gemm.demand();
   plan.emit(name, demand, {a, weights, head.scale, head.shift, tail.bias, tail.residual, tail.output},
             [gemm = std::move(gemm), tail = tail.bound, scale_pitch = head.scale.pitch,
@@ -68,6 +79,7 @@ void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProbl
                                           tail.epilogue(call, 4),
                                           {call.rows(2, scale_pitch), call.at(3), activation}});
             });
+  tile_product(plan, problem, tail.bound.output_pitch, tail.bound.residual_pitch, 5);
 }
 
 }  // namespace tindra::cpu

@@ -58,8 +58,24 @@ struct PrologueViews {
   kernels::Unary activation;
 };
 
+// What a row of a product's first factor takes in, over all its segments and instances.
+template <class Problem>
+Range around_row(const Problem& problem, Index segment_depth) {
+  Range segments{kernels::kAllLines.end, kernels::kZeroSegment};
+  for (const Index start : problem.segments) {
+    if (start != kernels::kZeroSegment) segments = {std::min(segments.first, start), std::max(segments.end, start)};
+  }
+  if (segments.first > segments.end) return {};
+  const auto [lowest, highest] = std::ranges::minmax(problem.instances, {}, &Problem::Instance::a);
+  return {segments.first + lowest.a, segments.end + highest.a + segment_depth};
+}
+
+// Lets the last step, which is that product, run by tile if all its instances share their rows.
+void tile_product(PlanBuilder& plan, const kernels::GemmProblem& problem, Index result_pitch, Index residual_pitch = 0,
+                  std::size_t residual_operand = 0);
+
 // The step of a MatMul, or of a convolution as a matrix product.
-void emit_product(PlanBuilder& plan, const std::string& name, kernels::GemmProblem problem, const View& a,
+void emit_product(PlanBuilder& plan, const std::string& name, const kernels::GemmProblem& problem, const View& a,
                   const View& weights, const EpilogueViews& tail, const PrologueViews& head = {});
 
 }  // namespace tindra::cpu

@@ -153,6 +153,11 @@ View emit_float_reduction(PlanBuilder& plan, const View& given, const AxisSet& a
                    finish(out, columns.size(piece));
                  }
                });
+  if (columns.count() == 1 && loops.reduced.stride >= 0) {
+    tile_by_rows(plan, loops.outer.size,
+                 {loops.outer.stride, (loops.reduced.size - 1) * loops.reduced.stride + loops.inner},
+                 {loops.inner, loops.inner});
+  }
   return arranged.output;
 }
 
@@ -191,6 +196,7 @@ bool bind_arg_extreme(NodeBinding& binding, SharedByPlans& /*shared*/) {
                    call.at<std::int64_t>(1)[row] = kernels::find_in_row(in.data, size, extreme, takes_last);
                  }
                });
+  tile_by_rows(binding.plan(), output.layout.size(), {input.pitch, size}, {1, 1});
   return true;
 }
 

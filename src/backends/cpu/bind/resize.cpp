@@ -43,6 +43,26 @@ Index size_inside(const Shape& shape, const AxisOrder& order, int axis) {
   return size;
 }
 
+// For the last step, whose lines are the positions along a table's axis, in one image after another.
+void tile_by_table(PlanBuilder& plan, Index lines, const ResizeAxis& table, Index input_length, Index result_length) {
+  // The lowest source from each position on, and the highest up to it.
+  std::vector<Range> sources(table.output);
+  Range so_far{table.input, 0};
+  for (Index i = 0, last = table.output * table.taps - 1; i <= last; ++i) {
+    so_far = {std::min(so_far.first, table.sources[last - i]), std::max(so_far.end, table.sources[i] + 1)};
+    sources[(last - i) / table.taps].first = so_far.first;
+    sources[i / table.taps].end = so_far.end;
+  }
+  const auto read = [sources = std::move(sources), inputs = table.input, input_length](Range tile) {
+    const Index outputs = std::ssize(sources);
+    const Index last = tile.end - 1;
+    return Range{tile.first / outputs * inputs + sources[tile.first % outputs].first,
+                 last / outputs * inputs + sources[last % outputs].end}
+        .times(input_length);
+  };
+  plan.allow_tiles(lines, {{0, read}}, kernels::WalkReach::of_rows(lines, result_length, result_length));
+}
+
 View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order, int axis, const ResizeAxis& table) {
   const View input = plan.rows(view, order, view.rank());
   Shape shape = input.shape();
@@ -59,6 +79,7 @@ View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order,
                      std::copy_n(call.at<std::byte>(0) + (i / to * from + sources[i % to]) * inner, inner,
                                  call.at<std::byte>(1) + i * inner);
                  });
+    tile_by_table(plan, output.layout.size() / inner, table, inner, inner);
     return output;
   }
   const auto kernel = [taps = ResizeTaps(table), inner, from = table.input, to = table.output](
@@ -80,6 +101,7 @@ View resample_along(PlanBuilder& plan, const View& view, const AxisOrder& order,
                {.thread_floats = table.taps * kernels::kFloatsPerPointer,
                 .flops = 2 * static_cast<double>(table.taps * output.layout.size())},
                {input, output}, kernel);
+  tile_by_table(plan, output.layout.size() / inner, table, inner, inner);
   return output;
 }
 
@@ -138,6 +160,7 @@ View resample_rows(PlanBuilder& plan, const View& view, const AxisOrder& order, 
                {.thread_floats = 2 * (like.line_length + round_up(like.columns, kernels::kMaxLanes)),
                 .flops = 2 * products * static_cast<double>(rows)},
                {input, plan.constant(taps.sources), plan.constant(taps.weights), output}, kernel);
+  tile_by_table(plan, rows, lines, like.line_length, like.columns);
   return output;
 }
 

@@ -1,0 +1,180 @@
+#include "runtime/bind/band_schedule.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/memory.hpp"
+
+namespace tindra {
+namespace {
+
+constexpr Index kNoByte = kernels::kAllLines.end;
+
+// The first of 0 to `count` for which the test holds. It does for `count`, and for all after one for which it does.
+Index first_that(Index count, FunctionRef<bool(Index)> test) {
+  Index first = 0;
+  while (first < count) {
+    const Index middle = first + (count - first) / 2;
+    test(middle) ? count = middle : first = middle + 1;
+  }
+  return first;
+}
+
+}  // namespace
+
+bool BandSchedule::extend() {
+  if (end_step() == steps_.size()) return false;
+  const Step& step = steps_[end_step()];
+  if (step.tiles.lines == 0) return false;
+  Stage stage{.lines = step.tiles.lines, .result = step.operands.back().buffer};
+  for (std::size_t operand = 0; operand < step.operands.size(); ++operand) {
+    const Address& address = step.operands[operand];
+    if (address.buffer == BufferId::kNone) continue;
+    if (buffer(address.buffer).constant) stage.weight_bytes += static_cast<Index>(buffer(address.buffer).bytes);
+    const auto access = std::ranges::find(step.tiles.accesses, operand, &Tiles::Access::operand);
+    const bool is_listed = access != step.tiles.accesses.end();
+    stage.touches.push_back({address, is_listed ? &access->reach : nullptr, is_listed && access->is_written});
+  }
+  constexpr double kFlopsPerWeightByte = 64;
+  const double calls = step.demand.flops / (kFlopsPerWeightByte * static_cast<double>(stage.weight_bytes + 1));
+  if (step.demand.flops > 0)
+    stage.fewest_lines =
+        std::max<Index>(static_cast<Index>(static_cast<double>(stage.lines) / std::max(calls, 1.0)), 1);
+
+  std::vector<Stage*> writers;
+  for (Stage& writer : stages_) {
+    const auto is_its = [&](const Touch& touch) { return touch.address.buffer == writer.result; };
+    if (std::ranges::none_of(stage.touches, is_its)) continue;
+    const Index eighth = std::max<Index>(stage.lines / 8, 1);
+    const Index most = writer.lines * 3 / 8 + 1;
+    if (end_needed(writer, stage, eighth) > most ||
+        first_needed(writer, stage, stage.lines - eighth) < writer.lines - most)
+      return false;
+    writers.push_back(&writer);
+  }
+  for (Stage* writer : writers) writer->readers.push_back(stages_.size());
+  stages_.push_back(std::move(stage));
+  return true;
+}
+
+bool BandSchedule::has_window(BufferId id) const {
+  const PlannedBuffer& planned = buffer(id);
+  return planned.kind == PlannedBuffer::Kind::kArena && std::cmp_greater_equal(planned.first_step, first_step_) &&
+         std::cmp_less(planned.last_step, end_step());
+}
+
+std::vector<BufferId> BandSchedule::windowed_buffers() const {
+  std::vector<BufferId> ids;
+  for (const Stage& stage : stages_) {
+    if (has_window(stage.result) && std::ranges::count(ids, stage.result) == 0) ids.push_back(stage.result);
+  }
+  return ids;
+}
+
+bool BandSchedule::suits_strips() const {
+  return std::all_of(stages_.begin(), stages_.end() - 1,
+                     [&](const Stage& stage) { return has_window(stage.result) && !stage.readers.empty(); });
+}
+
+Index BandSchedule::window_bytes() const {
+  Index sum = 0;
+  for (const BufferId id : windowed_buffers()) sum = checked_add(sum, static_cast<Index>(buffer(id).bytes));
+  return sum;
+}
+
+Index BandSchedule::weight_bytes() const {
+  Index sum = 0;
+  for (const Stage& stage : stages_) sum += stage.weight_bytes;
+  return sum;
+}
+
+// With nothing touched, `first` is kNoByte and `end` is 0.
+Range BandSchedule::bytes(const Stage& stage, BufferId id, Range lines, bool only_written) const {
+  const auto size = static_cast<Index>(buffer(id).bytes);
+  Range hull{kNoByte, 0};
+  for (const auto& [address, reach, is_written] : stage.touches) {
+    if (address.buffer != id || lines.empty() || (only_written && !is_written)) continue;
+    Range part{0, size};
+    if (reach != nullptr) {
+      part = (*reach)(lines).times(address.element_bytes);
+      if (part.empty()) continue;
+      part = Range{part.first + address.byte_offset, part.end + address.byte_offset}.within(size);
+    }
+    hull = {std::min(hull.first, part.first), std::max(hull.end, part.end)};
+  }
+  return hull;
+}
+
+Index BandSchedule::end_needed(const Stage& writer, const Stage& reader, Index end) const {
+  const Index needed = bytes(reader, writer.result, {0, end}).end;
+  return first_that(writer.lines, [&](Index line) {
+    return bytes(writer, writer.result, {line, writer.lines}, true).first >= needed;
+  });
+}
+
+Index BandSchedule::first_needed(const Stage& writer, const Stage& reader, Index first) const {
+  const Index needed = bytes(reader, writer.result, {first, reader.lines}).first;
+  return first_that(writer.lines,
+                    [&](Index line) { return bytes(writer, writer.result, {0, line + 1}, true).end > needed; });
+}
+
+// The later stages already have this band.
+Range BandSchedule::lines_in_band(const Pipeline& pipeline, std::size_t index, Index band) const {
+  const Stage& stage = stages_[index];
+  const std::vector<Range>& earlier = pipeline.lines[index];
+  const bool may_start_here = pipeline.by_strips || earlier.empty();
+  const auto start_of = [&](Index number) { return checked_mul(stage.lines, number) / pipeline.bands; };
+  Range lines = stage.readers.empty() ? Range{start_of(band), start_of(band + 1)} : Range{stage.lines, 0};
+  for (const std::size_t reader : stage.readers) {
+    const Range read = pipeline.lines[reader].back();
+    lines.end = std::max(lines.end, end_needed(stage, stages_[reader], read.end));
+    if (may_start_here) lines.first = std::min(lines.first, first_needed(stage, stages_[reader], read.first));
+  }
+  if (!pipeline.by_strips) {
+    lines.end = std::min(round_up(lines.end, stage.fewest_lines), stage.lines);
+    if (!earlier.empty()) lines.first = earlier.back().end;
+  }
+  // What outlives the pipeline is written whole, whatever its readers here need.
+  if (!has_window(stage.result) && band == 0) lines.first = 0;
+  if (!has_window(stage.result) && band == pipeline.bands - 1) lines.end = stage.lines;
+  lines.end = std::max({lines.end, lines.first, earlier.empty() ? 0 : earlier.back().end});
+  return lines;
+}
+
+Pipeline::Window BandSchedule::window_over(const Pipeline& pipeline, BufferId id) const {
+  constexpr auto kLine = static_cast<Index>(kAlignment);
+  const auto first = static_cast<std::size_t>(buffer(id).first_step) - first_step_;
+  const auto last = static_cast<std::size_t>(buffer(id).last_step) - first_step_;
+  Pipeline::Window window{id};
+  for (std::size_t band = 0; band < pipeline.lines[0].size(); ++band) {
+    Pipeline::Held held{kNoByte, kNoByte, 0};
+    for (std::size_t index = first; index <= last; ++index) {
+      const Stage& stage = stages_[index];
+      const Range lines = pipeline.lines[index][band];
+      const Index done = band == 0 ? lines.first : pipeline.lines[index][band - 1].end;
+      held = {std::min(held.first_if_fresh, bytes(stage, id, {lines.first, stage.lines}).first),
+              std::min(held.first, bytes(stage, id, {done, stage.lines}).first),
+              std::max(held.end, bytes(stage, id, {0, lines.end}).end)};
+    }
+    // Every element keeps its place within a cache line.
+    for (Index* start : {&held.first_if_fresh, &held.first}) *start = std::min(*start, held.end) / kLine * kLine;
+    window.held.push_back(held);
+    // A kernel may read the rest of a vector past its last element.
+    window.bytes =
+        std::max(window.bytes, round_up(held.end - std::min(held.first_if_fresh, held.first), kLine) + kLine);
+  }
+  return window;
+}
+
+Pipeline BandSchedule::in_bands(Index bands, bool by_strips, Range wanted) const {
+  Pipeline pipeline{.first_step = first_step_, .end_step = end_step(), .by_strips = by_strips, .bands = bands};
+  pipeline.lines.resize(stages_.size());
+  for (Index band = wanted.first; band < wanted.end; ++band) {
+    for (std::size_t stage = stages_.size(); stage-- > 0;)
+      pipeline.lines[stage].push_back(lines_in_band(pipeline, stage, band));
+  }
+  for (const BufferId id : windowed_buffers()) pipeline.windows.push_back(window_over(pipeline, id));
+  return pipeline;
+}
+
+}  // namespace tindra
