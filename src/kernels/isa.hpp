@@ -39,13 +39,13 @@ bool has_feature(CpuFeature feature);
 // The register tile of the matrix microkernel.
 struct TileShape {
   Index lanes;    // Floats in a vector.
-  Index rows;     // Most rows at once.
-  Index columns;  // The width of a packed panel: two vectors.
+  Index rows;     // Most rows at once, in a whole panel.
+  Index columns;  // The width of a packed panel: two or four vectors.
 };
 TileShape tile_shape();
 
 inline constexpr Index kMaxLanes = 16;
-inline constexpr Index kMaxPanelWidth = 2 * kMaxLanes;
+inline constexpr Index kMaxPanelWidth = 4 * kMaxLanes;
 
 // One core's second-level cache, which is what blocks of work are sized for.
 Index cache_bytes();

@@ -25,7 +25,7 @@ struct NarrowShape {
   DType scales = DType::kUnknown;       // kFloat32, kFloat16 or kBFloat16.
   DType zero_points = DType::kUnknown;  // kUInt8 or kFloat32. Without any, zero is the middle of the range.
 
-  Index width = tile_shape().columns;
+  Index width = 2 * tile_shape().lanes;
 
   void require_valid() const;
 

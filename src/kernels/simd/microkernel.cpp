@@ -17,12 +17,18 @@ HWY_BEFORE_NAMESPACE();
 namespace tindra::kernels::HWY_NAMESPACE {
 namespace {
 
-// Two vectors for each row, two of B and one of A must fit in the registers, and a pointer for each row too.
-#if HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
-constexpr int kTileRows = 5;  // Browsers leave 15 registers on x86, and each product needs one before it is added.
+// The height of a tile, by its vectors less one. Its sums, a row of B and an element of A must fit in the registers.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// Loads of this width are scarcer than multiplications, and the squarest tile needs the fewest.
+constexpr std::array kTallest = {8, 12, 8, 6};
+#elif HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
+constexpr std::array kTallest = {5,
+                                 5};  // Browsers leave 15 registers on x86, and a product needs one until it is added.
 #else
-constexpr int kTileRows = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 8 : 6;
+constexpr std::array kTallest = HWY_ARCH_ARM_A64 ? std::array{8, 8} : std::array{6, 6};
 #endif
+static_assert(kTallest.size() == kWidestPanel);
+constexpr int kTileRows = kTallest.back();
 constexpr Index kCacheLine = 64;
 constexpr bool kCanPrefetch = !HWY_ARCH_WASM;
 
@@ -167,13 +173,14 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
 }
 
 // The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
-template <int kRows>
+template <int kRows, int kVectors>
 HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
   TINDRA_UNROLL
   for (int row = 0; row < kRows; ++row, block.data += block.pitch) {
     // Where a row straddles lines, its start is in the one that the panel before has fetched.
-    __builtin_prefetch(block.data + columns - 1);
-    if (2 * kLanes * Index{sizeof(float)} > kCacheLine) __builtin_prefetch(block.data + (columns - 1) / 2);
+    TINDRA_UNROLL
+    for (Index back = 1; back <= kVectors * kLanes; back += kCacheLine / Index{sizeof(float)})
+      __builtin_prefetch(block.data + columns - back);
   }
 }
 
@@ -185,7 +192,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
     const auto each_row = [&](auto lanes) TINDRA_INLINE_LAMBDA {
       TINDRA_UNROLL
       for (int i = 0; i < kRows * kVectors; i += kVectors, rows.data += rows.pitch) {
-        if (kVectors == 2) visit(i, rows.data, AllLanes());
+        TINDRA_UNROLL
+        for (int v = 0; v < kVectors - 1; ++v) visit(i + v, rows.data + v * kLanes, AllLanes());
         visit(i + kVectors - 1, rows.data + (kVectors - 1) * kLanes, lanes);
       }
     };
@@ -197,8 +205,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
   for (Index first = run.first; first < run.end; first += kRows) {
     const bool has_residual = run.residual.data != nullptr;
     const Index ahead = std::min(first + kRows, run.end - kRows);
-    if (has_residual) prefetch_rows<kRows>(run.residual.from(ahead), product.columns);
-    if (product.writes_cold_memory) prefetch_rows<kRows>(product.c.from(run.base + ahead), product.columns);
+    if (has_residual) prefetch_rows<kRows, kVectors>(run.residual.from(ahead), product.columns);
+    if (product.writes_cold_memory) prefetch_rows<kRows, kVectors>(product.c.from(run.base + ahead), product.columns);
 
     Vec sums[kRows * kVectors];
     for_each_sum(ConstRows{run.initial.row(first), run.initial.pitch},
@@ -221,19 +229,19 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
 
 // Without an epilogue or a partial vector, and over one segment of even depth: most of Winograd's and attention's
 // products, which are so shallow that merely asking about those things would add a tenth.
-template <int kRows>
+template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_bare_tiles(const PanelProduct& product, TileRun& run) {
   for (Index first = run.first; first < run.end; first += kRows) {
-    Vec sums[kRows * 2];
+    Vec sums[kRows * kVectors];
     TINDRA_UNROLL
     for (Vec& sum : sums) sum = zero();
-    add_products<kRows, 2, true>(product, first, run, sums);
+    add_products<kRows, kVectors, true>(product, first, run, sums);
     const Index pitch = run.c.pitch;
     float* c = run.c.row(first);
     TINDRA_UNROLL
-    for (int i = 0; i < kRows * 2; i += 2, c += pitch) {
-      store(sums[i], c);
-      store(sums[i + 1], c + kLanes);
+    for (int i = 0; i < kRows * kVectors; i += kVectors, c += pitch) {
+      TINDRA_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(sums[i + v], c + v * kLanes);
     }
   }
 }
@@ -242,53 +250,65 @@ HWY_INLINE bool is_bare(const PanelProduct& product) {
   const Epilogue& epilogue = product.epilogue;
   return epilogue.bias == nullptr && epilogue.residual.data == nullptr &&
          epilogue.activation.op == UnaryOp::kIdentity && !product.accumulate && !product.writes_cold_memory &&
-         product.columns == 2 * kLanes && product.row_factors == nullptr && product.row_offsets == nullptr &&
+         product.columns % kLanes == 0 && product.row_factors == nullptr && product.row_offsets == nullptr &&
          product.segments.data() == kOneSegment && product.depth % 2 == 0;
 }
 
-using TileKernels = std::array<void (*)(const PanelProduct&, TileRun&), kTileRows>;
+using TileKernel = void (*)(const PanelProduct&, TileRun&);
+using TileKernels = std::span<const TileKernel>;  // By height.
 
-// By width and height.
-template <int... kIndices>
-constexpr std::array<TileKernels, 2> tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
-  return {{{multiply_tiles<kIndices + 1, 1>...}, {multiply_tiles<kIndices + 1, 2>...}}};
+template <bool kIsBare, int kRows, int kVectors>
+constexpr TileKernel tile_kernel() {
+  if constexpr (kIsBare && kVectors > 1) {
+    return multiply_bare_tiles<kRows, kVectors>;
+  } else {
+    return multiply_tiles<kRows, kVectors>;
+  }
 }
 
-template <int... kIndices>
-constexpr TileKernels bare_tile_kernels(std::integer_sequence<int, kIndices...> /*rows*/) {
-  return {multiply_bare_tiles<kIndices + 1>...};
+template <bool kIsBare, int kVectors>
+constexpr auto kByHeight = []<int... kIndices>(std::integer_sequence<int, kIndices...> /*rows*/) {
+  return std::array{tile_kernel<kIsBare, kIndices + 1, kVectors>()...};
+}(std::make_integer_sequence<int, kTallest[kVectors - 1]>());
+
+template <bool kIsBare, int... kIndices>
+constexpr auto kernels_by_width(std::integer_sequence<int, kIndices...> /*vectors*/) {
+  return std::array{TileKernels(kByHeight<kIsBare, kIndices + 1>)...};
 }
 
 // Tiles of nearly equal height: a lone last row would leave the multipliers waiting on their own latency.
 class Tiling {
  public:
-  explicit Tiling(Index rows) : rows_(rows), tiles_((rows + kTileRows - 1) / kTileRows) {
+  Tiling(TileKernels by_height, Index rows)
+      : by_height_(by_height.data()), rows_(rows), height_(std::ssize(by_height)) {
+    tiles_ = height_ == kTileRows ? ceil_div(rows, Index{kTileRows}) : ceil_div(rows, height_);  // Division is slow.
     while ((height_ - 1) * tiles_ >= rows) --height_;
     tall_rows_ = (rows - (height_ - 1) * tiles_) * height_;
   }
 
   Index tiles() const { return tiles_; }
 
-  HWY_INLINE void multiply(const TileKernels& by_height, const PanelProduct& product, TileRun& run) const {
+  HWY_INLINE void multiply(const PanelProduct& product, TileRun& run) const {
     run.first = 0;
     run.end = tall_rows_;
-    by_height[height_ - 1](product, run);
+    by_height_[height_ - 1](product, run);
     if (tall_rows_ == rows_) return;
     run.first = std::exchange(run.end, rows_);
-    by_height[height_ - 2](product, run);
+    by_height_[height_ - 2](product, run);
   }
 
  private:
+  const TileKernel* by_height_;
   Index rows_;
+  Index height_;
   Index tiles_;
-  Index height_ = kTileRows;
   Index tall_rows_;
 };
 
 // A panel that ends in a partial vector works on padded copies, which keeps every mask out of the tile kernels.
-HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProduct& product, TileRun run) {
+HWY_NOINLINE void multiply_padded(TileKernels by_height, const PanelProduct& product, TileRun run) {
   constexpr Index kMostRows = Index{12} * kTileRows;
-  constexpr Index kPitch = 2 * kLanes;
+  constexpr Index kPitch = kWidestPanel * kLanes;
   HWY_ALIGN float sums[kMostRows * kPitch];
   HWY_ALIGN float initial[kMostRows * kPitch];
   HWY_ALIGN float residual[kMostRows * kPitch];
@@ -304,7 +324,7 @@ HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProdu
     };
     run.initial = padded(whole.initial, initial);
     run.residual = padded(whole.residual, residual);
-    Tiling(rows).multiply(by_height, product, run);
+    Tiling(by_height, rows).multiply(product, run);
     copy_rows(run.c, whole.c.from(run.base), rows, columns, columns);
   }
 }
@@ -312,14 +332,13 @@ HWY_NOINLINE void multiply_padded(const TileKernels& by_height, const PanelProdu
 }  // namespace
 
 void multiply_panel(const PanelProduct& product) {
-  constexpr auto kHeights = std::make_integer_sequence<int, kTileRows>();
-  static constexpr std::array kKernels = tile_kernels(kHeights);
-  static constexpr TileKernels kBareKernels = bare_tile_kernels(kHeights);
-  HWY_ALIGN static constexpr float kZeros[2 * kLanes] = {};
-  if (product.rows == 0 || product.series.count == 0) return;
-  const TileKernels& by_height = is_bare(product) ? kBareKernels : kKernels[product.columns > kLanes ? 1 : 0];
+  constexpr auto kWidths = std::make_integer_sequence<int, kWidestPanel>();
+  static constexpr std::array kKernels = {kernels_by_width<false>(kWidths), kernels_by_width<true>(kWidths)};
+  HWY_ALIGN static constexpr float kZeros[kWidestPanel * kLanes] = {};
+  if (product.rows == 0 || product.columns == 0 || product.series.count == 0) return;
+  const TileKernels by_height = kKernels[is_bare(product) ? 1 : 0][(product.columns - 1) / kLanes];
   const Epilogue& epilogue = product.epilogue;
-  const Tiling tiling(product.rows);
+  const Tiling tiling(by_height, product.rows);
   const Series series = product.series;
   const Index prefetches = tiling.tiles() * (product.depth / 2) * std::ssize(product.segments);
   const float share = 1 / static_cast<float>(prefetches + 1);
@@ -329,7 +348,10 @@ void multiply_panel(const PanelProduct& product) {
                   std::min(static_cast<Index>(static_cast<float>(memory.bytes) * part) + 1, kCacheLine)};
   };
   const Index per_product = series.count == 1 ? product.upcoming.bytes : product.upcoming.bytes / series.count;
-  const Stream upcoming = stream_of({product.upcoming.data, per_product}, share);
+  // Few rows are over before one stream could fetch the next panel, so then the second one takes its latter half.
+  const bool has_two_halves = product.later == nullptr && per_product > prefetches * kCacheLine;
+  const Index first_half = has_two_halves ? per_product / 2 : per_product;
+  const Stream upcoming = stream_of({product.upcoming.data, first_half}, share);
   TileRun run{
       0,
       0,
@@ -343,8 +365,9 @@ void multiply_panel(const PanelProduct& product) {
       stream_of({}, 0)};
   for (Index i = 1;; ++i) {
     if (kCanPrefetch && product.later != nullptr) run.later = stream_of(product.later->next_share(), share);
+    if (has_two_halves) run.later = {run.upcoming.next + first_half, upcoming.step};
     if (kHasMasks || product.columns % kLanes == 0) {
-      tiling.multiply(by_height, product, run);
+      tiling.multiply(product, run);
     } else {
       multiply_padded(by_height, product, run);
     }
@@ -375,7 +398,7 @@ double exercise_multiply_add(Index rounds) {
   return 2.0 * kChains * kLanes * static_cast<double>(rounds);
 }
 
-TileShape tile_shape() { return {kLanes, kTileRows, 2 * kLanes}; }
+TileShape tile_shape() { return {kLanes, kTileRows, kWidestPanel * kLanes}; }
 
 }  // namespace tindra::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

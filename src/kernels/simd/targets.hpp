@@ -29,7 +29,7 @@
 #ifdef TINDRA_SANITIZED
 #define TINDRA_UNROLL  // Unrolled loops with a check at every access take minutes to compile.
 #else
-#define TINDRA_UNROLL _Pragma("GCC unroll 16")
+#define TINDRA_UNROLL _Pragma("GCC unroll 24")
 #endif
 
 // For a plain loop whose steps do not read what other steps write. GCC then needs no second version for overlap.

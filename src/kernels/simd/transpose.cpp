@@ -74,6 +74,20 @@ HWY_NOINLINE void interleave(ConstRows in, float* out, Index columns) {
   }
 }
 
+// A panel is too narrow for loops.
+template <int kVectors>
+void copy_panel(ConstRows in, Rows out, Index rows, Index columns) {
+  constexpr Index kLast = (kVectors - 1) * kLanes;
+  const auto copy_all = [&](auto lanes) TINDRA_INLINE_LAMBDA {
+    for (Index row = 0; row < rows; ++row) {
+      TINDRA_UNROLL
+      for (Index at = 0; at < kLast; at += kLanes) store(load(in.row(row) + at), out.row(row) + at);
+      store(load(in.row(row) + kLast, lanes), out.row(row) + kLast);
+    }
+  };
+  columns == kLast + kLanes ? copy_all(AllLanes()) : copy_all(columns - kLast);
+}
+
 }  // namespace
 
 void transpose(ConstRows in, Rows out, Index rows, Index columns) {
@@ -129,14 +143,9 @@ void transpose_bytes(RowsOf<const std::uint8_t> in, RowsOf<std::uint8_t> out, In
 }
 
 void copy_rows(ConstRows in, Rows out, Index rows, Index columns, Index padded_columns) {
-  if (padded_columns == 2 * kLanes && columns > kLanes) {  // A panel, which is too narrow for loops.
-    const auto copy_all = [&](auto lanes) TINDRA_INLINE_LAMBDA {
-      for (Index row = 0; row < rows; ++row) {
-        store(load(in.row(row)), out.row(row));
-        store(load(in.row(row) + kLanes, lanes), out.row(row) + kLanes);
-      }
-    };
-    return columns == padded_columns ? copy_all(AllLanes()) : copy_all(columns - kLanes);
+  if (columns > padded_columns - kLanes) {
+    if (padded_columns == 2 * kLanes) return copy_panel<2>(in, out, rows, columns);
+    if (padded_columns == kWidestPanel * kLanes) return copy_panel<kWidestPanel>(in, out, rows, columns);
   }
   const Index whole = columns / kLanes * kLanes;
   for (Index row = 0; row < rows; ++row) {

@@ -32,6 +32,9 @@ using Tag = hn::CappedTag<float, kMaxLanes>;
 using Vec = hn::Vec<Tag>;
 inline constexpr Index kLanes = hn::MaxLanes(Tag());
 
+// The vectors in a row of a whole panel of float32 weights.
+inline constexpr int kWidestPanel = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+
 using IntTag = hn::RebindToSigned<Tag>;
 using IntVec = hn::Vec<IntTag>;
 HWY_INLINE IntVec as_ints(Vec bits) { return hn::BitCast(IntTag(), bits); }

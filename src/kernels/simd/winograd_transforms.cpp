@@ -181,13 +181,13 @@ HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
 }
 
 // The common case, with addresses that the compiler knows or only has to step.
-template <int kTile, int kOutputs, bool kHasResidual>
+template <int kTile, int kOutputs, int kVectors, bool kHasResidual>
 HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& place, const Epilogue& given, Rows image) {
   const Epilogue epilogue = given;  // So that stores cannot alias it.
   const Index corner = place.top * place.line + place.left;
   const Index to_next_line = place.line - kOutputs;
   Vec probe = zero();
-  for (Index at = 0; at < 2 * kLanes; at += kLanes) {
+  for (Index at = 0; at < kVectors * kLanes; at += kLanes) {
     const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + at) : zero();
     float* to = image.row(corner) + at;
     const float* residual = epilogue.residual.from(corner, at).data;
@@ -211,10 +211,17 @@ HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& plac
       }
     };
     transform_square<kTile, kOutputs>(
-        [&](int row, int column) TINDRA_INLINE_LAMBDA { return load(from + 2 * kLanes * (row * kTile + column)); },
+        [&](int row, int column)
+            TINDRA_INLINE_LAMBDA { return load(from + kVectors * kLanes * (row * kTile + column)); },
         [](const auto& in, auto& result) TINDRA_INLINE_LAMBDA { output_line(in, result); }, write);
   }
   return hn::AllFalse(Tag(), hn::IsNaN(probe));
+}
+
+template <int kVectors>
+auto whole_output_kernel(const Epilogue& epilogue) {
+  return epilogue.residual.data != nullptr ? whole_output_tile<6, 4, kVectors, true>
+                                           : whole_output_tile<6, 4, kVectors, false>;
 }
 
 template <int kTile, int kOutputs>
@@ -269,11 +276,12 @@ void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index co
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
                            const Epilogue& epilogue, const Rows& image) {
-  const bool is_whole = form == kWinograd4x3 && channels == 2 * kLanes && products.pitch == channels &&
-                        place.top + form.outputs <= place.height && place.left + form.outputs <= place.width;
+  const bool is_whole = form == kWinograd4x3 && (channels == 2 * kLanes || channels == kWidestPanel * kLanes) &&
+                        products.pitch == channels && place.top + form.outputs <= place.height &&
+                        place.left + form.outputs <= place.width;
   if (is_whole && epilogue.activation.is_cheap()) {
     const auto whole =
-        epilogue.residual.data != nullptr ? whole_output_tile<6, 4, true> : whole_output_tile<6, 4, false>;
+        channels == 2 * kLanes ? whole_output_kernel<2>(epilogue) : whole_output_kernel<kWidestPanel>(epilogue);
     return whole(products.data, place, epilogue, image);
   }
   const auto transform = form == kWinograd4x3   ? output_tile<6, 4>

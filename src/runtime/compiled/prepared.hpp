@@ -14,7 +14,7 @@ namespace tindra::compiled {
 
 // Raise it whenever the stored form of some model changes its meaning: this encoding, a fused operator's inputs or
 // attributes, the numbers of the kernels' functions, or how weights are packed. tests/cpp/compiled notices most.
-inline constexpr int kPreparedRevision = 9;
+inline constexpr int kPreparedRevision = 10;
 
 // All that preparation depends on besides the model, as lines of "name: value".
 std::string prepared_key(const SessionOptions& options);

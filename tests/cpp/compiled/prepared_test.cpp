@@ -104,9 +104,9 @@ struct Stored {
 
 TEST(PreparedForm, ChangesOnlyWithItsRevision) {
   // By the floats in a vector, which is all that packing takes from an instruction set.
-  constexpr int kRecordedRevision = 9;
+  constexpr int kRecordedRevision = 10;
   const std::map<kernels::Index, std::uint64_t> recorded = {
-      {1, 0xF8AE337D4DAF5C3FU}, {4, 0xCBE03366E7FFC6DEU}, {8, 0x28E0A02F26C5965DU}, {16, 0xD41032280BD09970U}};
+      {1, 0xF8AE337D4DAF5C3FU}, {4, 0xCBE03366E7FFC6DEU}, {8, 0x28E0A02F26C5965DU}, {16, 0xDF58D66F93766B1EU}};
   EXPECT_EQ(kPreparedRevision, kRecordedRevision) << "record the checksums of the new revision here";
 
   GraphBuilder g;
