@@ -20,8 +20,9 @@ class UpscaleCommand : public Command {
                    "The .png or .jpg to write (default: such as photo_3x.jpg, here)");
     options.flag("--compare", compare_, "Write bicubic (left) beside the model's result (right)");
     options.flag("--score", score_, "Shrink the picture first, and report the PSNR of the model and of bicubic");
-    options.integer("--tile", settings_.tile, 0, 65536,
-                    "Side of a tile, if the model leaves it open; 0 for no tiles (default: 256)");
+    options.integer(
+        "--tile", tile_, 0, 65536,
+        "Side of a tile, if the model leaves it open; 0 for no tiles (default: 0 if it runs in bands, or 256)");
     options.session(session_options_);
     options.json(json_);
   }
@@ -33,6 +34,11 @@ class UpscaleCommand : public Command {
     const int scale = model.scale();
     const Image small = score_ ? shrink(original, scale) : original;
     prepare_output(small, scale);
+    if (tile_ != kNotGiven) {
+      settings_.tile = tile_;
+    } else if (model.takes_whole(small.height(), small.width(), session_options_.memory_limit)) {
+      settings_.tile = 0;
+    }
 
     const auto start = std::chrono::steady_clock::now();
     const Upscaled large = upscale_with_progress(small, model);
@@ -113,6 +119,8 @@ class UpscaleCommand : public Command {
   std::filesystem::path model_;
   std::filesystem::path output_;
   SessionOptions session_options_;
+  static constexpr std::int64_t kNotGiven = -1;
+  std::int64_t tile_ = kNotGiven;
   UpscaleOptions settings_;
   bool compare_ = false;
   bool score_ = false;

@@ -85,12 +85,16 @@ ImageLayout::ImageLayout(const Port& port) {
   width_ = shape[width_axis].size;
 }
 
+Shape ImageLayout::shape_for(std::int64_t channels, std::int64_t height, std::int64_t width) const {
+  const Shape full = channels_last_ ? Shape{batch_, height, width, channels} : Shape{batch_, channels, height, width};
+  return {full.end() - rank_, full.end()};
+}
+
 Tensor ImageLayout::pack(const Tensor& planes, DType type, ValueRange range) const {
   const std::int64_t channels = planes.shape()[0];
   const std::int64_t height = planes.shape()[1];
   const std::int64_t width = planes.shape()[2];
-  const Shape full = channels_last_ ? Shape{batch_, height, width, channels} : Shape{batch_, channels, height, width};
-  Tensor packed(DType::kFloat32, Shape(full.end() - rank_, full.end()));
+  Tensor packed(DType::kFloat32, shape_for(channels, height, width));
 
   const std::int64_t pixels = height * width;
   const bool whole_numbers = is_integer(type);
@@ -110,7 +114,11 @@ Tensor ImageLayout::unpack(const Tensor& tensor, ValueRange range) const {
   if (tensor.rank() != rank_ || tensor.size() == 0) return {};
   Shape full(4 - rank_, 1);
   full.insert(full.end(), tensor.shape().begin(), tensor.shape().end());
-  Tensor planes(DType::kFloat32, channels_last_ ? Shape{full[3], full[1], full[2]} : Shape{full[1], full[2], full[3]});
+  const Shape shape = channels_last_ ? Shape{full[3], full[1], full[2]} : Shape{full[1], full[2], full[3]};
+  const bool is_planar = full[0] == 1 && (!channels_last_ || shape[0] == 1);
+  if (is_planar && tensor.type() == DType::kFloat32 && range.black == 0 && range.white == 1)
+    return tensor.reshaped(shape);
+  Tensor planes(DType::kFloat32, shape);
 
   const std::int64_t channels = planes.shape()[0];
   const std::int64_t pixels = planes.size() / channels;

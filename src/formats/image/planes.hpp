@@ -40,9 +40,11 @@ class ImageLayout {
   std::optional<std::int64_t> height() const { return height_; }
   std::optional<std::int64_t> width() const { return width_; }
 
+  Shape shape_for(std::int64_t channels, std::int64_t height, std::int64_t width) const;
   Tensor pack(const Tensor& planes, DType type, ValueRange range) const;
 
-  // The planes of the batch's first picture, or no tensor if `tensor` has another rank or is empty.
+  // The planes of the batch's first picture, or no tensor if `tensor` has another rank or is empty. They may share
+  // its memory.
   Tensor unpack(const Tensor& tensor, ValueRange range) const;
 
  private:

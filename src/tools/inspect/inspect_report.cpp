@@ -148,7 +148,8 @@ void add_plan(Json& json, const InspectedPlan& plan) {
                        {"nodes", step.nodes},
                        {"output_shape", step.output_shape},
                        {"flops", step.flops},
-                       {"bytes", step.bytes}});
+                       {"bytes", step.bytes},
+                       {"bands", step.bands}});
     }
     partitions.push_back({{"backend", part.backend},
                           {"bytes_in", part.bytes_in},

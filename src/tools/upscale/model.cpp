@@ -9,6 +9,8 @@
 #include "base/checked.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "runtime/load/deferral.hpp"
+#include "runtime/run/introspection.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
@@ -139,6 +141,19 @@ void UpscaleModel::find_range() {
   }
   input_range_ = usual_input;
   output_range_ = usual_output;
+}
+
+bool UpscaleModel::takes_whole(std::int64_t height, std::int64_t width, std::size_t memory_limit) const {
+  constexpr std::size_t kMostArenaBytes = std::size_t{512} << 20U;
+  constexpr std::size_t kMostResultBytes = std::size_t{1} << 30U;
+  if (layout_.height() || layout_.width()) return false;
+  const Port& input = session_.inputs()[0];
+  const auto accepted = [&](std::int64_t size) { return round_up(std::max(size, min_side()), size_multiple_); };
+  const Shape shape = layout_.shape_for(planes_, accepted(height), accepted(width));
+  const PlanReport plan = describe_plan(session_, {{input.name, placeholder(input.type, shape)}});
+  const std::size_t result_bytes = checked_size(element_count(shape) * scale_ * scale_) * sizeof(float);
+  return plan.complete && plan.arena_bytes <= kMostArenaBytes && result_bytes <= kMostResultBytes &&
+         (memory_limit == 0 || plan.arena_bytes + result_bytes <= memory_limit);
 }
 
 Tensor UpscaleModel::enlarge(const Tensor& planes) const {

@@ -30,6 +30,9 @@ class UpscaleModel {
   // False if, in every usual range of values, the output looks nothing like the input. An untrained model's does not.
   bool resembles_input() const { return resembles_input_; }
 
+  // Whether a picture is best run whole: its working memory is small or, as it runs in bands, stays so.
+  bool takes_whole(std::int64_t height, std::int64_t width, std::size_t memory_limit) const;
+
   // Planes of a size that the model accepts, enlarged.
   Tensor enlarge(const Tensor& planes) const;
 
