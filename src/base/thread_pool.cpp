@@ -4,208 +4,79 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <chrono>
+#include <bit>
 #include <cmath>
-#include <condition_variable>
-#include <csignal>
-#include <exception>
-#include <memory>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "base/cancellation.hpp"
 #include "base/cgroups.hpp"
+#include "base/dispatcher.hpp"
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/job_board.hpp"
 
 namespace tindra {
 namespace {
 
-// Long enough to bridge the gap between two steps or two runs, short enough that an idle process uses no CPU.
-constexpr std::chrono::microseconds kSpinTime{500};
+thread_local Dispatcher* current_dispatcher = nullptr;
 
-void relax_cpu() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-// Spins until `done()` or for kSpinTime. It yields now and then, as the thread it waits for may need this core.
-template <class Done>
-bool spin_until(const Done& done) {
-  const auto spin = [&] {
-    for (int i = 0; i < 256; ++i) {
-      if (done()) return true;
-      relax_cpu();
-    }
-    return false;
-  };
-  if (spin()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (spin()) return true;
-    std::this_thread::yield();
-  }
-  return false;
-}
-
+// The workers, and a seat for each caller. From the seats alone, every caller works out which workers are its own. They
+// may disagree for a moment, which costs some help and nothing else.
 class Pool {
  public:
-  // Runs tasks `first` to `end` - 1, unless the pool is busy.
-  bool try_run(int threads, std::int64_t first, std::int64_t end, Threads::Task task) {
-    if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true, std::memory_order_acquire)) return false;
-    threads = static_cast<int>(std::min<std::int64_t>(threads, end - first));
-    threads = std::min(threads, start_workers(threads - 1) + 1);
-    task_ = &task;
-    for (int i = 0; i < threads; ++i) {
-      shares_[i].taken.store(0, std::memory_order_relaxed);
-      shares_[i].first = first + (end - first) * i / threads;
-      shares_[i].end = first + (end - first) * (i + 1) / threads;
-    }
-    const std::uint64_t serial = (job_.load(std::memory_order_relaxed) >> kSerialShift) + 1;
-    job_.store(serial << kSerialShift | static_cast<std::uint64_t>(threads) << kThreadsShift);
-    wake_sleepers(threads);
+  static constexpr int kSeats = 64;
+  static constexpr int kNoSeat = -1;
 
-    work(0, threads);
-
-    // Closing the job means that the caller waits only for workers that joined it, never for one to be scheduled.
-    job_.fetch_and(~kThreadsMask);
-    const auto all_left = [&] { return (job_.load(std::memory_order_acquire) & kJoinedMask) == 0; };
-    while (!spin_until(all_left)) {
-      if (!failed_.load(std::memory_order_relaxed)) keeping_failure(throw_if_stopped);
-      std::this_thread::yield();
+  // The lowest that is free, so that a lone caller finds the workers watching its board.
+  int take_seat() {
+    for (std::uint64_t taken = taken_.load(std::memory_order_relaxed); ~taken != 0;) {
+      const int seat = std::countr_one(taken);
+      if (taken_.compare_exchange_weak(taken, taken | bit_of(seat), std::memory_order_acquire)) return seat;
     }
-    const std::exception_ptr failure = std::exchange(failure_, nullptr);
-    failed_.store(false, std::memory_order_relaxed);
-    busy_.store(false, std::memory_order_release);
-    if (failure) std::rethrow_exception(failure);
-    return true;
+    return kNoSeat;
+  }
+
+  void ask_for(int seat, int threads) {
+    wanted_[seat].store(threads, std::memory_order_relaxed);
+    changes_.fetch_add(1, std::memory_order_release);
+  }
+
+  void leave(int seat) {
+    ask_for(seat, 0);
+    taken_.fetch_and(~bit_of(seat), std::memory_order_release);
+  }
+
+  // Stays the same for as long as every caller's helpers do.
+  std::uint32_t changes() const { return changes_.load(std::memory_order_acquire); }
+
+  Helpers helpers_of(int seat) {
+    std::array<int, kSeats> wanted;
+    std::size_t callers = 0;
+    std::size_t own = 0;
+    for (std::uint64_t rest = taken_.load(std::memory_order_relaxed); rest != 0; rest &= rest - 1) {
+      const int other = std::countr_zero(rest);
+      if (other == seat) own = callers;
+      wanted[callers] = wanted_[other].load(std::memory_order_relaxed);
+      if (wanted[callers] > 0) ++callers;
+    }
+    const Helpers fair = helpers_of_caller(std::span(wanted).first(callers), own, cores_);
+    return {fair.first, std::clamp(workers_.start(fair.first + fair.count) - fair.first, 0, fair.count)};
+  }
+
+  JobBoard& board_of(int seat) {
+    if (!boards_[seat]) boards_[seat] = std::make_unique<JobBoard>(workers_);
+    return *boards_[seat];
   }
 
  private:
-  // job_ holds the job's serial number, how many threads it wants (0 once closed), and how many workers are in it.
-  static constexpr unsigned kThreadsShift = 16;
-  static constexpr unsigned kSerialShift = 32;
-  static constexpr std::uint64_t kJoinedMask = 0xFFFF;
-  static constexpr std::uint64_t kThreadsMask = kJoinedMask << kThreadsShift;
+  static std::uint64_t bit_of(int seat) { return std::uint64_t{1} << static_cast<unsigned>(seat); }
 
-  static int threads_wanted(std::uint64_t job) { return static_cast<int>((job & kThreadsMask) >> kThreadsShift); }
-
-  // One thread's tasks. It takes them from the front and the others take what is left from the back, so that a faster
-  // thread helps out with the same part of the data in step after step, and finds it in its own cache.
-  struct alignas(kAlignment) Share {
-    static constexpr unsigned kBackShift = 32;
-
-    std::atomic<std::uint64_t> taken{0};  // How many from the front, and above that how many from the back.
-    std::int64_t first = 0;
-    std::int64_t end = 0;
-
-    // -1 if none is left.
-    std::int64_t take(bool from_front) {
-      const std::uint64_t before =
-          taken.fetch_add(from_front ? 1 : std::uint64_t{1} << kBackShift, std::memory_order_relaxed);
-      const std::int64_t front = first + static_cast<std::uint32_t>(before);
-      const std::int64_t back = end - 1 - static_cast<std::int64_t>(before >> kBackShift);
-      return front > back ? -1 : from_front ? front : back;
-    }
-  };
-
-  struct alignas(kAlignment) Bed {
-    std::atomic<bool> occupied{false};
-    std::mutex mutex;
-    std::condition_variable alarm;
-  };
-
-  // Returns how many workers there are, which is fewer than `wanted` if the system refuses more threads.
-  int start_workers(int wanted) {
-    if (workers_ >= wanted) return workers_;
-    // Workers inherit a full signal mask, so that signals reach the application's own threads. A blocked SIGBUS
-    // from a mapped file would end the process.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    try {
-      for (; workers_ < wanted; ++workers_) std::thread([this, thread = workers_ + 1] { serve(thread); }).detach();
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads there are share the work.
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return workers_;
-  }
-
-  void wake_sleepers(int threads) {
-    for (int thread = 1; thread < threads; ++thread) {
-      Bed& bed = beds_[thread];
-      if (!bed.occupied.load()) continue;
-      const std::scoped_lock lock(bed.mutex);
-      bed.occupied.store(false);
-      bed.alarm.notify_one();
-    }
-  }
-
-  [[noreturn]] void serve(int thread) {
-    // A long task ends early once the caller has been stopped, or another task has failed.
-    const auto has_failed = [this] { return failed_.load(std::memory_order_relaxed); };
-    const StopScope scope(has_failed);
-    std::uint64_t served = 0;
-    std::uint64_t job = 0;
-    const auto wanted = [&] {
-      job = job_.load();
-      return job >> kSerialShift != served && thread < threads_wanted(job);
-    };
-    while (true) {
-      if (!spin_until(wanted)) {
-        // Once woken it spins again, even if that job is already over: the next step's is about to follow.
-        Bed& bed = beds_[thread];
-        std::unique_lock lock(bed.mutex);
-        bed.occupied.store(true);
-        if (!wanted()) bed.alarm.wait(lock, [&] { return !bed.occupied.load(); });
-        bed.occupied.store(false);
-      } else if (job_.compare_exchange_strong(job, job + 1)) {
-        served = job >> kSerialShift;
-        work(thread, threads_wanted(job));
-        job_.fetch_sub(1, std::memory_order_release);
-      }
-    }
-  }
-
-  template <class Work>
-  void keeping_failure(const Work& attempt) {
-    try {
-      attempt();
-    } catch (...) {
-      if (!failed_.exchange(true)) failure_ = std::current_exception();
-    }
-  }
-
-  void work(int thread, int threads) {
-    keeping_failure([&] {
-      for (int i = 0; i < threads; ++i) {
-        Share& share = shares_[(thread + i) % threads];
-        while (true) {
-          const std::int64_t index = share.take(i == 0);
-          if (index < 0 || failed_.load(std::memory_order_relaxed)) break;
-          if (thread == 0) throw_if_stopped();
-          (*task_)(index, thread);
-        }
-      }
-    });
-  }
-
-  alignas(kAlignment) std::atomic<std::uint64_t> job_{0};
-  const Threads::Task* task_ = nullptr;
-  alignas(kAlignment) std::atomic<bool> failed_{false};
-  alignas(kAlignment) std::atomic<bool> busy_{false};
-  int workers_ = 0;
-  std::exception_ptr failure_;
-  std::array<Share, kMaxThreads> shares_;
-  std::array<Bed, kMaxThreads> beds_;
+  Workers workers_;
+  std::array<std::unique_ptr<JobBoard>, kSeats> boards_;
+  const int cores_ = available_cores();
+  alignas(kAlignment) std::atomic<std::uint64_t> taken_{0};
+  std::atomic<std::uint32_t> changes_{0};
+  std::array<std::atomic<int>, kSeats> wanted_{};
 };
 
 // Pools are never destroyed, since detached workers sleep in them. A forked child has none of the parent's workers
@@ -220,7 +91,114 @@ Pool& process_pool() {
   return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
+Helpers at_most(Helpers helpers, int threads) { return {helpers.first, std::min(helpers.count, threads - 1)}; }
+
+// What the branches of one call of run_branches() have in common.
+struct BranchGroup {
+  std::span<const double> weights;
+  Helpers helpers;
+  JobBoard& board;
+  std::atomic<std::uint64_t> unfinished;
+};
+
+class BranchDispatcher final : public Dispatcher {
+ public:
+  BranchDispatcher(const BranchGroup& group, std::size_t branch, int thread)
+      : group_(group), branch_(branch), thread_(thread) {}
+
+  bool try_run(int threads, std::int64_t first, std::int64_t end, Threads::Task task) override {
+    const std::uint64_t unfinished = group_.unfinished.load(std::memory_order_relaxed);
+    if (unfinished != std::exchange(unfinished_, unfinished))
+      helpers_ = helpers_of_branch(group_.weights, unfinished, branch_, group_.helpers);
+    if (helpers_.count == 0) return false;
+    group_.board.inner_board(thread_).run(at_most(helpers_, threads), first, end, task);
+    return true;
+  }
+
+ private:
+  const BranchGroup& group_;
+  std::size_t branch_;
+  int thread_;
+  std::uint64_t unfinished_ = 0;
+  Helpers helpers_;
+};
+
+// A thread of the application's. It takes a seat when it first has use for helpers, and asks for no more than it can
+// use.
+class PoolCaller final : public Dispatcher {
+ public:
+  ~PoolCaller() override {
+    if (seat_ != Pool::kNoSeat) pool_->leave(seat_);
+  }
+
+  bool try_run(int threads, std::int64_t first, std::int64_t end, Threads::Task task) override {
+    const Helpers helpers = find_helpers(threads);
+    if (helpers.count == 0) return false;
+    pool_->board_of(seat_).run(helpers, first, end, task);
+    return true;
+  }
+
+  bool try_run_branches(int threads, std::span<const double> weights, Branch branch) override {
+    const Helpers helpers = find_helpers(threads);
+    const auto branches = static_cast<int>(weights.size());
+    // Branches that were planned for many more threads do better one after another.
+    if (helpers.count + 1 < std::max(branches, threads / 2)) return false;
+    BranchGroup group{weights, helpers, pool_->board_of(seat_), ~std::uint64_t{0} >> (kMostBranches - weights.size())};
+    const auto has_failed = [&] { return group.board.has_failed(); };
+    const StopScope stop_scope(has_failed);  // Or the caller would go on with its own branch.
+    group.board.run(at_most(helpers, branches), 0, branches, [&](std::int64_t task, int thread) {
+      const auto index = static_cast<std::size_t>(task);
+      BranchDispatcher dispatcher(group, index, thread);
+      const DispatchScope scope(dispatcher);
+      branch(index);
+      group.unfinished.fetch_and(~(std::uint64_t{1} << index), std::memory_order_relaxed);
+    });
+    return true;
+  }
+
+ private:
+  Helpers find_helpers(int threads) {
+    // The pool is another one after a fork in one of the run's callbacks.
+    if (Pool& pool = process_pool(); pool_ != &pool || seat_ == Pool::kNoSeat) {
+      pool_ = &pool;
+      seat_ = pool.take_seat();
+      wanted_ = 0;
+      if (seat_ == Pool::kNoSeat) return {};
+    }
+    const bool wants_more = threads > wanted_;
+    if (wants_more) pool_->ask_for(seat_, wanted_ = threads);
+    const std::uint32_t changes = pool_->changes();
+    if (changes != std::exchange(changes_, changes) || wants_more) helpers_ = pool_->helpers_of(seat_);
+    return at_most(helpers_, threads);
+  }
+
+  Pool* pool_ = nullptr;
+  int seat_ = Pool::kNoSeat;
+  int wanted_ = 0;
+  std::uint32_t changes_ = 0;
+  Helpers helpers_;
+};
+
 }  // namespace
+
+DispatchScope::DispatchScope(Dispatcher& dispatcher) : outer_(std::exchange(current_dispatcher, &dispatcher)) {}
+
+DispatchScope::~DispatchScope() { current_dispatcher = outer_; }
+
+void as_one_caller(FunctionRef<void()> work) {
+  if (current_dispatcher != nullptr) return work();
+  PoolCaller caller;
+  const DispatchScope scope(caller);
+  work();
+}
+
+void run_branches(const Threads& threads, std::span<const double> weights, Branch branch) {
+  as_one_caller([&] {
+    const bool fits = weights.size() > 1 && weights.size() <= std::min<std::size_t>(kMostBranches, threads.count());
+    if (fits && current_dispatcher->try_run_branches(threads.count(), weights, branch)) return;
+    for (std::size_t i = 0; i < weights.size(); ++i) branch(i);
+  });
+}
 
 int available_cores() {
   auto cores = static_cast<int>(std::thread::hardware_concurrency());
@@ -243,10 +221,17 @@ bool Threads::start_on_one_thread(std::int64_t a, std::int64_t b, std::int64_t t
 }
 
 void Threads::run(std::int64_t tasks, Task task) const {
-  for (std::int64_t next = 0; next < tasks; ++next) {
-    if (count_ > 1 && tasks - next > 1 && process_pool().try_run(count_, next, tasks, task)) return;
-    throw_if_stopped();
-    task(next, 0);
+  if (count_ > 1 && tasks > 1 && current_dispatcher == nullptr) return as_one_caller([&] { run(tasks, task); });
+  // A caller without helpers asks again after each task.
+  for (std::int64_t next = 0; next < tasks;) {
+    const std::int64_t end = std::min(tasks, next + JobBoard::kMostTasks);
+    const auto threads = static_cast<int>(std::min<std::int64_t>(count_, end - next));
+    if (threads > 1 && current_dispatcher->try_run(threads, next, end, task)) {
+      next = end;
+    } else {
+      throw_if_stopped();
+      task(next++, 0);
+    }
   }
 }
 

@@ -25,8 +25,8 @@ class Threads {
   // Runs tasks 0 to `tasks` - 1 and returns when all are done, rethrowing the first exception. `thread` is below
   // count(), and no two tasks hold the same one at once. Each thread starts on its own share of consecutive tasks,
   // so steps that split their data alike find it in their own core's cache, and then helps the others.
-  // While the pool serves another caller, this one works alone. The caller heeds its StopScope between tasks,
-  // and what stops it stops the workers too.
+  // Concurrent callers divide the workers between them, and a call from within a task works alone. The caller
+  // heeds its StopScope between tasks, and what stops it stops the workers too.
   void run(std::int64_t tasks, Task task) const;
 
   // Whether run() starts two of `tasks` tasks off with the same thread.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/cancellation.hpp"
+#include "base/dispatcher.hpp"
 #include "base/text.hpp"
 #include "kernels/rows/strided_copy.hpp"
 #include "runtime/compiled/prepared_file.hpp"
@@ -90,7 +91,7 @@ std::vector<PlacedTensor> Engine::run_lending(const NamedTensors& on_host, const
   std::vector<PlacedTensor> outputs;
   with_sound_weights([&](const Engine& engine) {
     if (trace != nullptr) trace->report = {};
-    outputs = engine.run_once(on_host, options, trace, on_device, lent);
+    as_one_caller([&] { outputs = engine.run_once(on_host, options, trace, on_device, lent); });
   });
   return outputs;
 }
