@@ -159,7 +159,10 @@ bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and 
 	$(FULL_ENV)/bin/python bench/make_others.py --missing "$(TINDRA_WORKLOADS)"
 	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/suite.py --others --json build/bench/others.json $(BENCH)
 
-.PHONY: bench-operators
+.PHONY: bench-cores bench-operators
+
+bench-cores: all workloads ## Simulate the workloads on 8, 16 and 64 cores; BENCH="resnet50 --cores 32 96" passes names and flags
+	$(WITH_MODULE) $(VENV)/bin/python bench/cores.py $(BENCH)
 
 bench-operators: all ## Time every operator alone beside onnxruntime; BENCH="Resize --rounds 9" passes names and flags
 	$(WITH_MODULE) $(VENV)/bin/python bench/operators.py $(BENCH)

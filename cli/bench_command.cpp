@@ -33,6 +33,8 @@ class BenchCommand final : public Command {
     options.flag("--profile", options_.profile, "Time every step, against this machine's measured peaks");
     options.integer("--top", most_steps_, 0, kMaxInputDimension,
                     fmt::format("List only the N slowest steps (default: {}; 0 for all)", kProfileStepsShown));
+    options.add("--simulate", "N,...", "Simulate these numbers of cores, from the time of each task on one",
+                list_of(options_.simulated_cores, 1, kMaxThreads), Occurs::kRepeated);
     options.output("--trace", "OUT.json", OutputKind::kTrace, trace_path_,
                    "Profile, and write a trace that Perfetto opens");
     options.output("--report", "OUT.html", OutputKind::kPage, page_path_,

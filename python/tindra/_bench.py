@@ -15,6 +15,8 @@ class BenchReport(PageReport):
 
     results: list[Record]
     """One for each thread count, batch size and model, in that nesting."""
+    simulations: list[Record]
+    """One for each batch size and model, if cores were simulated."""
     machine: Record
     versions: Record
     notes: list[str]
@@ -41,6 +43,7 @@ def bench(
     tokens: int | None = None,
     time_limit: float = 5.0,
     profile: bool = False,
+    simulate: int | Iterable[int] | None = None,
     trace: PathLike | None = None,
     report: PathLike | None = None,
     options: SessionOptions | None = None,
@@ -49,7 +52,8 @@ def bench(
 
     Inputs that are not given are seeded random values. Each model runs at each setting until the estimate is steady or
     `time_limit` seconds have passed. `profile` times every step, and `trace` also writes a file that Perfetto opens.
-    `report` profiles too, and writes the result as an HTML page.
+    `report` profiles too, and writes the result as an HTML page. `simulate` estimates the time on other numbers of
+    cores, from the time of each task on one.
 
     A decoder is timed on a `prompt` of 128 tokens and on the 48 `tokens` after it. Given inputs or shapes and neither
     of those, it is timed like any other model.
@@ -67,6 +71,7 @@ def bench(
             trace=trace,
             prompt=0 if prompt is None else whole_number("prompt", prompt, 1, 2**20),
             tokens=0 if tokens is None else whole_number("tokens", tokens, 1, 2**20),
+            simulate=_sweep("simulate", simulate, lowest=1),
         )
     )
     result._deliver(report)

@@ -192,6 +192,7 @@ def bench(
     trace: str | os.PathLike[str] | None,
     prompt: int,
     tokens: int,
+    simulate: list[int],
 ) -> tuple[str, str, str]: ...
 
 class Tolerance:

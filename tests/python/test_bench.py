@@ -86,6 +86,26 @@ def test_profile_and_trace(cli_json, dense, tmp_path):
     assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
 
 
+def test_simulated_cores(cli, cli_json, make_model):
+    graph = "(float[batch, 512] x) => (float[batch, 512] y) { y = MatMul(x, weights) }"
+    model = make_model(graph, weights=np.ones((512, 512), np.float32))
+    report = cli_json("bench", model, "--batch", "1,600", "--threads", "1,2", "--simulate", "4,64", *QUICK)
+    assert [simulation["batch"] for simulation in report["simulations"]] == [1, 600]
+    simulation = report["simulations"][1]
+    assert [machine["cores"] for machine in simulation["machines"]] == [4, 64]
+    for machine in simulation["machines"]:
+        assert machine["speedup"] == pytest.approx(simulation["one_core_seconds"] / machine["simulated_seconds"])
+        assert 0 < machine["speedup"] <= machine["cores"] and machine["serial_seconds"] < machine["simulated_seconds"]
+        (step,) = machine["steps"]
+        assert step["operator"] == "MatMul" and step["tasks"] >= machine["cores"]
+        assert step["serial_seconds"] < step["simulated_seconds"] < step["one_core_seconds"]
+    assert "The steps that lose the most time on 16 cores" in cli("bench", model, "--simulate", "16,8", *QUICK).stdout
+    assert tindra.bench(model, simulate=8, time_limit=0).simulations[0].machines[0].cores == 8
+    assert tindra.bench(model, time_limit=0).simulations == []
+    with pytest.raises(errors.InvalidArgumentError, match="1 to 256 cores can be simulated, not 300"):
+        tindra.bench(model, simulate=300)
+
+
 def test_wrong_calls(cli_error, dense, fixed, tmp_path):
     assert "the batch cannot be 2, as no input has a dynamic batch axis" in cli_error("bench", fixed, "--batch", "2")
     assert "--batch: expected a whole number from 1" in cli_error("bench", dense, "--batch", "0")

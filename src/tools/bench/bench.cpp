@@ -4,17 +4,20 @@
 #include <cmath>
 #include <deque>
 
+#include "base/dispatcher.hpp"
 #include "base/error.hpp"
+#include "runtime/run/engine.hpp"
 #include "tools/bench/workload.hpp"
 
 namespace tindra {
 namespace {
 
-// Binding and profiling each get this share of the time limit, and are repeated within these bounds.
+// Binding, profiling and recording each get this share of the time limit, and are repeated within these bounds.
 constexpr double kShareForExtras = 0.25;
 constexpr std::size_t kFewestRepeats = 3;
 constexpr std::size_t kMostBinds = 9;
 constexpr std::size_t kMostTraces = 101;
+constexpr std::size_t kMostRecordings = 21;
 
 class Benchmark {
  public:
@@ -39,6 +42,10 @@ class Benchmark {
     setting_count_ = static_cast<double>(counts.size() * batches.size());
     for (const int threads : counts) {
       for (const std::vector<Workload>& batch : batches) report_.settings.push_back(measure(threads, batch));
+    }
+    for (const std::vector<Workload>& batch : batches) {
+      for (std::size_t i = 0; !options_.simulated_cores.empty() && i < models_.size(); ++i)
+        report_.simulations.push_back(simulate(models_[i], batch[i]));
     }
     return std::move(report_);
   }
@@ -71,7 +78,8 @@ class Benchmark {
 
   void advance(double share_of_setting) const {
     if (!options_.progress) return;
-    options_.progress((static_cast<double>(report_.settings.size()) + share_of_setting) / setting_count_);
+    const double settings_done = static_cast<double>(report_.settings.size()) + share_of_setting;
+    options_.progress(std::min(settings_done / setting_count_, 1.0));
   }
 
   template <class Measure>
@@ -171,6 +179,31 @@ class Benchmark {
     return setting;
   }
 
+  Simulation simulate(const ModelSource& model, const Workload& workload) const {
+    const auto on_cores = [&](int cores) {
+      Dispatcher alone;  // Or loading would start that many threads.
+      const DispatchScope scope(alone);
+      SessionOptions options = options_.session;
+      options.threads = cores;
+      const Session session = model.open(options);
+      std::optional<DecodingLoop> loop;
+      if (decodes_)
+        loop.emplace(session, workload.tensors, prompt_tokens(), new_tokens(), options_.inputs.seed).warm_up();
+      const auto run = [&](Trace* trace) {
+        if (loop) return loop->run_token(trace);
+        session.engine().run(workload.tensors, trace);
+      };
+      run(nullptr);
+      return simulate_cores(repeat(kMostRecordings, [&] { return record_runs(run); }), cores);
+    };
+    Simulation simulation{model.label(), workload.samples(), on_cores(1).seconds};
+    for (const int cores : options_.simulated_cores) {
+      const SimulatedCores& machine = simulation.machines.emplace_back(on_cores(cores));
+      simulation.one_core_seconds = std::min(simulation.one_core_seconds, machine.one_core_seconds);
+    }
+    return simulation;
+  }
+
   std::span<const ModelSource> models_;
   const BenchOptions& options_;
   BenchReport report_;
@@ -186,6 +219,12 @@ BenchReport run_bench(std::span<const ModelSource> models, const BenchOptions& o
                  "the time limit must be 0 or more seconds, not {}", options.time_limit);
   TINDRA_REQUIRE(options.runs != 0 || options.warm_up_runs == 0, kInvalidArgument,
                  "a number of warm-up runs needs a number of timed runs too");
+  for (const int cores : options.simulated_cores) {
+    TINDRA_REQUIRE(cores >= 1 && cores <= kMaxThreads, kInvalidArgument, "1 to {} cores can be simulated, not {}",
+                   kMaxThreads, cores);
+    TINDRA_REQUIRE(options.session.backend != "cuda", kInvalidArgument,
+                   "cores cannot be simulated for a model that runs on a GPU");
+  }
   return Benchmark(models, options).run();
 }
 

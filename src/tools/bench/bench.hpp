@@ -11,6 +11,7 @@
 #include "tools/bench/gpu.hpp"
 #include "tools/bench/machine.hpp"
 #include "tools/bench/profile.hpp"
+#include "tools/bench/simulation.hpp"
 #include "tools/bench/turns.hpp"
 #include "tools/inputs/inputs.hpp"
 #include "tools/json.hpp"
@@ -32,6 +33,8 @@ struct BenchOptions {
   // Decoders are timed on a prompt and on the tokens after it, unless inputs or shapes are given and these are both 0.
   std::int64_t prompt_tokens = 0;  // 0: the usual number.
   std::int64_t new_tokens = 0;
+
+  std::vector<int> simulated_cores;
 };
 
 // One model at one setting.
@@ -63,8 +66,9 @@ struct BenchReport {
   std::string backend;
   std::string hardware;  // The processor's name, or the GPU's.
   std::vector<BenchSetting> settings;
-  std::vector<std::string> notes;     // How the inputs were chosen.
-  std::vector<std::string> warnings;  // The sessions', and whatever makes the figures less trustworthy.
+  std::vector<Simulation> simulations;  // For each batch size, each model's.
+  std::vector<std::string> notes;       // How the inputs were chosen.
+  std::vector<std::string> warnings;    // The sessions', and whatever makes the figures less trustworthy.
 };
 
 BenchReport run_bench(std::span<const ModelSource> models, const BenchOptions& options);

@@ -200,6 +200,7 @@ std::string to_text(const BenchReport& report, std::size_t most_steps) {
     for (const BenchSetting& setting : report.settings)
       verdicts += fmt::format("{} at {}.\n", standing_text(setting), setting_text(setting));
   }
+  for (const Simulation& simulation : report.simulations) profiles += to_text(simulation) + "\n";
   // A profile is long, so the figures come after it, where a terminal leaves them in view.
   return fmt::format(
       "{}{} on {}, {} back end\n\n{}\n{}{}{}{}", profiles,
@@ -220,6 +221,8 @@ Json to_json(const BenchReport& report) {
   for (const BenchSetting& setting : report.settings) {
     for (std::size_t i = 0; i < setting.models.size(); ++i) results.push_back(result_json(setting, i));
   }
+  Json simulations = Json::array();
+  for (const Simulation& simulation : report.simulations) simulations.push_back(to_json(simulation));
   const Machine& machine = report.machine;
   return {{"machine",
            {{"processor", machine.processor},
@@ -231,7 +234,8 @@ Json to_json(const BenchReport& report) {
           {"backend", report.backend},
           {"notes", report.notes},
           {"warnings", report.warnings},
-          {"results", std::move(results)}};
+          {"results", std::move(results)},
+          {"simulations", std::move(simulations)}};
 }
 
 void write_trace(const std::filesystem::path& path, const BenchReport& report) {

@@ -100,16 +100,6 @@ class ProfileTable {
   Table table_;
 };
 
-std::string kernel_label(const StepReport& step) {
-  const bool is_evident = step.backend == "cpu" || step.kernel.find(step.backend) != std::string::npos;
-  return is_evident ? step.kernel : fmt::format("{} ({})", step.kernel, step.backend);
-}
-
-std::string nodes_label(const StepReport& step) {
-  if (step.nodes.size() < 2) return join(step.nodes);
-  return fmt::format("{} +{}", step.nodes.front(), step.nodes.size() - 1);
-}
-
 std::string steps_table(const Profile& profile, std::size_t shown) {
   std::vector<std::size_t> order(profile.steps.size());
   std::iota(order.begin(), order.end(), 0);
@@ -149,12 +139,24 @@ Json figures_json(Json json, const ProfileEntry& entry, const Profile& profile) 
   return json;
 }
 
+}  // namespace
+
+std::string kernel_label(const StepReport& step) {
+  const bool is_evident = step.backend == "cpu" || step.kernel.find(step.backend) != std::string::npos;
+  return is_evident ? step.kernel : fmt::format("{} ({})", step.kernel, step.backend);
+}
+
+std::string nodes_label(const StepReport& step) {
+  if (step.nodes.size() < 2) return join(step.nodes);
+  return fmt::format("{} +{}", step.nodes.front(), step.nodes.size() - 1);
+}
+
+std::string identity_of(const StepReport& step) { return step.kernel + '\n' + join(step.nodes); }
+
 Json step_identity_json(const StepReport& step) {
   return {{"kernel", step.kernel}, {"operator", step.operation},        {"backend", step.backend},
           {"nodes", step.nodes},   {"output_shape", step.output_shape}, {"tasks", step.tasks}};
 }
-
-}  // namespace
 
 Profile make_profile(std::span<const PlanReport> runs, MachineCeilings ceilings) {
   TINDRA_ASSERT(!runs.empty());
@@ -179,9 +181,7 @@ Profile make_profile(std::span<const PlanReport> runs, MachineCeilings ceilings)
     step.seconds = median(std::move(times));
     profile.seconds += step.seconds;
   }
-  if (profile.typical_run.batch_slice > 0) {
-    profile.steps = sum_by(profile.steps, [](const StepReport& step) { return step.kernel + '\n' + join(step.nodes); });
-  }
+  if (profile.typical_run.batch_slice > 0) profile.steps = sum_by(profile.steps, identity_of);
   profile.operators = slowest_first(sum_by(profile.steps, operator_label));
   profile.kernels = slowest_first(sum_by(profile.steps, kernel_label));
   return profile;

@@ -27,6 +27,11 @@ struct Profile {
   MachineCeilings ceilings;
 };
 
+std::string kernel_label(const StepReport& step);
+std::string nodes_label(const StepReport& step);  // The first, and how many more.
+std::string identity_of(const StepReport& step);  // The same for a step in every slice of a batch.
+Json step_identity_json(const StepReport& step);
+
 // From one or more traced runs on the same inputs.
 Profile make_profile(std::span<const PlanReport> runs, MachineCeilings ceilings);
 

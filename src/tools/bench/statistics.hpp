@@ -15,6 +15,7 @@ using TurnSamples = std::vector<std::vector<double>>;
 
 double quantile(std::vector<double> values, double fraction);  // Interpolated, as numpy's is.
 double median(std::vector<double> values);
+inline double lower_quartile(std::vector<double> values) { return quantile(std::move(values), 0.25); }
 
 struct Interval {
   double low = 0;
