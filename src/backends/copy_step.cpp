@@ -33,7 +33,7 @@ Tiles CopyStep::tiles() const {
 
 void CopyStep::run(const StepCall& call) const {
   const bool is_whole = call.workspace().is_whole();
-  const kernels::Pieces tasks = is_whole ? tasks_ : call.workspace().part_of({lines_, 1});
+  const kernels::Pieces tasks = is_whole ? tasks_.merged_for(call.threads()) : call.workspace().part_of({lines_, 1});
   call.threads().run(tasks.count(), [&](Index task, int) {
     for (std::size_t i = 0; !is_whole && i < copies_.size(); ++i)
       copies_[i].kernel.run_lines(copies_[i].lines_in(tasks[task]), call.at<void>(2 * i), call.at<void>(2 * i + 1));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <limits>
 #include <span>
@@ -39,12 +40,32 @@ struct Range {
 
 inline constexpr Range kAllLines{0, std::numeric_limits<Index>::max()};
 
-// How many tasks are worth making of work that takes one core about this many cycles. Handing one over costs a few
-// hundred cycles; many of them keep many cores busy to the end.
+// The most tasks that are worth making of work that takes one core about this many cycles. Handing one over costs a few
+// hundred cycles.
 inline Index worthwhile_tasks(double cycles) {
   constexpr double kSmallestTask = 6000;
-  constexpr double kMostTasks = 64;
-  return static_cast<Index>(std::clamp(cycles / kSmallestTask, 1.0, kMostTasks));
+  constexpr double kCountable = 1 << 20;
+  return static_cast<Index>(std::clamp(cycles / kSmallestTask, 1.0, kCountable));
+}
+
+// How many of at `most` tasks to make for these threads: enough to keep all busy to the end, and as many for each.
+inline Index tasks_for(const Threads& threads, Index most) {
+  constexpr Index kTasksForEach = 8;
+  constexpr Index kTasksForFew = 64;  // Small tasks also let a run stop soon.
+  const Index count = threads.count();
+  const Index tasks = std::min(most, std::max(kTasksForEach * count, kTasksForFew));
+  return tasks > count ? tasks - tasks % count : tasks;
+}
+
+inline Index worthwhile_tasks(double cycles, const Threads& threads) {
+  return tasks_for(threads, worthwhile_tasks(cycles));
+}
+
+// For parts whose results are added up, so that the bits depend on their number. It follows from the work alone, and
+// grows more slowly, since the adding is shared less well.
+inline Index worthwhile_parts(double cycles) {
+  const Index tasks = worthwhile_tasks(cycles);
+  return std::min(tasks, static_cast<Index>(8 * std::sqrt(static_cast<double>(tasks))));
 }
 
 // `total` items in `count` consecutive pieces of nearly equal size, each a multiple of `unit` but for the last.
@@ -66,6 +87,13 @@ class Pieces {
   Index largest() const { return std::min(ceil_div(units_, count_) * unit_, total_); }
   Index unit() const { return unit_; }
   Range all() const { return {first_, first_ + total_}; }
+
+  // The same items in no more pieces than these threads have use for.
+  Pieces merged_for(const Threads& threads) const { return {all(), tasks_for(threads, count_), unit_}; }
+
+  // The same items in more pieces, if these threads would then finish sooner. Each piece makes `tasks_each` tasks,
+  // there may be `most_tasks`, and starting one takes as long as `start_items` of its items.
+  Pieces split_for(const Threads& threads, Index tasks_each, Index most_tasks, double start_items) const;
 
  private:
   Index first_ = 0;
@@ -91,6 +119,11 @@ struct Workspace {
     const Range items = tile.times(items_per_line).within(whole.all().end);
     const Index for_threads = fills_threads && threads.count() > 1 ? 4 * Index{threads.count()} : 1;
     return {items, std::max(ceil_div(items.size(), std::max<Index>(whole.largest(), 1)), for_threads), whole.unit()};
+  }
+
+  // The same for pieces that are as small as is worthwhile, and may be merged.
+  Pieces tasks_of(const Pieces& finest, Index items_per_line = 1) const {
+    return part_of(finest.merged_for(threads), items_per_line);
   }
 };
 

@@ -117,7 +117,8 @@ class BlockMaker {
     const std::size_t scale_bytes = size_of(scales.type());
     const std::int64_t column_step = loose.depth_axis == 0 ? 1 : weights.depth;
     const std::int64_t depth_step = loose.depth_axis == 0 ? weights.columns : 1;
-    const kernels::Pieces pieces(weights.columns, kernels::worthwhile_tasks(static_cast<double>(values.size())));
+    const kernels::Pieces pieces(weights.columns,
+                                 kernels::worthwhile_tasks(static_cast<double>(values.size()), r.options().threads));
     r.options().threads.run(pieces.count(), [&](std::int64_t piece, int) {
       for (std::int64_t column = pieces.start(piece); column < pieces.start(piece + 1); ++column) {
         const std::byte* const from = values.bytes().data() + column * column_step;

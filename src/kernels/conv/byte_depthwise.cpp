@@ -72,7 +72,7 @@ void ByteDepthwise::run(const Workspace& workspace, const GridRows& in, const st
                         const SumsEpilogue& epilogue) const {
   const Index word_floats = depthwise_scratch_floats(sweep_.width, columns_.largest(), lines_);
   const Index sums_floats = this->sums_floats();
-  const Pieces tasks = workspace.part_of(tasks_, columns_.count());
+  const Pieces tasks = workspace.tasks_of(tasks_, columns_.count());
   workspace.threads.run(tasks.count(), [&](Index task, int thread) {
     float* const scratch = workspace.scratch(thread);
     const std::span lines(reinterpret_cast<const std::uint8_t**>(scratch + sums_floats + word_floats), lines_);

@@ -27,7 +27,7 @@ Sweep part_of(const Sweep& whole, Index first, Index end, Index& first_input) {
 
 }  // namespace
 
-ByteWindow::ByteWindow(const ImageSweep& sweep, Index channels, Index group_size)
+ByteWindow::ByteWindow(const Threads& threads, const ImageSweep& sweep, Index channels, Index group_size)
     : sweep_(sweep),
       channels_(channels),
       weights_(sweep, channels, group_size),
@@ -42,10 +42,11 @@ ByteWindow::ByteWindow(const ImageSweep& sweep, Index channels, Index group_size
   columns_ = Pieces(width.output, ceil_div(width.output, most_columns), run);
   const Index band = std::max(kFloatsInLine / widest_input() / kBandUnit, Index{1}) * kBandUnit;
   bands_ = Pieces(channels, ceil_div(channels, band), kBandUnit);
-  const Index wanted = worthwhile_tasks(2 * demand().flops / static_cast<double>(tile_shape().lanes));
+  const Index wanted = worthwhile_tasks(2 * demand().flops / static_cast<double>(tile_shape().lanes), threads);
   // So do the pieces of rows.
   const Index across = columns_.count() * bands_.count();
-  const Index most_pieces = std::max<Index>(sweep.output_rows() / (3 * sweep.height.kernel), 2);
+  const Index most_pieces =
+      std::max<Index>(sweep.output_rows() / (3 * sweep.height.kernel), std::max<Index>(threads.count() / across, 2));
   rows_ = Pieces(sweep.output_rows(), std::min(round_up(ceil_div(wanted, across), Index{2}), most_pieces));
   tasks_ = Pieces(blocks(rows_), wanted > 1 ? round_up(wanted, Index{2}) : 1);
 }

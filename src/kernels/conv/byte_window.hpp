@@ -13,7 +13,7 @@ class ByteWindow {
   // A float holds a sum exactly if the sizes of its weights add up to no more.
   static constexpr Index kLargestSumOfWeights = (1 << 24) / 255;
 
-  ByteWindow(const ImageSweep& sweep, Index channels, Index group_size = 1);
+  ByteWindow(const Threads& threads, const ImageSweep& sweep, Index channels, Index group_size = 1);
 
   Demand demand() const;
   Demand max_pool_demand() const;

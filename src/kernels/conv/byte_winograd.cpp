@@ -55,6 +55,12 @@ std::optional<ByteWinograd> ByteWinograd::if_faster(const ByteShape& weights, do
   return is_small && tiles >= kFewestTiles && cost < direct ? std::optional(kernel) : std::nullopt;
 }
 
+void ByteWinograd::split_for(const Threads& threads) {
+  const Index most_tasks = worthwhile_tasks(demand().flops / static_cast<double>(8 * weights_.tile().lanes));
+  panel_groups_ = panel_groups_.split_for(threads, blocks_.count(), most_tasks, 1);
+  blocks_ = blocks_.split_for(threads, panel_groups_.count(), most_tasks, 4);
+}
+
 Index ByteWinograd::stored_halves() const { return kTilePositions * channels() * weights_.padded_columns(); }
 
 // They lie as [panel][position][pair of channels][column][channel of the pair].

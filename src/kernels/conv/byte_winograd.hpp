@@ -17,6 +17,8 @@ class ByteWinograd {
   static std::optional<ByteWinograd> if_faster(const ByteShape& weights, double extra_steps, Index batch, Index height,
                                                Index width);
 
+  void split_for(const Threads& threads);
+
   Index stored_halves() const;
   void transform_and_store(const Threads& threads, const PackedBytes& packed, std::int16_t* stored) const;
 

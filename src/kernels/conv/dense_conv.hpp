@@ -70,7 +70,8 @@ ImageSweep flattened(ImageSweep sweep);
 // Transformed weights up to this size come from the last-level cache fast enough, and cost little memory.
 inline constexpr Index kMostStoredWeightBytes = Index{5} << 19U;
 
-inline constexpr Index kPlentyOfTasks = 32;
+// Fewer than other kernels make, since each task of these reads its weights or transforms its inputs anew.
+inline Index plenty_of_tasks(const Threads& threads) { return std::max<Index>(Index{3} * threads.count(), 32); }
 
 // The positions of a tile are written together. An odd number of lines between them spreads them over the cache's sets.
 inline Index spread_over_sets(Index floats) {

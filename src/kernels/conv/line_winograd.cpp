@@ -33,7 +33,7 @@ std::optional<LineWinograd> LineWinograd::fastest(const DenseConv& problem) {
     // Writing along the rows suits the caches better, so columns serve only where rows cannot.
     if (!suits_along || !suits_across || best) continue;
     for (Index taps = kFewestPartTaps; taps <= std::min(kMostPartTaps, ceil_div(along.kernel, along.stride)); ++taps) {
-      const LineWinograd candidate(problem, is_vertical, taps);
+      const LineWinograd candidate(problem, is_vertical, taps, Threads());
       if (candidate.parts_ > kMostParts || candidate.stored_weight_floats() > kMostStoredFloats) continue;
       if (!best || candidate.estimated_cycles() < best->estimated_cycles()) best = candidate;
     }
@@ -41,7 +41,7 @@ std::optional<LineWinograd> LineWinograd::fastest(const DenseConv& problem) {
   return best;
 }
 
-LineWinograd::LineWinograd(const DenseConv& problem, bool is_vertical, Index taps_per_part)
+LineWinograd::LineWinograd(const DenseConv& problem, bool is_vertical, Index taps_per_part, const Threads& threads)
     : problem_(problem),
       is_vertical_(is_vertical),
       along_(is_vertical ? problem.sweep.height : problem.sweep.width),
@@ -63,7 +63,11 @@ LineWinograd::LineWinograd(const DenseConv& problem, bool is_vertical, Index tap
   const Index lines = block_tiles / strips_.largest();
   bands_ = Pieces(across_.output, ceil_div(across_.output, lines), lines % tile.rows == 0 ? tile.rows : 1);
   // Each group of panels transforms the inputs again.
-  panel_groups_ = Pieces(stored_.panels(), std::min(kPlentyOfTasks / blocks(), stored_.panels() / 2));
+  panel_groups_ = Pieces(stored_.panels(), std::min(plenty_of_tasks(Threads()) / blocks(), stored_.panels() / 2));
+  const Index most_tasks = worthwhile_tasks(estimated_cycles() / 2);
+  panel_groups_ = panel_groups_.split_for(threads, blocks(), most_tasks, 32 / static_cast<double>(tile.columns));
+  strips_ = strips_.split_for(threads, blocks() / strips_.count() * panel_groups_.count(), most_tasks,
+                              static_cast<double>(tile.rows) / static_cast<double>(bands_.largest()));
   tile_pitch_ = input_lines(bands_.largest()) * parts_ * problem.in_channels;
   if (tile_pitch_ % kMaxLanes == 0) tile_pitch_ = spread_over_sets(tile_pitch_);
   position_pitch_ = spread_over_sets(strips_.largest() * tile_pitch_ + tile.lanes);

@@ -23,6 +23,9 @@ class LineWinograd {
   // Along the axis and with the parts that a cost model expects to be fastest, if any applies.
   static std::optional<LineWinograd> fastest(const DenseConv& problem);
 
+  // The same with its work split for these threads. Its estimate then depends on them, and so may decide nothing.
+  LineWinograd for_threads(const Threads& threads) const { return {problem_, is_vertical_, form_.kernel, threads}; }
+
   WinogradForm form() const { return form_; }
   bool is_vertical() const { return is_vertical_; }
   Demand demand() const;
@@ -48,7 +51,7 @@ class LineWinograd {
     Index tiles;
   };
 
-  LineWinograd(const DenseConv& problem, bool is_vertical, Index taps_per_part);
+  LineWinograd(const DenseConv& problem, bool is_vertical, Index taps_per_part, const Threads& threads);
 
   Index blocks() const { return problem_.sweep.batch * bands_.count() * strips_.count(); }
   Block block_at(Index index) const;
@@ -71,8 +74,8 @@ class LineWinograd {
   Index parts_;
   Index depth_;         // Of one position's product: [tap across][part][channel].
   PackedShape stored_;  // Depth [position][depth_].
-  Pieces bands_;        // Of the output's lines.
-  Pieces strips_;       // Of a line's tiles.
+  Pieces bands_;   // Of the output's lines. The guard judges a band's together, so no thread count may change them.
+  Pieces strips_;  // Of a line's tiles.
   Pieces panel_groups_;
 
   // Transformed inputs lie [position][tile][line][part][channel], so that a window's lines follow one another.

@@ -43,7 +43,7 @@ void PaddedBytes::run(const Workspace& workspace, ConstByteRows in, const ByteGr
   const Axis& along = axes_.back();
   const Index before = along.before * channels_;
   const Index inside = along.size * channels_;
-  const Pieces lines = workspace.part_of(lines_);
+  const Pieces lines = workspace.tasks_of(lines_);
   workspace.threads.run(lines.count(), [&](Index task, int) {
     for (Index line = lines.start(task); line < lines.start(task + 1); ++line) {
       std::uint8_t* const to = out + line * line_bytes_;

@@ -18,9 +18,12 @@ void ChannelwiseWeights::convolve(const WindowRow& row, const Epilogue& epilogue
   group_size_ == 1 ? depthwise_conv_row(row, pitch_, epilogue) : grouped_conv_row(row, group_size_, pitch_, epilogue);
 }
 
-SlidingWindow::SlidingWindow(const ImageSweep& sweep, Index channels, Index group_size)
+SlidingWindow::SlidingWindow(const Threads& threads, const ImageSweep& sweep, Index channels, Index group_size)
     : sweep_(sweep), channels_(channels), weights_(sweep, channels, group_size) {
-  const Index tasks = worthwhile_tasks(demand().flops / static_cast<double>(tile_shape().lanes));
+  // A few channels take as long as a whole vector of them.
+  const Index lanes = tile_shape().lanes;
+  const double vectors_per_channel = static_cast<double>(ceil_div(channels, lanes)) / static_cast<double>(channels);
+  const Index tasks = worthwhile_tasks(demand().flops * vectors_per_channel, threads);
   rows_ = Pieces(sweep.output_rows(), tasks);
   columns_ = Pieces(sweep.width.output, tasks / rows_.count(), window_run_for(sweep.width.output));
   constexpr Index kBandUnit = 2 * kLargestWindowGroup;

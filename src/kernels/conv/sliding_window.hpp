@@ -29,7 +29,7 @@ class ChannelwiseWeights {
 // the rows of the output.
 class SlidingWindow {
  public:
-  SlidingWindow(const ImageSweep& sweep, Index channels, Index group_size = 1);
+  SlidingWindow(const Threads& threads, const ImageSweep& sweep, Index channels, Index group_size = 1);
 
   Demand demand() const;
   void max_pool(const Workspace& workspace, ConstRows in, Rows out) const;

@@ -76,7 +76,7 @@ std::size_t Spread::find_shares(Index pixel, const float* shares, const float** 
 }
 
 void Spread::run(const Workspace& workspace, const float* shares, Rows out, const Epilogue& epilogue) const {
-  const Pieces tasks = workspace.part_of(tasks_);
+  const Pieces tasks = workspace.tasks_of(tasks_);
   workspace.threads.run(tasks.count(), [&](Index task, int thread) {
     auto** sources = reinterpret_cast<const float**>(workspace.scratch(thread));
     for (Index pixel = tasks.start(task); pixel < tasks.start(task + 1); ++pixel) {

@@ -43,13 +43,13 @@ std::optional<Winograd> Winograd::fastest(const DenseConv& problem) {
     return best;
   for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd2x5}) {
     if (form.kernel != sweep.width.kernel || form.kernel != sweep.height.kernel) continue;
-    const Winograd candidate(problem, form);
+    const Winograd candidate(problem, form, Threads());
     if (!best || candidate.estimated_cycles() < best->estimated_cycles()) best = candidate;
   }
   return best;
 }
 
-Winograd::Winograd(const DenseConv& problem, WinogradForm form)
+Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& threads)
     : problem_(problem),
       form_(form),
       packed_(problem.packed()),
@@ -66,6 +66,7 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
   stores_weights_ = weight_bytes * problem.groups <= kMostStoredWeightBytes * (tiles >= kManyTiles ? 2 : 1);
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
 
+  const Index plenty = plenty_of_tasks(threads);
   Index block_tiles = 0;
   if (stores_weights_) {
     chunks_ = Pieces(channels, 1);
@@ -74,7 +75,7 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
         tile.rows;
     // One group's weights are gone from the cache by its next block.
     if (weights_stay_cached_ && !problem.has_many_groups())
-      block_tiles = std::clamp(tiles / kPlentyOfTasks / tile.rows, Index{1}, Index{2}) * tile.rows;
+      block_tiles = std::clamp(tiles / plenty / tile.rows, Index{1}, Index{2}) * tile.rows;
   } else {
     // As deep as lets one row of positions' weights stay in the cache, since each chunk passes over the products again.
     const Index deepest = cache_bytes() * 3 / 8 / (form.tile() * tile.columns * kBytesPerFloat);
@@ -82,11 +83,16 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
     block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows);
   }
   Index blocks = ceil_div(tiles, block_tiles);
-  const bool fused =
-      problem.has_many_groups() || (stores_weights_ && (blocks >= kPlentyOfTasks || weights_stay_cached_));
+  // Sharing a block between threads takes two more meetings, and moves its transformed data between their caches.
+  constexpr double kCyclesWorthSharing = 40'000;
+  const double block_cycles = static_cast<double>(weight_bytes * std::max(std::min(block_tiles, tiles), tile.rows)) /
+                              static_cast<double>(2 * tile.lanes * kBytesPerFloat);
+  const bool leaves_threads_idle = 2 * blocks <= threads.count() && block_cycles > kCyclesWorthSharing;
+  const bool fused = problem.has_many_groups() ||
+                     (stores_weights_ && (blocks >= plenty || (weights_stay_cached_ && !leaves_threads_idle)));
   if (problem.has_many_groups() && tiles >= 2 * tile.rows) blocks = round_up(blocks, 2);
   if (stores_weights_ && !fused) {
-    blocks = std::max(blocks, std::min(ceil_div(kPlentyOfTasks, packed_.panels()), ceil_div(tiles, tile.rows)));
+    blocks = std::max(blocks, std::min(ceil_div(plenty, packed_.panels()), ceil_div(tiles, tile.rows)));
   }
   blocks_ = Pieces(tiles, blocks, tiles >= 8 * tile.rows ? tile.rows : 1);
   chunk_pitch_ = round_up(chunks_.largest(), tile.lanes);
@@ -95,10 +101,11 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form)
   for (Index layer = 0; layers() > 1 && layer < layers(); ++layer)
     layer_offsets_.push_back(layer * form.positions() * position_pitch_);
   if (!fused) {
-    const Index most = std::max<Index>(kMostRoundBytes / (block_floats() * kBytesPerFloat), 1);
+    const Index round_bytes = std::max(kMostRoundBytes, threads.count() * cache_bytes());
+    const Index most = std::max<Index>(round_bytes / (block_floats() * kBytesPerFloat), 1);
     blocks_per_round_ = ceil_div(blocks_.count(), ceil_div(blocks_.count(), most));
     // A small map has few tiles to share out, so its positions are shared out too, in equal parts.
-    Index groups = std::min(ceil_div(kPlentyOfTasks, blocks_.count() * packed_.panels()), form.tile());
+    Index groups = std::min(ceil_div(plenty, blocks_.count() * packed_.panels()), form.tile());
     while (form.tile() % groups != 0) ++groups;
     row_groups_ = Pieces(form.tile(), groups);
   }
@@ -235,7 +242,7 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, c
   const auto tiles_of = [&](Index block) { return all_blocks[round.first + block]; };
   const Rows inputs{workspace.shared, block_floats()};
   const Rows shared_products{inputs.row(blocks_per_round_), product_floats()};
-  const Index parts = std::min(ceil_div(kPlentyOfTasks, blocks), blocks_.largest());
+  const Index parts = std::min(ceil_div(plenty_of_tasks(workspace.threads), blocks), blocks_.largest());
   workspace.threads.run(blocks * parts, [&](Index task, int) {
     const Pieces pieces(tiles_of(task / parts), parts);
     const Index part = task % parts;
@@ -268,9 +275,15 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, c
     if (groups == 1) transform_outputs(operands, share.tiles, share.panel, share.products);
   });
   if (groups == 1) return;
-  workspace.threads.run(blocks * packed_.panels(), [&](Index pair, int) {
-    const auto [block, panel] = block_and_panel(pair);
-    transform_outputs(operands, tiles_of(block), panel, shared_products.row(pair));
+  const Index output_parts =
+      std::clamp<Index>(workspace.threads.count() / (blocks * packed_.panels()), 1, blocks_.largest());
+  workspace.threads.run(blocks * packed_.panels() * output_parts, [&](Index task, int) {
+    const auto [block, panel] = block_and_panel(task / output_parts);
+    const Pieces pieces(tiles_of(block), output_parts);
+    const Index part = task % output_parts;
+    if (part >= pieces.count()) return;
+    transform_outputs(operands, pieces[part], panel,
+                      shared_products.row(task / output_parts) + (pieces.start(part) - pieces.start(0)) * tile_pitch_);
   });
 }
 

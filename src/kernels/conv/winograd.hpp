@@ -25,6 +25,9 @@ class Winograd {
   // In the form that a cost model expects to be fastest, if any applies.
   static std::optional<Winograd> fastest(const DenseConv& problem);
 
+  // The same with its work split for these threads. Its estimate then depends on them, and so may decide nothing.
+  Winograd for_threads(const Threads& threads) const { return {problem_, form_, threads}; }
+
   WinogradForm form() const { return form_; }
   Demand demand() const;
   double estimated_cycles() const;
@@ -59,7 +62,7 @@ class Winograd {
     float* products;  // [tile][position][channel]
   };
 
-  Winograd(const DenseConv& problem, WinogradForm form);
+  Winograd(const DenseConv& problem, WinogradForm form, const Threads& threads);
 
   Tile tile_at(Index plane, Index row, Index column) const;
   Tile tile_at(Index index) const;

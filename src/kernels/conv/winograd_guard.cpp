@@ -9,7 +9,8 @@
 namespace tindra::kernels {
 namespace {
 
-constexpr Index kMostRedonePixels = 8;  // At once: no microkernel is taller.
+constexpr Index kMostRedonePixels = 8;       // At once: no microkernel is taller.
+constexpr Index kFewestPixelsInPiece = 256;  // Each piece reads all the weights.
 
 // The windows cut down to their widest run of columns in which every output uses every tap. An input under a weight of
 // zero justifies no error, and widened convolutions have such taps at both ends.
@@ -51,11 +52,9 @@ WinogradGuard::WinogradGuard(const DenseConv& conv, const WeightSurvey& survey, 
     for (Index at = 0; at < conv.importance_floats(); at += conv.in_channels)
       importance_.insert(importance_.end(), first, first + conv.in_channels);
   }
-  // Each piece reads all the weights, so a small map is shared out by panels instead.
-  constexpr Index kFewestPixels = 256;
-  const Index pixels = conv.sweep.output_pixels();
-  pixel_pieces_ = Pieces(pixels, std::min(pixels / kFewestPixels, kPlentyOfTasks));
-  panel_groups_ = Pieces(packed_.panels(), kPlentyOfTasks / (conv.groups * pixel_pieces_.count()));
+  // A small map is shared out by panels too.
+  const Index pixel_pieces = std::max<Index>(conv.sweep.output_pixels() / kFewestPixelsInPiece, 1);
+  panel_groups_ = Pieces(packed_.panels(), plenty_of_tasks(Threads()) / (conv.groups * pixel_pieces));
 }
 
 Index WinogradGuard::doubt_floats() const {
@@ -80,7 +79,8 @@ void WinogradGuard::run(const Workspace& workspace, DenseConvOperands operands, 
     has_doubts = std::memchr(doubts.row(group) + pixels.first, 1, pixels.size()) != nullptr;
   if (!has_doubts) return;
 
-  const Pieces pieces(pixels, workspace.threads.count() > 1 ? pixel_pieces_.count() : 1);
+  const Index most_pieces = workspace.threads.count() > 1 ? plenty_of_tasks(workspace.threads) : 1;
+  const Pieces pieces(pixels, std::min(conv_.sweep.output_pixels() / kFewestPixelsInPiece, most_pieces));
   const Index tasks_per_group = pieces.count() * panel_groups_.count();
   workspace.threads.run(conv_.groups * tasks_per_group, [&](Index task, int thread) {
     redo_task(conv_.of_group(operands, task / tasks_per_group, 0),

@@ -53,7 +53,6 @@ class WinogradGuard {
   ImageSweep windows_;
   std::vector<float> importance_;
   std::vector<float> assurance_;
-  Pieces pixel_pieces_;
   Pieces panel_groups_;
 };
 

@@ -118,7 +118,7 @@ class HeadPrefetcher {
 
 }  // namespace
 
-Attention::Attention(AttentionProblem problem)
+Attention::Attention(AttentionProblem problem, const Threads& threads)
     : problem_(std::move(problem)),
       packed_keys_(problem_.key_width, problem_.keys),
       packed_values_(problem_.keys, problem_.value_width),
@@ -133,14 +133,17 @@ Attention::Attention(AttentionProblem problem)
     block_rows_ = 4 * tile.rows;
   const double per_key =
       static_cast<double>(problem_.queries + 8) * static_cast<double>(problem_.key_width + problem_.value_width + 32);
-  const Index tasks = worthwhile_tasks(static_cast<double>(problem_.heads * problem_.keys) * per_key /
-                                       static_cast<double>(2 * tile.lanes));
+  const Index most_tasks = worthwhile_tasks(static_cast<double>(problem_.heads * problem_.keys) * per_key /
+                                            static_cast<double>(2 * tile.lanes));
+  const Index tasks = tasks_for(threads, most_tasks);
   head_groups_ = Pieces(problem_.heads, tasks);
   // Each part packs its head's keys and values again, which only many queries pay for.
   constexpr Index kFewestQueries = 64;
   query_parts_ =
       Pieces(problem_.queries, std::min(ceil_div(tasks / 2, head_groups_.count()), problem_.queries / kFewestQueries),
              tile.rows);
+  constexpr double kQueriesLikePacking = 8;
+  query_parts_ = query_parts_.split_for(threads, head_groups_.count(), most_tasks, kQueriesLikePacking);
 }
 
 Demand Attention::demand() const {

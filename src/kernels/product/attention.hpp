@@ -48,7 +48,7 @@ struct AttentionProblem {
 // The scores of a block of queries never leave the cache.
 class Attention {
  public:
-  explicit Attention(AttentionProblem problem);
+  Attention(AttentionProblem problem, const Threads& threads);
 
   struct Operands {
     const float* q;

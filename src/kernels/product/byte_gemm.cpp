@@ -17,14 +17,14 @@ constexpr Index kWeightsThatStayNear = Index{16} << 10U;  // Bytes, which are no
 
 }  // namespace
 
-ByteGemm::ByteGemm(ByteGemmProblem problem)
+ByteGemm::ByteGemm(ByteGemmProblem problem, const Threads& threads)
     : problem_(std::move(problem)),
       segment_depth_(problem_.weights.depth() * problem_.weights.segments() / std::ssize(problem_.segments)),
       panels_at_once_(kColumnsOfSums / problem_.weights.tile().columns) {
-  split_into_tasks();
+  split_into_tasks(threads);
 }
 
-void ByteGemm::split_into_tasks() {
+void ByteGemm::split_into_tasks(const Threads& threads) {
   const ByteShape& weights = problem_.weights;
   const TileShape& tile = weights.tile();
   const Index rows = problem_.rows;
@@ -36,7 +36,7 @@ void ByteGemm::split_into_tasks() {
   const double cycles = static_cast<double>(std::max(rows, 2 * tile.rows) * instances) *
                         static_cast<double>(weights.columns() * (row_bytes + kDepthOfEpilogue)) /
                         static_cast<double>(6 * tile.lanes);
-  const Index wanted = ceil_div(worthwhile_tasks(cycles), instances);
+  const Index wanted = ceil_div(worthwhile_tasks(cycles, threads), instances);
 
   // Threads that split the rows must each fetch all the weights, and those that split the columns all the rows.
   panels_outermost_ = weights.panels_in_matrix() > 1 && rows * segment_depth_ < weight_bytes;
@@ -52,7 +52,9 @@ void ByteGemm::split_into_tasks() {
   // Splitting the rows further costs nothing when consecutive tasks share a panel.
   if (panels_outermost_ || panel_groups_.count() == 1)
     blocks = std::max(blocks, std::min(wanted / panel_groups_.count(), rows / (4 * tile.rows)));
-  row_blocks_ = Pieces(rows, blocks, tile.rows);
+  row_blocks_ = Pieces(rows, blocks, tile.rows)
+                    .split_for(threads, instances * panel_groups_.count(), worthwhile_tasks(cycles),
+                               static_cast<double>(2 * tile.rows));
 }
 
 Demand ByteGemm::demand() const {

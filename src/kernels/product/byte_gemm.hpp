@@ -31,7 +31,7 @@ struct ByteGemmProblem {
 
 class ByteGemm {
  public:
-  explicit ByteGemm(ByteGemmProblem problem);
+  ByteGemm(ByteGemmProblem problem, const Threads& threads);
 
   struct Operands {
     const std::uint8_t* a = nullptr;
@@ -56,7 +56,7 @@ class ByteGemm {
   Index tasks(const Pieces& blocks) const {
     return std::ssize(problem_.instances) * blocks.count() * panel_groups_.count();
   }
-  void split_into_tasks();
+  void split_into_tasks(const Threads& threads);
   Task task_at(const Pieces& row_blocks, Index index) const;
   void locate_extra_steps(const std::int32_t* index, Index first_vector, Index vectors, Index* offsets) const;
   float bytes_to_fetch(Index padded_column, Index width, Index rows) const;

@@ -133,7 +133,7 @@ void pack_byte_panel(const ByteShape& shape, const ByteSource& source, Index pan
 UnsafeWeights pack_bytes(const ByteShape& shape, const ByteSource& source, const BytePanels& packed,
                          const Threads& threads) {
   std::vector<UnsafeWeights> by_vector(sums_in_16_bits(shape.dot()) ? shape.vectors() : 0);
-  const Pieces pieces(shape.panels(), worthwhile_tasks(static_cast<double>(shape.bytes()) / 4));
+  const Pieces pieces(shape.panels(), worthwhile_tasks(static_cast<double>(shape.bytes()) / 4, threads));
   std::vector<std::vector<float>> scratch(threads.count());
   threads.run(pieces.count(), [&](Index piece, int thread) {
     scratch[thread].resize(shape.packing_floats());

@@ -68,7 +68,8 @@ void CachedAttention::take_token(Index token, float* queries, float* scratch) co
 // All but the copy of the past, which is made as the past is read.
 void CachedAttention::update_cache(const Threads& threads, float* queries, float* per_thread) const {
   const Index tokens = std::ssize(operands_.samples) * problem_.queries;
-  const Pieces pieces(tokens, worthwhile_tasks(static_cast<double>(tokens * problem_.heads * problem_.key_width)));
+  const Pieces pieces(tokens,
+                      worthwhile_tasks(static_cast<double>(tokens * problem_.heads * problem_.key_width), threads));
   threads.run(pieces.count(), [&](Index piece, int thread) {
     for (Index token = pieces.start(piece); token < pieces.start(piece + 1); ++token)
       take_token(token, queries, per_thread + thread * thread_floats());

@@ -10,6 +10,7 @@ namespace tindra::kernels {
 namespace {
 
 constexpr Index kMostBlockRows = 384;
+constexpr double kRowsLikeFetchingPanel = 6;  // Multiplying that many takes about as long.
 constexpr auto kFloatBytes = static_cast<Index>(sizeof(float));
 
 // For a prologue, a thread's scratch memory starts with the number of the first row that it holds.
@@ -25,10 +26,10 @@ void set_first_row_held(float* scratch, Index row) { std::memcpy(scratch, &row, 
 
 }  // namespace
 
-Gemm::Gemm(GemmProblem problem)
+Gemm::Gemm(GemmProblem problem, const Threads& threads)
     : problem_(std::move(problem)), packed_(problem_.segment_depth * std::ssize(problem_.segments), problem_.columns) {
   split_depth();
-  split_into_tasks();
+  split_into_tasks(threads);
 }
 
 void Gemm::split_depth() {
@@ -52,7 +53,7 @@ void Gemm::split_depth() {
   if (depth_blocks_.empty()) depth_blocks_.push_back({});  // For the epilogue.
 }
 
-void Gemm::split_into_tasks() {
+void Gemm::split_into_tasks(const Threads& threads) {
   const TileShape tile = tile_shape();
   const Index rows = problem_.rows;
   const auto instances = std::ssize(problem_.instances);
@@ -62,8 +63,8 @@ void Gemm::split_into_tasks() {
   // A few rows are bound by streaming the weights, at about the pace of a full tile.
   const double cycles = static_cast<double>(std::max(rows, tile.rows)) * static_cast<double>(packed_.size()) /
                         static_cast<double>(2 * tile.lanes);
-  const Index wanted =
-      ceil_div(worthwhile_tasks(cycles * static_cast<double>(instances)), std::max<Index>(instances, 1));
+  const Index most_tasks = worthwhile_tasks(cycles * static_cast<double>(instances));
+  const Index wanted = ceil_div(tasks_for(threads, most_tasks), std::max<Index>(instances, 1));
 
   // Weights that stay in the cache are cheap to read again, so a block of A fits in the first level.
   // Others need enough rows to hide the time it takes to fetch them.
@@ -87,6 +88,7 @@ void Gemm::split_into_tasks() {
   const bool even_out = remainder != 0 && remainder < tile.rows / 2 && rows < 16 * tile.rows;
   row_blocks_ =
       Pieces(rows, std::min(blocks, std::max<Index>(rows / tile.rows, 1)), even_out ? tile.rows - 1 : tile.rows);
+  row_blocks_ = row_blocks_.split_for(threads, instances * panel_groups_.count(), most_tasks, kRowsLikeFetchingPanel);
 }
 
 Demand Gemm::demand() const {

@@ -43,7 +43,7 @@ struct Prologue {
 
 class Gemm {
  public:
-  explicit Gemm(GemmProblem problem);
+  Gemm(GemmProblem problem, const Threads& threads);
 
   struct Operands {
     const float* a;
@@ -88,7 +88,7 @@ class Gemm {
     return std::ssize(problem_.instances) * blocks.count() * panel_groups_.count();
   }
   void split_depth();
-  void split_into_tasks();
+  void split_into_tasks(const Threads& threads);
   Task task_at(const Pieces& row_blocks, Index index, const Threads& threads) const;
   RowRange next_rows(const Task& task, Index panel, Index end) const;
   Upcoming next_inputs(const Task& task, const float* a, Index panel, Index end) const;

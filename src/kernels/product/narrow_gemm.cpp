@@ -5,7 +5,7 @@
 
 namespace tindra::kernels {
 
-NarrowGemm::NarrowGemm(const NarrowShape& shape, const NarrowFormat& format, Index rows)
+NarrowGemm::NarrowGemm(const NarrowShape& shape, const NarrowFormat& format, Index rows, const Threads& threads)
     : shape_(shape),
       products_(format.products),
       rows_(rows),
@@ -26,10 +26,12 @@ NarrowGemm::NarrowGemm(const NarrowShape& shape, const NarrowFormat& format, Ind
       std::max(static_cast<double>(shape.bytes()) / 8, products / static_cast<double>(4 * tile.lanes)));
   // Small tasks end the step evenly, and each thread streams on from one into the next. But starting one takes as long
   // as reading about 1 KB of weights.
-  constexpr Index kMostTasks = 64;
   constexpr Index kBytesInTask = Index{32} << 10U;
-  const Index tasks = std::min(round_up(ceil_div(shape.bytes(), ceil_div(kBytesInTask, rows)), Index{2}), kMostTasks);
+  const Index tasks = tasks_for(threads, round_up(ceil_div(shape.bytes(), ceil_div(kBytesInTask, rows)), Index{2}));
   panel_groups_ = Pieces(shape.panels(), worthwhile > 1 ? ceil_div(tasks, row_blocks_.count()) : 1);
+  constexpr double kRowsLikeWidening = 16;
+  if (method_ != Method::kFewRows)
+    row_blocks_ = row_blocks_.split_for(threads, panel_groups_.count(), worthwhile, kRowsLikeWidening);
 
   const Index deepest = cache_bytes() / 8 / (shape.width * Index{sizeof(float)});
   depth_blocks_ = Pieces(shape.depth, ceil_div(shape.depth, deepest), 2 * NarrowShape::kSmallestBlock);
@@ -51,7 +53,7 @@ Demand NarrowGemm::demand() const {
 void NarrowGemm::prepare(const Workspace& workspace, ConstRows a) const {
   if (method_ == Method::kFewRows) return prepare_few_rows(shape_, a, rows_, workspace.shared);
   const Index tile_rows = rows_in_rounded_tile();
-  const Pieces pieces(rows_, worthwhile_tasks(static_cast<double>(rows_ * shape_.depth)), tile_rows);
+  const Pieces pieces(rows_, worthwhile_tasks(static_cast<double>(rows_ * shape_.depth), workspace.threads), tile_rows);
   workspace.threads.run(pieces.count(), [&](Index piece, int) {
     round_rows(shape_, products_, a.from(pieces.start(piece)), pieces.size(piece),
                workspace.shared + pieces.start(piece) / tile_rows * floats_in_rounded_tile(shape_));

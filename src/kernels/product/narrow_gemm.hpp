@@ -10,7 +10,7 @@ namespace tindra::kernels {
 // panel into the cache for the float32 microkernel.
 class NarrowGemm {
  public:
-  NarrowGemm(const NarrowShape& shape, const NarrowFormat& format, Index rows);
+  NarrowGemm(const NarrowShape& shape, const NarrowFormat& format, Index rows, const Threads& threads);
 
   struct Operands {
     ConstRows a;

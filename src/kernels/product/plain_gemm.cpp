@@ -30,8 +30,9 @@ Demand PlainGemm::demand() const {
 }
 
 void PlainGemm::run(const Workspace& workspace, const void* a, const void* b, void* c) const {
-  workspace.threads.run(tasks_.count(), [&](Index task, int thread) {
-    for (Index block = tasks_.start(task); block < tasks_.start(task + 1); ++block) {
+  const Pieces tasks = tasks_.merged_for(workspace.threads);
+  workspace.threads.run(tasks.count(), [&](Index task, int thread) {
+    for (Index block = tasks.start(task); block < tasks.start(task + 1); ++block) {
       const Index across = block % columns_.count();
       const Index down = block / columns_.count() % rows_.count();
       const Index matrix = block / columns_.count() / rows_.count();

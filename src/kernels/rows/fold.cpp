@@ -32,8 +32,9 @@ Demand Fold::demand() const {
 }
 
 void Fold::run(const Workspace& workspace, const void* input, void* output) const {
-  workspace.threads.run(tasks_.count(), [&](Index task, int thread) {
-    for (Index i = tasks_.start(task), end = tasks_.start(task + 1); i < end; ++i) {
+  const Pieces tasks = tasks_.merged_for(workspace.threads);
+  workspace.threads.run(tasks.count(), [&](Index task, int thread) {
+    for (Index i = tasks.start(task), end = tasks.start(task + 1); i < end; ++i) {
       const bool is_split = columns_.count() > 1;
       const Index outer = is_split ? i / columns_.count() : i;
       const Index first = is_split ? columns_.start(i % columns_.count()) : 0;

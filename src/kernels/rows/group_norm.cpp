@@ -1,6 +1,5 @@
 #include "kernels/rows/group_norm.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "kernels/simd/column_statistics.hpp"
@@ -10,7 +9,6 @@
 namespace tindra::kernels {
 namespace {
 
-constexpr Index kMostNormParts = 64;
 constexpr Index kNormBlockFloats = 4096;  // What one pass leaves in the first-level cache for the next.
 
 void add_residual_and_activate(const Epilogue& epilogue, Rows out, Index rows, Index columns) {
@@ -22,13 +20,14 @@ void add_residual_and_activate(const Epilogue& epilogue, Rows out, Index rows, I
 
 GroupNorm::GroupNorm(const GroupNormProblem& problem)
     : problem_(problem), pitch_(round_up(problem.channels, kMaxLanes)) {
-  // Each part adds a pass over the channels to combine(), which one thread runs.
+  // Each part adds a pass over the channels to combine().
   constexpr Index kFewestPixels = 128;
-  const Index tasks = worthwhile_tasks(static_cast<double>(problem.batch * problem.pixels * problem.channels) / 4);
+  const Index tasks = worthwhile_parts(static_cast<double>(problem.batch * problem.pixels * problem.channels) / 4);
   parts_ = problem.channels_last
-               ? Pieces(problem.pixels,
-                        std::min({ceil_div(tasks, problem.batch), problem.pixels / kFewestPixels, kMostNormParts}))
+               ? Pieces(problem.pixels, std::min(ceil_div(tasks, problem.batch), problem.pixels / kFewestPixels))
                : Pieces(problem.batch * problem.groups, tasks);
+  for (Index part = 0; problem.channels_last && part < parts_.count(); ++part)
+    part_sizes_.push_back(static_cast<double>(parts_.size(part)));
 }
 
 Demand GroupNorm::demand() const {
@@ -49,7 +48,12 @@ void GroupNorm::run(const Workspace& workspace, ConstRows in, const float* scale
     column_moments(in.from(first_pixel(task)), parts_.size(task % parts), channels, moments.row(2 * task),
                    moments.row(2 * task + 1));
   });
-  workspace.threads.run(problem_.batch, [&](Index sample, int) { combine(moments.from(2 * sample * parts), scale); });
+  // Whole cache lines of channels, so that threads write to none of the same.
+  const Pieces groups(problem_.groups, worthwhile_tasks(8 * static_cast<double>(parts * channels), workspace.threads),
+                      ceil_div(kMaxLanes * problem_.groups, channels));
+  workspace.threads.run(problem_.batch * groups.count(), [&](Index task, int) {
+    combine(moments.from(task / groups.count() * 2 * parts), groups[task % groups.count()], scale);
+  });
   const Index block = ceil_div(kNormBlockFloats, channels);
   workspace.threads.run(problem_.batch * parts, [&](Index task, int) {
     const ConstRows statistics = moments.from(2 * (task - task % parts));
@@ -61,22 +65,21 @@ void GroupNorm::run(const Workspace& workspace, ConstRows in, const float* scale
   });
 }
 
-void GroupNorm::combine(Rows moments, const float* scale) const {
+void GroupNorm::combine(Rows moments, Range groups, const float* scale) const {
   const Index members = problem_.channels / problem_.groups;
   const auto count = static_cast<double>(members * problem_.pixels);
   const Index parts = parts_.count();
-  std::array<double, kMostNormParts> sizes{};
-  for (Index part = 0; part < parts; ++part) sizes.at(part) = static_cast<double>(parts_.size(part));
-  for (Index first = 0; first < problem_.channels; first += members) {
+  for (Index first = groups.first * members; first < groups.end * members; first += members) {
     // Measured from a value near the mean, so that the variance is no small difference of large sums.
     const double origin = moments.row(0)[first];
     double sum = 0;
     double squares = 0;
     for (Index part = 0; part < parts; ++part) {
+      const double size = part_sizes_[part];
       for (Index c = first; c < first + members; ++c) {
         const double distance = moments.row(2 * part)[c] - origin;
-        sum += sizes[part] * distance;
-        squares += moments.row(2 * part + 1)[c] + sizes[part] * distance * distance;
+        sum += size * distance;
+        squares += moments.row(2 * part + 1)[c] + size * distance * distance;
       }
     }
     const double variance = std::max((squares - sum * sum / count) / count, 0.0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "kernels/epilogue.hpp"
 #include "kernels/work.hpp"
 
@@ -29,11 +31,12 @@ class GroupNorm {
                      const Epilogue& epilogue) const;
 
   // From the moments of each part of a sample to a centre and a factor for each channel, in the first part's place.
-  void combine(Rows moments, const float* scale) const;
+  void combine(Rows moments, Range groups, const float* scale) const;
 
   GroupNormProblem problem_;
   Pieces parts_;  // Of one sample's pixels or, without channels_last, of all the groups.
   Index pitch_;   // Of the moments.
+  std::vector<double> part_sizes_;
 };
 
 }  // namespace tindra::kernels

@@ -11,7 +11,7 @@ Tensor widened_halves(const Tensor& halves, const Threads& threads) {
   Tensor floats(DType::kFloat32, halves.shape());
   const std::byte* in = halves.bytes().data();
   auto* out = floats.mutable_data<float>();
-  const Pieces pieces(halves.size(), worthwhile_tasks(2 * static_cast<double>(halves.size())));
+  const Pieces pieces(halves.size(), worthwhile_tasks(2 * static_cast<double>(halves.size()), threads));
   threads.run(pieces.count(), [&](Index piece, int) {
     for (Index i = pieces.start(piece), end = pieces.start(piece + 1); i < end; ++i) {
       std::uint16_t half = 0;

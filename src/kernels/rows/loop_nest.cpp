@@ -131,12 +131,12 @@ WalkReach BlockSchedule::reach(const LoopNest& nest, std::size_t operand) const 
   return {{{slabs_, strides[0]}, {turns_, strides[line_loop_]}}, around};
 }
 
-void BlockSchedule::for_each_block(Index task, Visit visit) const {
-  const Index first = tasks_.start(task);
+void BlockSchedule::visit_blocks(Range blocks, Visit visit) const {
+  const Index first = blocks.first;
   const Index across = ceil_div(columns_, most_columns_);
   const Index down = ceil_div(rows_, most_rows_);
   Block block{first / across / down, first / across % down * most_rows_, first % across * most_columns_};
-  for (Index left = tasks_.size(task); left > 0; --left) {
+  for (Index left = blocks.size(); left > 0; --left) {
     block.rows = std::min(most_rows_, rows_ - block.row);
     block.columns = std::min(most_columns_, columns_ - block.column);
     visit(block);
@@ -170,11 +170,10 @@ void BlockSchedule::for_each_block(Range lines, Visit visit) const {
 }
 
 void BlockSchedule::run(const Workspace& workspace, FunctionRef<void(FunctionRef<void(Visit)>, int)> task) const {
-  const Pieces parts = workspace.part_of(Pieces(lines(), 1));
-  workspace.threads.run(workspace.is_whole() ? tasks() : parts.count(), [&](Index index, int thread) {
-    task(
-        [&](Visit visit) { workspace.is_whole() ? for_each_block(index, visit) : for_each_block(parts[index], visit); },
-        thread);
+  const bool is_whole = workspace.is_whole();
+  const Pieces parts = is_whole ? tasks_.merged_for(workspace.threads) : workspace.part_of(Pieces(lines(), 1));
+  workspace.threads.run(parts.count(), [&](Index i, int thread) {
+    task([&](Visit visit) { is_whole ? visit_blocks(parts[i], visit) : for_each_block(parts[i], visit); }, thread);
   });
 }
 

@@ -48,7 +48,7 @@ class BlockSchedule {
   WalkReach reach(const LoopNest& nest, std::size_t operand) const;
 
   using Visit = FunctionRef<void(const Block&)>;
-  void for_each_block(Index task, Visit visit) const;
+  void for_each_block(Index task, Visit visit) const { visit_blocks(tasks_[task], visit); }
   void for_each_block(Range lines, Visit visit) const;
 
   // Shares out all blocks, or those of the workspace's tile. A task is given the function that visits its own.
@@ -56,6 +56,7 @@ class BlockSchedule {
 
  private:
   void choose_lines(const LoopNest& nest);
+  void visit_blocks(Range blocks, Visit visit) const;
 
   Index rows_ = 1;
   Index columns_ = 1;

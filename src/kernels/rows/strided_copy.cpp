@@ -70,7 +70,7 @@ void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destinat
 }
 
 void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Threads& threads) {
-  const Pieces pieces(std::ssize(from), worthwhile_tasks(static_cast<double>(from.size()) / 8), kAlignment);
+  const Pieces pieces(std::ssize(from), worthwhile_tasks(static_cast<double>(from.size()) / 8, threads), kAlignment);
   threads.run(pieces.count(), [&](std::int64_t piece, int) {
     std::memcpy(to + pieces.start(piece), from.data() + pieces.start(piece), pieces.size(piece));
   });

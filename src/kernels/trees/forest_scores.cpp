@@ -103,7 +103,8 @@ ForestScores::ForestScores(const Forest& forest, ForestProblem problem)
                  "the trees read {} features, but the input has only {}", forest.features, problem_.features);
   const Index columns = std::ssize(forest.packed.columns);
   keeps_keys_ = problem_.has_float64_input || static_cast<double>(columns) < 2 * forest.steps;
-  const Index tasks = worthwhile_tasks(kCyclesPerStep * forest.steps * static_cast<double>(problem_.rows));
+  const Index tasks =
+      worthwhile_tasks(kCyclesPerStep * forest.steps * static_cast<double>(problem_.rows), problem_.threads);
   if (has_few_rows_) {
     blocks_ = Pieces(problem_.rows, 1);
     tree_shares_ = Pieces(std::ssize(forest.trees), tasks);
@@ -119,9 +120,10 @@ ForestScores::ForestScores(const Forest& forest, ForestProblem problem)
                    row_bytes * kRowsPerBundle < cache_bytes() ? kRowsPerBundle : kFewTreeRows, kMostRowsOfTreeBlock);
     const Index unit =
         most_rows >= kRowsPerBundle && problem_.rows >= 4 * kRowsPerBundle ? kRowsPerBundle : kFewTreeRows;
-    blocks_ =
-        Pieces(problem_.rows,
-               std::max(ceil_div(problem_.rows, most_rows / unit * unit), std::min(tasks, 2 * problem_.threads)), unit);
+    blocks_ = Pieces(problem_.rows,
+                     std::max(ceil_div(problem_.rows, most_rows / unit * unit),
+                              std::min(tasks, Index{2} * problem_.threads.count())),
+                     unit);
     pitch_ = round_up(blocks_.largest(), kRowsPerBundle) + kMaxLanes;  // No power of two, for the cache's sake.
   }
   trees_at_once_ = ceil_div(kLeastWalkers, blocks_.largest());

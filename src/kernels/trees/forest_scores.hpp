@@ -11,7 +11,7 @@ struct ForestProblem {
   Index rows = 0;
   Index features = 0;
   Index targets = 0;
-  Index threads = 1;               // That should all have work.
+  Threads threads;                 // That should all have work.
   bool has_float64_input = false;  // Otherwise float32.
   bool has_float64_output = false;
   Combine combine = Combine::kSum;

@@ -45,8 +45,8 @@ void for_each_range(const Threads& threads, std::int64_t count, std::int64_t cyc
                     FunctionRef<void(std::int64_t first, std::int64_t end)> visit) {
   if (count == 0) return;
   // A range allocates its own working memory, so it must be larger than a kernel's task.
-  const kernels::Pieces ranges(count,
-                               kernels::worthwhile_tasks(static_cast<double>(count) * static_cast<double>(cycles) / 8));
+  const kernels::Pieces ranges(
+      count, kernels::worthwhile_tasks(static_cast<double>(count) * static_cast<double>(cycles) / 8, threads));
   threads.run(ranges.count(), [&](std::int64_t range, int) { visit(ranges.start(range), ranges.start(range + 1)); });
 }
 

@@ -79,7 +79,19 @@ std::string laggards_text(const SimulatedCores& machine) {
 RecordedRuns record_runs(FunctionRef<void(Trace*)> run) {
   Trace trace;
   RecordedRuns runs{record_tasks([&] { run(nullptr); }), record_tasks([&] { run(&trace); })};
-  runs.steps = std::move(trace.report.steps);
+  for (StepReport& step : trace.report.steps) {
+    if (step.bands == 0 || step.starts_bands) {
+      runs.steps.push_back(std::move(step));
+      continue;
+    }
+    // Steps that run band by band have their tasks in common.
+    StepReport& first = runs.steps.back();
+    first.kernel += ", " + step.kernel;
+    first.nodes.insert(first.nodes.end(), step.nodes.begin(), step.nodes.end());
+    first.output_shape = step.output_shape;
+    first.bytes += step.bytes;
+    first.seconds += step.seconds;
+  }
   std::size_t step = 0;
   for (const RecordedCall& call : runs.traced) {
     const double start = std::chrono::duration<double>(call.start - trace.start).count();

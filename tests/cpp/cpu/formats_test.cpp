@@ -43,7 +43,7 @@ void expect_exact_sums(const ByteFormat& format, const Weights& weights, std::ve
       pack_bytes(shape, weights.source(), {panels.data(), column_sums.data(), zero_points.data()}, Threads());
   if (!unsafe.index.empty()) require_valid_index(shape, unsafe.index, std::ssize(unsafe.weights));
 
-  const ByteGemm gemm({.weights = shape, .rows = rows, .row_walk = {{rows, weights.depth}}});
+  const ByteGemm gemm({.weights = shape, .rows = rows, .row_walk = {{rows, weights.depth}}}, Threads());
   std::vector<float> scratch(gemm.demand().thread_floats);
   std::vector<std::int32_t> sums(rows * weights.columns);
   a.resize(a.size() + 2 * kWordBytes, 255);

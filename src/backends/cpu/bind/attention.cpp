@@ -76,7 +76,7 @@ class AttentionBinder {
                        .value_or(Matrices{});
     const std::size_t biases = problem_.biases.size();
     const std::size_t last = operands_.size() - 1;
-    const kernels::Attention kernel(std::move(problem_));
+    const kernels::Attention kernel(std::move(problem_), plan_.threads());
     plan_.emit("attention", kernel.demand(), operands_, [kernel, biases, last](const StepCall& call) {
       kernels::Attention::Operands operands{call.at(0), call.at(1), call.at(2), {}, call.at(last)};
       if (3 + biases < last) operands.mask = call.at<std::uint8_t>(3 + biases);

@@ -94,7 +94,7 @@ kernels::ImageSweep sweep_of(Index batch, const Window& window);
 template <class Kernel>
 void emit_by_rows(PlanBuilder& plan, std::string name, Index rows, double cycles, kernels::Demand demand,
                   std::initializer_list<View> operands, Kernel kernel) {
-  const kernels::Pieces all(rows, kernels::worthwhile_tasks(cycles * static_cast<double>(rows)));
+  const kernels::Pieces all(rows, kernels::worthwhile_tasks(cycles * static_cast<double>(rows), plan.threads()));
   demand.tasks = all.count();
   plan.emit(std::move(name), demand, operands, [all, kernel = std::move(kernel)](const StepCall& call) {
     const kernels::Pieces pieces = call.workspace().part_of(all);

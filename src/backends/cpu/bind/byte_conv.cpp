@@ -58,7 +58,8 @@ class ByteConvBinder : ByteProductBinder {
     return stored;
   }
 
-  void bind_winograd(const kernels::ByteWinograd& kernel) {
+  void bind_winograd(kernels::ByteWinograd kernel) {
+    kernel.split_for(plan_.threads());
     views_[kWeights] = plan_.constant(transformed_weights(kernel));
     const RowsView input = padded_copy(binding_.input_rows(op_.x, order_), order_,
                                        {{x_shape_[0], 0, x_shape_[0]},
@@ -111,7 +112,7 @@ class ByteConvBinder : ByteProductBinder {
                               ? kernels::ByteDepthwise::of(sweep, channels, weights.data<float>(), words)
                               : std::nullopt;
     if (by_words) views_[kWeights] = plan_.constant(Tensor::of({std::ssize(words)}, words));
-    const kernels::ByteWindow by_floats(sweep, channels, group_size);
+    const kernels::ByteWindow by_floats(plan_.threads(), sweep, channels, group_size);
     const char* const method = by_words ? "depthwise" : group_size == 1 ? "widened depthwise" : "small groups";
     emit(conv_name(window_, method), by_words ? by_words->demand() : by_floats.demand(), input,
          [by_words, by_floats, bound = bind_epilogue(), pitch = input.pitch](const StepCall& call) {

@@ -95,7 +95,7 @@ Step& ByteProductBinder::emit(const std::string& name, const kernels::Demand& de
 }
 
 void ByteProductBinder::emit_gemm(const std::string& name, const kernels::ByteGemmProblem& problem, const View& x) {
-  kernels::ByteGemm gemm(problem);
+  kernels::ByteGemm gemm(problem, plan_.threads());
   const kernels::Demand demand = gemm.demand();
   emit(name, demand, x, [gemm = std::move(gemm), bound = bind_epilogue()](const StepCall& call) {
     const kernels::PackedBytes packed{call.at<std::int8_t>(kWeights), call.at<std::int32_t>(kColumnSums),

@@ -22,7 +22,8 @@ bool bind_dynamic_quantization(NodeBinding& binding, SharedByPlans& /*shared*/) 
     return binding.node().output(i) != ValueId::kNone ? binding.new_output(i, nesting) : plan.temporary(type, shape);
   };
   const Index size = input.layout.size();
-  const kernels::Pieces pieces(size, kernels::worthwhile_tasks(static_cast<double>(size) / 4), 4 * kernels::kMaxLanes);
+  const kernels::Pieces pieces(size, kernels::worthwhile_tasks(static_cast<double>(size) / 4, plan.threads()),
+                               4 * kernels::kMaxLanes);
   const auto kernel = [pieces](const StepCall& call) {
     const kernels::Rows extremes{call.workspace().shared, 2};
     call.threads().run(pieces.count(), [&](Index piece, int) {
@@ -92,7 +93,7 @@ bool bind_byte_average(NodeBinding& binding, SharedByPlans& /*shared*/) {
   }
   const Window window = fixed_window(WindowKind::kPool, average.pool_attributes(), input.shape());
   const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
-  const kernels::ByteWindow kernel(sweep, input.shape()[1]);
+  const kernels::ByteWindow kernel(binding.plan().threads(), sweep, input.shape()[1]);
   binding.plan().emit(
       "integer average pool", kernel.demand(), {input, output},
       [=, in = input.pitch, out = output.pitch](const StepCall& call) {

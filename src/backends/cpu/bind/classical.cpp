@@ -31,7 +31,7 @@ bool bind_tree_sums(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const kernels::ForestScores kernel(forest, {.rows = x.shape()[0],
                                               .features = x.shape()[1],
                                               .targets = op.targets,
-                                              .threads = binding.plan().threads().count(),
+                                              .threads = binding.plan().threads(),
                                               .has_float64_input = x.type == DType::kFloat64,
                                               .has_float64_output = op.gives_float64,
                                               .combine = combination_for(op.aggregate),

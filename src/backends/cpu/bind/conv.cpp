@@ -49,8 +49,9 @@ class ConvBinder {
       const double by_squares = square ? std::min(square->estimated_cycles(), direct) : direct;
       const bool by_lines = line && line->estimated_cycles() < by_squares;
       if (const auto guard = by_lines || by_squares < direct ? guard_for(problem, shared) : std::nullopt) {
-        return by_lines ? bind_winograd(*line, *guard, line->is_vertical() ? Tiles::kColumns : Tiles::kRows, shared)
-                        : bind_winograd(*square, *guard, Tiles::kSquares, shared);
+        return by_lines ? bind_winograd(line->for_threads(plan_.threads()), *guard,
+                                        line->is_vertical() ? Tiles::kColumns : Tiles::kRows, shared)
+                        : bind_winograd(square->for_threads(plan_.threads()), *guard, Tiles::kSquares, shared);
       }
     }
     regions.regions.empty() ? bind_direct() : bind_by_regions(regions.regions);
@@ -73,7 +74,7 @@ class ConvBinder {
                                        .row_walk = {{pixels, input.pitch}},
                                        .segment_depth = in_channels_,
                                        .instances = group_instances(columns)};
-    const kernels::Gemm gemm(problem);
+    const kernels::Gemm gemm(problem, plan_.threads());
     plan_.emit(name("transposed"), gemm.demand(), {input, weights_, shares},
                [gemm, pitch = groups_ * columns](const StepCall& call) {
                  gemm.run(call.workspace(), {call.at(0), call.at(1), call.rows(2, pitch)});
@@ -110,7 +111,7 @@ class ConvBinder {
     // With a channel multiplier, repeating each input channel leaves a plain depthwise convolution.
     if (out_channels_ != in_channels_) input = plan_.rows(plan_.repeated(input, 1, out_channels_), order_);
     const kernels::ImageSweep sweep = sweep_of(input_shape_[0], window_);
-    const kernels::SlidingWindow kernel(sweep, groups_ * out_channels_, in_channels_);
+    const kernels::SlidingWindow kernel(plan_.threads(), sweep, groups_ * out_channels_, in_channels_);
     const EpilogueViews tail = epilogue_views();
     plan_.emit(name(in_channels_ == 1 ? "depthwise" : "small groups"), kernel.demand(),
                {input, weights_, tail.bias, tail.residual, tail.output},

@@ -17,7 +17,7 @@ bool bind_narrow_matmul(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const View weights = plan.row_major(binding.input(product.weights.packed));
   const EpilogueViews tail(binding, product.epilogue, order);
   const kernels::NarrowFormat& format = kernels::narrow_format_for(shape.weights, product.may_round_input);
-  const kernels::NarrowGemm gemm(shape, format, input.layout.size() / shape.depth);
+  const kernels::NarrowGemm gemm(shape, format, input.layout.size() / shape.depth, plan.threads());
   plan.emit(fmt::format("matmul {}{}", format.name, product.epilogue.text()), gemm.demand(),
             {input, weights, tail.bias, tail.residual, tail.output},
             [gemm, pitch = input.pitch, tail = tail.bound](const StepCall& call) {

@@ -7,7 +7,7 @@ namespace {
 
 bool emit_byte_pool(PlanBuilder& plan, const Window& window, const RowsView& input, const RowsView& output) {
   const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
-  const kernels::ByteWindow kernel(sweep, input.shape()[1]);
+  const kernels::ByteWindow kernel(plan.threads(), sweep, input.shape()[1]);
   const kernels::Demand demand = kernel.max_pool_demand();
   plan.emit(
       "integer max pool", demand, {input, output},
@@ -67,7 +67,7 @@ bool bind_pool(NodeBinding& binding, SharedByPlans& /*shared*/) {
   const RowsView output = binding.new_output_rows(0, order);
   if (has_bytes) return emit_byte_pool(binding.plan(), window, input, output);
   const kernels::ImageSweep sweep = sweep_of(input.shape()[0], window);
-  const kernels::SlidingWindow kernel(sweep, input.shape()[1]);
+  const kernels::SlidingWindow kernel(binding.plan().threads(), sweep, input.shape()[1]);
   const bool takes_maximum = binding.node().is("MaxPool");
   const bool counts_padding = binding.attributes().get_flag("count_include_pad");
   kernels::Demand demand = kernel.demand();

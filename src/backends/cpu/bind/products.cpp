@@ -68,7 +68,7 @@ void tile_product(PlanBuilder& plan, const kernels::GemmProblem& problem, Index 
 
 void emit_product(PlanBuilder& plan, const std::string& name, const kernels::GemmProblem& problem, const View& a,
                   const View& weights, const EpilogueViews& tail, const PrologueViews& head) {
-  kernels::Gemm gemm(problem);
+  kernels::Gemm gemm(problem, plan.threads());
   const kernels::Demand demand = gemm.demand();
   plan.emit(name, demand, {a, weights, head.scale, head.shift, tail.bias, tail.residual, tail.output},
             [gemm = std::move(gemm), tail = tail.bound, scale_pitch = head.scale.pitch,

@@ -68,9 +68,10 @@ kernels::Reduction of_parts(kernels::Reduction reduction) {
 // first reduced in bands, whose number follows from the shape alone.
 View reduce_bands(PlanBuilder& plan, const View& input, ReductionLoops& loops, ReductionKind& kind) {
   constexpr Index kFewestRows = 16;
-  constexpr Index kMostBands = 16;
-  const Index tasks = kernels::worthwhile_tasks(static_cast<double>(loops.reduced.size * loops.inner) / 4);
-  const Index wanted = std::min({round_up(tasks, 2), loops.reduced.size / kFewestRows / 2 * 2, kMostBands});
+  constexpr Index kFewBands = 16;
+  const Index tasks = kernels::worthwhile_parts(static_cast<double>(loops.reduced.size * loops.inner) / 4);
+  const Index most = std::min(loops.reduced.size / kFewestRows, std::max(tasks / 2, kFewBands));
+  const Index wanted = std::min(round_up(tasks, 2), most / 2 * 2);
   if (loops.inner == 1 || tasks < 2 || wanted < 2) return input;
   const kernels::Pieces bands(loops.reduced.size, wanted);
   View partial = plan.temporary(DType::kFloat32, {loops.outer.size, bands.count(), loops.inner});
@@ -129,7 +130,8 @@ View emit_float_reduction(PlanBuilder& plan, const View& given, const AxisSet& a
   const View input = reduce_bands(plan, arranged.input, loops, kind);
   const double cycles = static_cast<double>(loops.reduced.size * loops.inner) / 4 + 20;
   const kernels::Pieces columns(
-      loops.inner, kernels::worthwhile_tasks(cycles * static_cast<double>(loops.outer.size)) / loops.outer.size,
+      loops.inner,
+      kernels::worthwhile_tasks(cycles * static_cast<double>(loops.outer.size), plan.threads()) / loops.outer.size,
       kernels::kMaxLanes);
   emit_by_rows(plan, "reduce", loops.outer.size * columns.count(), cycles / static_cast<double>(columns.count()),
                {.flops = static_cast<double>(input.layout.size())}, {input, arranged.output},
