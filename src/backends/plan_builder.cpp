@@ -124,6 +124,7 @@ Step& PlanBuilder::emit(std::string kernel, const kernels::Demand& demand, std::
 }
 
 void PlanBuilder::allow_tiles(Index lines, std::vector<Tiles::Access> read, kernels::Reach written) {
+  if (lines < 2) return;
   Step& step = steps.back();
   read.push_back({step.operands.size() - 1, std::move(written), true});
   step.tiles = {lines, std::move(read)};

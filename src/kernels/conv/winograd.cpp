@@ -8,8 +8,12 @@ namespace {
 
 constexpr Index kBytesPerFloat = sizeof(float);
 constexpr Index kMostRoundBytes = Index{8} << 20U;  // Of transformed inputs, which should not leave the last cache.
+constexpr Index kMostStreamedWeightBytes = Index{40} << 20U;  // Those of 512 channels in and out.
 constexpr Index kMostLayers = 7;
 constexpr double kCyclesPerCall = 120;  // Of the microkernel, beyond its arithmetic.
+
+// With these a core multiplies twice as fast, but gets no more from the outer caches, so fetching counts double.
+bool has_wide_vectors() { return tile_shape().lanes > 8; }
 
 // The undilated image that the pixel at (y, x) belongs to, which may lie in the padding.
 struct Phase {
@@ -41,9 +45,10 @@ std::optional<Winograd> Winograd::fastest(const DenseConv& problem) {
   if (sweep.height.stride != 1 || sweep.width.stride != 1 || sweep.height.dilation != sweep.width.dilation ||
       sweep.width.dilation > std::max(sweep.height.output, sweep.width.output) || sweep.depth.kernel > kMostLayers)
     return best;
-  for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd2x5}) {
+  for (const WinogradForm form : {kWinograd2x3, kWinograd4x3, kWinograd6x3, kWinograd2x5}) {
     if (form.kernel != sweep.width.kernel || form.kernel != sweep.height.kernel) continue;
     const Winograd candidate(problem, form, Threads());
+    if (form == kWinograd6x3 && !candidate.suits_largest_tiles()) continue;
     if (!best || candidate.estimated_cycles() < best->estimated_cycles()) best = candidate;
   }
   return best;
@@ -58,29 +63,36 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& t
   const TileShape tile = tile_shape();
   const Index channels = problem.in_channels;
   const Index tiles = problem.sweep.batch * problem.sweep.depth.output * tile_rows_ * tile_columns_;
-  const Index weight_bytes =
-      form.positions() * PackedShape(layers() * channels, problem.out_channels).size() * kBytesPerFloat;
+  const Index weight_bytes = transformed_weight_bytes();
   // A quarter of the cache for each of a block's inputs and its products.
   const Index per_quarter = cache_bytes() / 4 / (form.positions() * kBytesPerFloat);
+  // So many tiles take as long as their weights need to come from memory.
+  const Index tiles_for_memory = 9 * tile.rows;
   constexpr Index kManyTiles = 192;  // They read the weights so often that only the first time is from memory.
-  stores_weights_ = weight_bytes * problem.groups <= kMostStoredWeightBytes * (tiles >= kManyTiles ? 2 : 1);
+  const bool is_small = weight_bytes * problem.groups <= kMostStoredWeightBytes * (tiles >= kManyTiles ? 2 : 1);
+  stores_weights_ = is_small || (tile.lanes >= 8 && tiles >= tiles_for_memory - tile.rows &&
+                                 weight_bytes * problem.groups <= kMostStreamedWeightBytes);
   weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
+  const bool streams = stores_weights_ && !weights_stay_cached_ && (!is_small || has_wide_vectors());
 
   const Index plenty = plenty_of_tasks(threads);
+  const Index fitting = per_quarter / std::max(layers() * channels, packed_.width(0)) / tile.rows;
   Index block_tiles = 0;
-  if (stores_weights_) {
-    chunks_ = Pieces(channels, 1);
-    block_tiles =
-        std::clamp(per_quarter / std::max(layers() * channels, tile.columns) / tile.rows, Index{3}, Index{4}) *
-        tile.rows;
-    // One group's weights are gone from the cache by its next block.
-    if (weights_stay_cached_ && !problem.has_many_groups())
-      block_tiles = std::clamp(tiles / plenty / tile.rows, Index{1}, Index{2}) * tile.rows;
-  } else {
+  bool has_plenty = false;
+  chunks_ = Pieces(channels, 1);
+  if (!stores_weights_) {
     // As deep as lets one row of positions' weights stay in the cache, since each chunk passes over the products again.
     const Index deepest = cache_bytes() * 3 / 8 / (form.tile() * tile.columns * kBytesPerFloat);
     chunks_ = Pieces(channels, ceil_div(channels, deepest), tile.lanes);
-    block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows);
+    block_tiles = round_up(per_quarter * 5 / 4 / tile.columns, tile.rows) * (has_wide_vectors() ? 3 : 2) / 2;
+  } else if (streams) {
+    has_plenty = is_small && tiles >= 3 * tile.rows * plenty;
+    block_tiles = has_plenty ? 6 * tile.rows : tiles_for_memory;
+  } else if (weights_stay_cached_ && !problem.has_many_groups()) {  // One group's are gone by its next block.
+    const Index most = has_wide_vectors() ? std::clamp<Index>(fitting, 2, 4) : 2;
+    block_tiles = std::clamp<Index>(tiles / plenty / tile.rows, 1, most) * tile.rows;
+  } else {
+    block_tiles = std::clamp<Index>(fitting, 3, 4) * tile.rows;
   }
   Index blocks = ceil_div(tiles, block_tiles);
   // Sharing a block between threads takes two more meetings, and moves its transformed data between their caches.
@@ -88,11 +100,13 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& t
   const double block_cycles = static_cast<double>(weight_bytes * std::max(std::min(block_tiles, tiles), tile.rows)) /
                               static_cast<double>(2 * tile.lanes * kBytesPerFloat);
   const bool leaves_threads_idle = 2 * blocks <= threads.count() && block_cycles > kCyclesWorthSharing;
-  const bool fused = problem.has_many_groups() ||
+  const bool fused = problem.has_many_groups() || has_plenty ||
                      (stores_weights_ && (blocks >= plenty || (weights_stay_cached_ && !leaves_threads_idle)));
   if (problem.has_many_groups() && tiles >= 2 * tile.rows) blocks = round_up(blocks, 2);
   if (stores_weights_ && !fused) {
-    blocks = std::max(blocks, std::min(ceil_div(plenty, packed_.panels()), ceil_div(tiles, tile.rows)));
+    // Weights that stream are better shared out by their positions.
+    const Index wanted = streams ? threads.count() / form.tile() : plenty;
+    blocks = std::max(blocks, std::min(ceil_div(wanted, packed_.panels()), ceil_div(tiles, tile.rows)));
   }
   blocks_ = Pieces(tiles, blocks, tiles >= 8 * tile.rows ? tile.rows : 1);
   chunk_pitch_ = round_up(chunks_.largest(), tile.lanes);
@@ -111,6 +125,18 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& t
   }
 }
 
+Index Winograd::transformed_weight_bytes() const {
+  return form_.positions() * PackedShape(layers() * problem_.in_channels, problem_.out_channels).size() *
+         kBytesPerFloat;
+}
+
+// F(6,3) multiplies a fifth less than F(4,3), but rounds three times as much and has nearly twice the weights.
+bool Winograd::suits_largest_tiles() const {
+  constexpr Index kFewestTiles = 256;
+  return blocks_.all().end >= kFewestTiles &&
+         (weights_stay_cached_ || (!has_wide_vectors() && transformed_weight_bytes() <= kMostStoredWeightBytes));
+}
+
 double Winograd::estimated_cycles() const {
   const TileShape tile = tile_shape();
   const auto tiles = static_cast<double>(blocks_.start(blocks_.count()));
@@ -118,10 +144,13 @@ double Winograd::estimated_cycles() const {
   const auto out_vectors = static_cast<double>(ceil_div(problem_.out_channels, tile.lanes));
   const double weight_vectors = static_cast<double>(layers() * problem_.in_channels) * out_vectors;
   // For each position: the products, the transforms of inputs and outputs, and transforming or fetching the weights.
-  const double per_block = weight_vectors * (stores_weights_ ? 0.5 : 3.5) +
+  const double to_transform = has_wide_vectors() ? 16 : 3.5;
+  const double multiplied = stores_weights_ && has_wide_vectors() ? std::max(tiles, 24.0) : tiles;  // Or waited for.
+  const double per_block = weight_vectors * (stores_weights_ ? 0.5 : to_transform) +
                            kCyclesPerCall * static_cast<double>(packed_.panels() * chunks());
-  return static_cast<double>(form_.positions()) * (tiles * (weight_vectors + 6 * in_vectors + 10 * out_vectors) +
-                                                   static_cast<double>(blocks_.count()) * per_block);
+  return static_cast<double>(form_.positions()) *
+         (multiplied * weight_vectors + tiles * (6 * in_vectors + 10 * out_vectors) +
+          static_cast<double>(blocks_.count()) * per_block);
 }
 
 Index Winograd::block_floats() const { return chunks() * form_.positions() * position_pitch_; }
@@ -143,9 +172,7 @@ Demand Winograd::demand() const {
 }
 
 Index Winograd::stored_weight_floats() const {
-  return stores_weights_
-             ? form_.positions() * PackedShape(layers() * problem_.in_channels, problem_.out_channels).size()
-             : 0;
+  return stores_weights_ ? transformed_weight_bytes() / kBytesPerFloat : 0;
 }
 
 void Winograd::transform_and_store(const Threads& threads, const float* packed, float* stored) const {
@@ -254,7 +281,8 @@ void Winograd::run_round(const Workspace& workspace, const Operands& operands, c
   const auto block_and_panel = [&](Index pair) { return std::pair(pair / packed_.panels(), pair % packed_.panels()); };
 
   // With work enough for every thread, products are better kept where they were made.
-  const bool is_plenty = blocks * packed_.panels() >= Index{3} * workspace.threads.count();
+  const bool is_plenty = blocks * packed_.panels() >= Index{3} * workspace.threads.count() ||
+                         blocks * packed_.panels() % workspace.threads.count() == 0;
   const Pieces row_groups = is_plenty ? Pieces(form_.tile(), 1) : row_groups_;
   const Index groups = row_groups.count();
   workspace.threads.run(blocks * packed_.panels() * groups, [&](Index task, int thread) {

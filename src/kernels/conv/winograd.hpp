@@ -14,8 +14,8 @@ namespace tindra::kernels {
 //
 // Works through blocks of tiles: input transform, one matrix product for each position of the tile, output transform.
 //
-// Transformed weights are up to four times larger. Small ones are transformed once and stored. Large ones would then
-// stream from memory more slowly than they are used, so each task transforms the plain packed weights as it goes.
+// Transformed weights are up to four times larger. They are transformed once and stored if they are small, or if there
+// are tiles enough to hide fetching them. Otherwise each task transforms the plain packed weights as it goes.
 //
 // It runs under a WinogradGuard.
 class Winograd {
@@ -70,6 +70,8 @@ class Winograd {
   OutputRegion region_of(const Tile& tile) const;
   std::optional<Index> input_plane(const Tile& tile, Index layer) const;
   Index layers() const { return problem_.sweep.depth.kernel; }
+  Index transformed_weight_bytes() const;  // Of one group.
+  bool suits_largest_tiles() const;
   Index chunks() const { return layers() * chunks_.count(); }
   Index product_floats() const { return blocks_.largest() * tile_pitch_; }
   Index block_floats() const;

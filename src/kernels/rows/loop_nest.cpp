@@ -112,8 +112,10 @@ void BlockSchedule::choose_lines(const LoopNest& nest) {
     return agree;
   };
   if (choose_from(0) && line_loop_ == 0 && nest.depth() > 2) {
-    slabs_ = nest.sizes[0];
     choose_from(1);
+    const auto goes_back = [&](const std::vector<Index>& strides) { return strides[line_loop_] < 0; };
+    if (std::ranges::any_of(nest.strides, goes_back)) line_loop_ = 0;
+    if (line_loop_ != 0) slabs_ = nest.sizes[0];
   }
   turns_ = nest.sizes[line_loop_];
   outer_ = nest.elements() / (rows_ * columns_ * slabs_);

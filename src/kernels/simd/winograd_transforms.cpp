@@ -24,6 +24,10 @@ constexpr float kZeroScale = 1 / (kNear2 * kFar2);
 constexpr float kNearScale = 1 / (2 * kNear2 * (kNear2 - kFar2));
 constexpr float kFarScale = 1 / (2 * kFar2 * (kFar2 - kNear2));
 
+// Tiles of eight use 0, plus and minus each of these, and infinity. Their squares multiply to 1.
+constexpr std::array kPoints = {1.0F, 0.5F, 2.0F};
+constexpr float kSumOfSquares = 5.25F;  // And of the squares' products in pairs.
+
 HWY_INLINE Vec plus(Vec sum, float factor, Vec x) { return hn::MulAdd(splat(factor), x, sum); }
 HWY_INLINE Vec minus(Vec sum, float factor, Vec x) { return hn::NegMulAdd(splat(factor), x, sum); }
 HWY_INLINE Vec times(float factor, Vec x) { return hn::Mul(splat(factor), x); }
@@ -46,6 +50,30 @@ HWY_INLINE void input_line(const Vec (&d)[6], Vec (&out)[6]) {
   out[3] = plus(far_even, kFar, far_odd);
   out[4] = minus(far_even, kFar, far_odd);
   out[5] = minus(minus(d[5], kFar2, d[3]), kNear2, near_odd);
+}
+
+HWY_INLINE void input_line(const Vec (&d)[8], Vec (&out)[8]) {
+  out[0] = plus(hn::Sub(d[0], d[6]), kSumOfSquares, hn::Sub(d[4], d[2]));
+  TINDRA_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    const float square = kPoints[i] * kPoints[i];
+    const Vec even = plus(plus(d[6], square - kSumOfSquares, d[4]), 1 / square, d[2]);
+    const Vec odd = plus(plus(d[5], square - kSumOfSquares, d[3]), 1 / square, d[1]);
+    out[2 * i + 1] = plus(even, kPoints[i], odd);
+    out[2 * i + 2] = minus(even, kPoints[i], odd);
+  }
+  out[7] = plus(hn::Sub(d[7], d[1]), kSumOfSquares, hn::Sub(d[3], d[5]));
+}
+
+HWY_INLINE void weight_line(const Vec (&g)[3], Vec (&out)[8]) {
+  out[0] = g[0];
+  TINDRA_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    const Vec even = plus(g[0], kPoints[i] * kPoints[i], g[2]);
+    out[2 * i + 1] = plus(even, kPoints[i], g[1]);
+    out[2 * i + 2] = minus(even, kPoints[i], g[1]);
+  }
+  out[7] = g[2];
 }
 
 HWY_INLINE void weight_line(const Vec (&g)[3], Vec (&out)[4]) {
@@ -87,6 +115,22 @@ HWY_INLINE void output_line(const Vec (&m)[6], Vec (&out)[kOutputs]) {
   for (int i = 0; i < kOutputs; ++i, near_factor *= kNear, far_factor *= kFar) {
     const Vec start = i == kOutputs - 1 ? plus(m[5], near_factor, near[i % 2]) : times(near_factor, near[i % 2]);
     out[i] = plus(i == 0 ? plus(start, kZeroScale, m[0]) : start, far_factor, far[i % 2]);
+  }
+}
+
+HWY_INLINE void output_line(const Vec (&m)[8], Vec (&out)[6]) {
+  TINDRA_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    const Vec by_parity[] = {hn::Add(m[2 * i + 1], m[2 * i + 2]), hn::Sub(m[2 * i + 1], m[2 * i + 2])};
+    const float square = kPoints[i] * kPoints[i];
+    float factor = 1 / (2 * square * (square * (2 * square - kSumOfSquares) + 1 / square));
+    TINDRA_UNROLL
+    for (int j = 0; j < 6; ++j, factor *= kPoints[i]) {
+      const Vec term = by_parity[j % 2];
+      out[j] = i > 0        ? plus(out[j], factor, term)
+               : j % 5 == 0 ? plus(m[j == 0 ? 0 : 7], factor, term)
+                            : times(factor, term);
+    }
   }
 }
 
@@ -170,7 +214,7 @@ HWY_NOINLINE void weight_row(Index row, ConstRows taps, Index count, Rows out) {
     const ConstRows picked = taps.from(row == 0 ? 0 : (kTaps - 1) * kTaps);
     return transform([&](int column, Index at) TINDRA_INLINE_LAMBDA { return load(picked.row(column) + at); });
   }
-  const float distance = kTile == 4 ? 1 : row <= 2 ? kNear : kFar;
+  const float distance = kTile == 4 ? 1 : kTile == 8 ? kPoints[(row - 1) / 2] : row <= 2 ? kNear : kFar;
   const Vec point = splat(row % 2 == 1 ? distance : -distance);
   transform([&](int column, Index at) TINDRA_INLINE_LAMBDA {
     Vec sum = load(taps.row((kTaps - 1) * kTaps + column) + at);
@@ -218,12 +262,6 @@ HWY_NOINLINE bool whole_output_tile(const float* products, const TilePlace& plac
   return hn::AllFalse(Tag(), hn::IsNaN(probe));
 }
 
-template <int kVectors>
-auto whole_output_kernel(const Epilogue& epilogue) {
-  return epilogue.residual.data != nullptr ? whole_output_tile<6, 4, kVectors, true>
-                                           : whole_output_tile<6, 4, kVectors, false>;
-}
-
 template <int kTile, int kOutputs>
 HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index channels, const Epilogue epilogue,
                               Rows image) {
@@ -261,32 +299,45 @@ HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index c
   return hn::AllFalse(Tag(), hn::IsNaN(probe));
 }
 
+template <int kTile, int kOutputs>
+bool any_output_tile(ConstRows products, const TilePlace& place, Index channels, const Epilogue& epilogue, Rows image) {
+  if constexpr (kOutputs > 2) {
+    const bool is_whole = (channels == 2 * kLanes || channels == kWidestPanel * kLanes) && products.pitch == channels &&
+                          place.top + kOutputs <= place.height && place.left + kOutputs <= place.width;
+    if (is_whole && epilogue.activation.is_cheap()) {
+      constexpr std::array kKernels = {whole_output_tile<kTile, kOutputs, 2, false>,
+                                       whole_output_tile<kTile, kOutputs, 2, true>,
+                                       whole_output_tile<kTile, kOutputs, kWidestPanel, false>,
+                                       whole_output_tile<kTile, kOutputs, kWidestPanel, true>};
+      const std::size_t choice = (channels == 2 * kLanes ? 0 : 2) + (epilogue.residual.data != nullptr ? 1 : 0);
+      return kKernels[choice](products.data, place, epilogue, image);
+    }
+  }
+  return output_tile<kTile, kOutputs>(products, place, channels, epilogue, image);
+}
+
 }  // namespace
 
 float transform_input_tile(WinogradForm form, ConstRows image, const TilePlace& place, Index channels,
                            const float* importance, const Rows& out) {
-  return (form.tile() == 6 ? input_tile<6> : input_tile<4>)(image, place, channels, importance, out);
+  return (form.tile() == 6   ? input_tile<6>
+          : form.tile() == 8 ? input_tile<8>
+                             : input_tile<4>)(image, place, channels, importance, out);
 }
 
 void transform_weight_row(WinogradForm form, Index row, ConstRows taps, Index count, Rows out) {
   (form == kWinograd4x3   ? weight_row<3, 6>
+   : form == kWinograd6x3 ? weight_row<3, 8>
    : form == kWinograd2x3 ? weight_row<3, 4>
                           : weight_row<5, 6>)(row, taps, count, out);
 }
 
 bool transform_output_tile(WinogradForm form, ConstRows products, const TilePlace& place, Index channels,
                            const Epilogue& epilogue, const Rows& image) {
-  const bool is_whole = form == kWinograd4x3 && (channels == 2 * kLanes || channels == kWidestPanel * kLanes) &&
-                        products.pitch == channels && place.top + form.outputs <= place.height &&
-                        place.left + form.outputs <= place.width;
-  if (is_whole && epilogue.activation.is_cheap()) {
-    const auto whole =
-        channels == 2 * kLanes ? whole_output_kernel<2>(epilogue) : whole_output_kernel<kWidestPanel>(epilogue);
-    return whole(products.data, place, epilogue, image);
-  }
-  const auto transform = form == kWinograd4x3   ? output_tile<6, 4>
-                         : form == kWinograd2x3 ? output_tile<4, 2>
-                                                : output_tile<6, 2>;
+  const auto transform = form == kWinograd4x3   ? any_output_tile<6, 4>
+                         : form == kWinograd6x3 ? any_output_tile<8, 6>
+                         : form == kWinograd2x3 ? any_output_tile<4, 2>
+                                                : any_output_tile<6, 2>;
   return transform(products, place, channels, epilogue, image);
 }
 

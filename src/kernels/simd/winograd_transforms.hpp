@@ -16,6 +16,7 @@ struct WinogradForm {
   bool operator==(const WinogradForm&) const = default;
 };
 
+inline constexpr WinogradForm kWinograd6x3{6, 3};
 inline constexpr WinogradForm kWinograd4x3{4, 3};
 inline constexpr WinogradForm kWinograd2x3{2, 3};
 inline constexpr WinogradForm kWinograd2x5{2, 5};

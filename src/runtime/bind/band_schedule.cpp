@@ -20,6 +20,15 @@ Index first_that(Index count, FunctionRef<bool(Index)> test) {
   return first;
 }
 
+// Each call of a step fetches its weights again, which takes some work to hide unless they are few.
+Index fewest_lines(const Step& step, Index weight_bytes) {
+  if (weight_bytes < kernels::cache_bytes()) return 1;
+  constexpr double kFlopsPerWeightByte = 64;
+  const double calls =
+      std::max(step.demand.flops / kFlopsPerWeightByte, step.bytes) / static_cast<double>(weight_bytes);
+  return std::max<Index>(static_cast<Index>(static_cast<double>(step.tiles.lines) / std::max(calls, 1.0)), 1);
+}
+
 }  // namespace
 
 bool BandSchedule::extend() {
@@ -35,11 +44,7 @@ bool BandSchedule::extend() {
     const bool is_listed = access != step.tiles.accesses.end();
     stage.touches.push_back({address, is_listed ? &access->reach : nullptr, is_listed && access->is_written});
   }
-  constexpr double kFlopsPerWeightByte = 64;
-  const double calls = step.demand.flops / (kFlopsPerWeightByte * static_cast<double>(stage.weight_bytes + 1));
-  if (step.demand.flops > 0)
-    stage.fewest_lines =
-        std::max<Index>(static_cast<Index>(static_cast<double>(stage.lines) / std::max(calls, 1.0)), 1);
+  stage.fewest_lines = fewest_lines(step, stage.weight_bytes);
 
   std::vector<Stage*> writers;
   for (Stage& writer : stages_) {

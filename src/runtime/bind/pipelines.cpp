@@ -22,6 +22,28 @@ Index bytes_in_windows(const Pipeline& pipeline) {
   return sum;
 }
 
+Index scratch_bytes(const Step& step, Index threads) {
+  return (step.demand.shared_floats + threads * step.demand.thread_floats) * Index{sizeof(float)};
+}
+
+// In bands that are a few times as thick as what each hands on to the next, or thinner if `room` demands it.
+Pipeline team_within(const BandSchedule& schedule, Index room) {
+  constexpr Index kMostBands = 1024;
+  const auto in_bands = [&](Index bands) { return schedule.in_bands(bands, false, {0, bands}); };
+  const Index whole = schedule.window_bytes();
+  const Index trial_bands = std::clamp<Index>(whole / (32 * kMegabyte), 16, kMostBands);
+  const Index handed_on = std::max<Index>(bytes_in_windows(in_bands(trial_bands)) - whole / trial_bands, 0);
+  const Index ample = std::clamp<Index>(handed_on * knob("T_TIMES", 3), 24 * kMegabyte, handed_on + 128 * kMegabyte);
+  const Index wanted = std::min(ample, room);
+  Pipeline team = in_bands(std::min(ceil_div(whole, std::max(wanted - handed_on, handed_on / 4 + 1)), kMostBands));
+  while (bytes_in_windows(team) > wanted && team.bands < kMostBands) {
+    Pipeline thinner = in_bands(std::min(team.bands * 3 / 2 + 1, kMostBands));
+    if (bytes_in_windows(team) <= room && bytes_in_windows(thinner) > bytes_in_windows(team) / 10 * 9) break;
+    team = std::move(thinner);
+  }
+  return team;
+}
+
 class PipelinePlanner {
  public:
   PipelinePlanner(Plan& plan, const Machinery& machinery)
@@ -146,22 +168,13 @@ class PipelinePlanner {
       change[std::min(dead, std::ssize(change) - 1)] -= bytes;
       if (born < 0 || dead >= std::ssize(change)) stays += bytes;
     }
+    Index scratch = 0;
+    for (const Step& step : std::span(steps_).subspan(first, change.size() - 1))
+      scratch = std::max(scratch, scratch_bytes(step, threads_));
     for (const Index bytes : change) fullest = std::max(fullest, held += bytes);
 
-    // Bands should be a few times as thick as what each hands on to the next, which is what the thinnest ones hold.
-    constexpr Index kMostBands = 1024;
-    Pipeline team = schedule.in_bands(kMostBands, false, {0, kMostBands});
-    const Index least = bytes_in_windows(team);
-    const Index ample = std::clamp<Index>(least * knob("T_TIMES", 3), 24 * kMegabyte, least + 128 * kMegabyte);
-    const Index wanted = std::min(ample, (room - stays) / 4 * 3);
-    for (Index bands = wanted > least ? ceil_div(schedule.window_bytes(), wanted - least) : kMostBands;
-         bands < kMostBands; bands += bands / 4 + 1) {
-      Pipeline thicker = schedule.in_bands(bands, false, {0, bands});
-      if (bytes_in_windows(thicker) > wanted) continue;
-      team = std::move(thicker);
-      break;
-    }
-    const Index needed = bytes_in_windows(team) + stays;
+    Pipeline team = team_within(schedule, (room - stays - scratch) / 8 * 7);
+    const Index needed = bytes_in_windows(team) + stays + scratch;
     if (needed < (fullest > room ? fullest : fullest / 4 * 3)) plan_.pipelines.push_back(std::move(team));
   }
 
@@ -183,7 +196,7 @@ class PipelinePlanner {
     Index scratch = 0;
     Index most_bands = kernels::kAllLines.end;
     for (const Step& step : steps) {
-      scratch = std::max(scratch, (step.demand.thread_floats + step.demand.shared_floats) * Index{sizeof(float)});
+      scratch = std::max(scratch, scratch_bytes(step, 1));
       most_bands = std::min(most_bands, step.tiles.lines);
     }
     const Index room = cache_room() - schedule.weight_bytes() - scratch;
