@@ -72,7 +72,9 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& t
   const bool is_small = weight_bytes * problem.groups <= kMostStoredWeightBytes * (tiles >= kManyTiles ? 2 : 1);
   stores_weights_ = is_small || (tile.lanes >= 8 && tiles >= tiles_for_memory - tile.rows &&
                                  weight_bytes * problem.groups <= kMostStreamedWeightBytes);
-  weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3;
+  // Each thread that keeps the weights must first fetch them all, which few tiles do not repay.
+  const bool is_brief = has_wide_vectors() && tiles <= 2 * tiles_for_memory && weight_bytes > cache_bytes() / 6;
+  weights_stay_cached_ = weight_bytes <= cache_bytes() * 2 / 3 && !is_brief;
   const bool streams = stores_weights_ && !weights_stay_cached_ && (!is_small || has_wide_vectors());
 
   const Index plenty = plenty_of_tasks(threads);

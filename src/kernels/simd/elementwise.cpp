@@ -156,10 +156,27 @@ HWY_INLINE Vec snap(Vec x, float step, float lowest) {
 #define TINDRA_MAP(expression) map_unary(block, [=](Vec x) TINDRA_INLINE_LAMBDA { return expression; })
 #define TINDRA_ZIP(expression) map_binary(block, [](Vec x, Vec y) TINDRA_INLINE_LAMBDA { return expression; })
 
+// LRN's usual exponent. On x86 two roots and a division take four times as long as two estimates that are refined.
+HWY_INLINE Vec to_minus_three_quarters(Vec x) {
+  const auto exactly = [&]() TINDRA_INLINE_LAMBDA {
+    return hn::Div(splat(1), hn::Mul(hn::Sqrt(x), hn::Sqrt(hn::Sqrt(x))));
+  };
+  if constexpr (!HWY_ARCH_X86 || kLanes < 8) return exactly();
+  const auto inverse_root = [](Vec value) TINDRA_INLINE_LAMBDA {
+    const Vec guess = hn::ApproximateReciprocalSqrt(value);
+    const Vec shortfall = hn::NegMulAdd(hn::Mul(value, guess), guess, splat(1));
+    return hn::MulAdd(hn::Mul(guess, splat(0.5F)), shortfall, guess);
+  };
+  const Vec half = inverse_root(x);
+  const Vec refined = hn::Mul(half, hn::Mul(half, inverse_root(half)));
+  const auto is_ordinary = hn::And(hn::Gt(x, splat(1e-30F)), hn::Lt(x, splat(1e30F)));
+  return HWY_LIKELY(hn::AllTrue(Tag(), is_ordinary)) ? refined : hn::IfThenElse(is_ordinary, refined, exactly());
+}
+
 void raise_to(const Block& block, float exponent) {
   if (exponent == 2) return TINDRA_MAP(hn::Mul(x, x));
   if (exponent == 3) return TINDRA_MAP(hn::Mul(hn::Mul(x, x), x));
-  if (exponent == -0.75F) return TINDRA_MAP(hn::Div(splat(1), hn::Mul(hn::Sqrt(x), hn::Sqrt(hn::Sqrt(x)))));
+  if (exponent == -0.75F) return TINDRA_MAP(to_minus_three_quarters(x));
   TINDRA_MAP(power(x, splat(exponent)));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "backends/plan_builder.hpp"
@@ -39,6 +40,8 @@ struct Pipeline {
   std::vector<std::vector<Range>> lines;
   std::vector<Window> windows;
   std::vector<BufferId> whole_buffers;
+  std::vector<std::pair<BufferId, Index>>
+      large_results;  // That a team starts to write in new memory, with their sizes.
 
   // A lane starts with its state (runtime/run/pipeline_run.cpp), and has these further on.
   Index shared_scratch = 0;
