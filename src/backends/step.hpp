@@ -124,6 +124,7 @@ struct Step {
   Tiles tiles;
   BufferId shared_scratch = BufferId::kNone;
   BufferId thread_scratch = BufferId::kNone;
+  bool uses_run_tensors = false;  // Only one step at a time may.
 
   // For messages and profiles.
   NodeId node = NodeId::kNone;
@@ -132,6 +133,11 @@ struct Step {
   Shape output_shape;
   double nominal_flops = 0;
   double bytes = 0;
+
+  // Roughly what it takes one core.
+  double estimated_cycles() const {
+    return demand.flops / static_cast<double>(3 * kernels::tile_shape().lanes) + bytes / 24;
+  }
 
   // Both lists go by BufferId, and each buffer is in one of them. A plan without a device needs only the first.
   void call(std::span<std::byte* const> buffers, const Threads& threads,

@@ -98,10 +98,9 @@ Winograd::Winograd(const DenseConv& problem, WinogradForm form, const Threads& t
   }
   Index blocks = ceil_div(tiles, block_tiles);
   // Sharing a block between threads takes two more meetings, and moves its transformed data between their caches.
-  constexpr double kCyclesWorthSharing = 40'000;
-  const double block_cycles = static_cast<double>(weight_bytes * std::max(std::min(block_tiles, tiles), tile.rows)) /
-                              static_cast<double>(2 * tile.lanes * kBytesPerFloat);
-  const bool leaves_threads_idle = 2 * blocks <= threads.count() && block_cycles > kCyclesWorthSharing;
+  // That pays if each thread then fetches much less of the weights.
+  constexpr Index kWeightsWorthSharing = Index{128} << 10U;
+  const bool leaves_threads_idle = 3 * blocks <= Index{2} * threads.count() && weight_bytes > kWeightsWorthSharing;
   const bool fused = problem.has_many_groups() || has_plenty ||
                      (stores_weights_ && (blocks >= plenty || (weights_stay_cached_ && !leaves_threads_idle)));
   if (problem.has_many_groups() && tiles >= 2 * tile.rows) blocks = round_up(blocks, 2);

@@ -12,6 +12,7 @@
 #include "runtime/bind/growth.hpp"
 #include "runtime/bind/partition.hpp"
 #include "runtime/bind/pipelines.hpp"
+#include "runtime/bind/side_by_side.hpp"
 #include "runtime/device/borders.hpp"
 #include "tensor/dtype.hpp"
 
@@ -416,6 +417,7 @@ class Binder final : public NodeBinding {
     } else {
       plan_pipelines(plan, machinery_);
     }
+    if (!plan.on_device && !is_observed) plan_side_by_side(plan, graph_, machinery_);
   }
 
   const Program& program_;

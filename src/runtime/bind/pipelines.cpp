@@ -184,12 +184,7 @@ class PipelinePlanner {
   double saving_on(BufferId id) const {
     const auto bytes = static_cast<double>(buffer(id).bytes);
     const auto cached = static_cast<double>(threads_ * kernels::cache_bytes()) * knob("T_CACHED", 0.25);
-    return knob("T_SAVE", 0.15) * std::max(bytes - cached, 0.0) +
-           (threads_ > 1 ? knob("T_MEET", 0) + knob("T_CROSS", 0) * std::min(bytes, cached) : 0);
-  }
-
-  static double cycles_of(const Step& step) {
-    return step.demand.flops / static_cast<double>(3 * kernels::tile_shape().lanes) + step.bytes / 24;
+    return knob("T_SAVE", 0.15) * std::max(bytes - cached, 0.0);
   }
 
   Strips estimate_strips(const BandSchedule& schedule, std::size_t first) const {
@@ -218,9 +213,10 @@ class PipelinePlanner {
       for (const Pipeline::Window& window : sample.windows) saving += saving_on(window.buffer);
       for (std::size_t i = 0; i < steps.size(); ++i) {
         // Each thread starts once, and once more to help another.
-        const Index repeated = std::max<Index>(sample.lines[i][0].end - sample.lines[i][1].first, 0) *
-                               knob("T_STARTS", 2) * (threads_ - 1);
-        saving -= cycles_of(steps[i]) * static_cast<double>(repeated) / static_cast<double>(steps[i].tiles.lines);
+        const Index repeated =
+            std::max<Index>(sample.lines[i][0].end - sample.lines[i][1].first, 0) * 2 * (threads_ - 1);
+        saving -=
+            steps[i].estimated_cycles() * static_cast<double>(repeated) / static_cast<double>(steps[i].tiles.lines);
         saving -= knob("T_CALL", 300) * static_cast<double>(bands);
       }
       return {saving, schedule.end_step(), bands};
@@ -247,11 +243,6 @@ class PipelinePlanner {
         if (id == step.shared_scratch || id == step.thread_scratch) {
           buffer(id).bytes = 0;
         } else if (std::ranges::count(pipeline.windows, id, &Pipeline::Window::buffer) == 0) {
-          const auto bytes = static_cast<Index>(buffer(id).bytes);
-          const bool is_new = buffer(id).kind == PlannedBuffer::Kind::kOutgoing &&
-                              std::cmp_equal(buffer(id).first_step, index) &&
-                              std::ranges::count(pipeline.whole_buffers, id) == 0;
-          if (is_new && !pipeline.by_strips && bytes >= 32 * kMegabyte) pipeline.large_results.emplace_back(id, bytes);
           buffer(id).keep_through(pipeline.first_step, pipeline.end_step - 1);
           pipeline.whole_buffers.push_back(id);
         }

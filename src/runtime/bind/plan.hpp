@@ -25,10 +25,19 @@ struct LeftOut {
   std::string reason;
 };
 
+// Consecutive steps of a plan that fall into branches, none of which needs another. They may run at the same time.
+struct SideBySide {
+  std::size_t first_step = 0;
+  std::size_t end_step = 0;
+  std::vector<std::vector<std::size_t>> branches;  // The steps of each, in order.
+  std::vector<double> weights;                     // How many threads each should have.
+};
+
 // A stretch of a program bound to shapes. It holds offsets, not memory, so any number of runs may share it.
 struct Plan {
   std::vector<Step> steps;
-  std::vector<Pipeline> pipelines;  // In the order of their steps.
+  std::vector<Pipeline> pipelines;       // In the order of their steps.
+  std::vector<SideBySide> side_by_side;  // In order, and apart from the pipelines.
   std::vector<PlannedBuffer> buffers;
   std::vector<std::pair<ValueId, Tensor>> constants;  // Worked out at bind, and needed after the stretch.
   std::size_t arena_bytes = 0;

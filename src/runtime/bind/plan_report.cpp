@@ -71,6 +71,7 @@ PlanReport report_of(const Program& program, const Plan& plan) {
     for (std::size_t step = pipeline.first_step; step < pipeline.end_step; ++step)
       add_pipeline(report.steps[step], pipeline, step - pipeline.first_step);
   }
+  for (const SideBySide& group : plan.side_by_side) report.side_by_side.push_back(group.branches);
   for (const auto& [id, backend, reason] : plan.left_out)
     report.left_out.push_back(
         {original_names(graph, graph.node(id)), graph.node(id).op->name, std::string(backend), reason});

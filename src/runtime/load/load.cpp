@@ -14,6 +14,7 @@
 #include "passes/simplify.hpp"
 #include "runtime/bind/partition.hpp"
 #include "runtime/bind/pipelines.hpp"
+#include "runtime/bind/side_by_side.hpp"
 #include "runtime/device/first_result.hpp"
 #include "runtime/load/batch_independence.hpp"
 #include "runtime/load/branches.hpp"
@@ -40,7 +41,8 @@ void require_valid_options(const SessionOptions& options) {
   for (const BackendEntry& entry : registered_backends()) {
     if (entry.rule_names != nullptr) std::ranges::move(entry.rule_names(), std::back_inserter(known));
   }
-  for (const std::string_view rule : {kIslandRule, kFirstResultRule, kDeferralRule, kStripRule, kBandRule})
+  for (const std::string_view rule :
+       {kIslandRule, kFirstResultRule, kDeferralRule, kStripRule, kBandRule, kSideBySideRule})
     known.emplace_back(rule);
   require_known_rules(options.disabled_rules, std::move(known));
 }

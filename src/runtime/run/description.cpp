@@ -9,6 +9,12 @@ namespace {
 
 void append_stretch(PlanReport& report, PlanReport stretch) {
   for (PartReport& part : stretch.parts) part.first_step += report.steps.size();
+  for (auto& branches : stretch.side_by_side) {
+    for (std::vector<std::size_t>& branch : branches) {
+      for (std::size_t& step : branch) step += report.steps.size();
+    }
+    report.side_by_side.push_back(std::move(branches));
+  }
   std::ranges::move(stretch.steps, std::back_inserter(report.steps));
   std::ranges::move(stretch.parts, std::back_inserter(report.parts));
   std::ranges::move(stretch.left_out, std::back_inserter(report.left_out));

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/cancellation.hpp"
+#include "base/dispatcher.hpp"
 #include "base/text.hpp"
 #include "fused/cached_attention.hpp"
 #include "ops/evaluate.hpp"
@@ -329,13 +330,22 @@ void Executor::perform(const Plan& plan, const Pipeline& pipeline, const Locatio
 }
 
 void Executor::perform_all(const Plan& plan, const Locations& locations, RunState& run) const {
-  std::size_t next = 0;
-  for (const Pipeline& pipeline : plan.pipelines) {
-    for (; next < pipeline.first_step; ++next) perform(plan.steps[next], locations, run);
-    perform(plan, pipeline, locations, run);
-    next = pipeline.end_step;
+  auto pipeline = plan.pipelines.begin();
+  // A trace times each step with all the threads to itself.
+  auto group = run.trace == nullptr ? plan.side_by_side.begin() : plan.side_by_side.end();
+  for (std::size_t next = 0; next < plan.steps.size();) {
+    if (pipeline != plan.pipelines.end() && pipeline->first_step == next) {
+      perform(plan, *pipeline, locations, run);
+      next = pipeline++->end_step;
+    } else if (group != plan.side_by_side.end() && group->first_step == next) {
+      run_branches(machinery_.threads, group->weights, [&](std::size_t branch) {
+        for (const std::size_t step : group->branches[branch]) perform(plan.steps[step], locations, run);
+      });
+      next = group++->end_step;
+    } else {
+      perform(plan.steps[next++], locations, run);
+    }
   }
-  for (; next < plan.steps.size(); ++next) perform(plan.steps[next], locations, run);
 }
 
 void Executor::run_stretch(const Plan& plan, RunState& run) const {

@@ -55,6 +55,7 @@ struct PlanReport {
   std::size_t device_arena_bytes = 0;
   std::vector<PartReport> parts;
   std::vector<LeftOutReport> left_out;
+  std::vector<std::vector<std::vector<std::size_t>>> side_by_side;  // For each group, the steps of each branch.
 };
 
 // Binds the inputs' shapes without running.

@@ -101,6 +101,15 @@ std::string bands_text(const PlanReport& report) {
   return groups.empty() ? "" : fmt::format("Steps that run together, band by band: {}.\n", join(groups, ", "));
 }
 
+std::string side_by_side_text(const PlanReport& report) {
+  const auto branch_text = [](const std::vector<std::size_t>& steps) {
+    return join(steps, " ", [](std::size_t step) { return std::to_string(step + 1); });
+  };
+  const std::string groups =
+      join(report.side_by_side, "; ", [&](const auto& branches) { return join(branches, " | ", branch_text); });
+  return groups.empty() ? "" : fmt::format("Branches of steps that run side by side: {}.\n", groups);
+}
+
 std::string plan_text(const InspectedPlan& plan) {
   const PlanReport& report = plan.report;
   const auto input_text = [](const auto& input) { return printable(input.first) + ' ' + to_string(input.second); };
@@ -113,7 +122,7 @@ std::string plan_text(const InspectedPlan& plan) {
     table.add_row({std::to_string(i + 1), step.backend, step.kernel, to_string(step.output_shape),
                    step.flops == 0 ? "" : with_prefix(step.flops), node_names_text(step.nodes)});
   }
-  text += table.text() + bands_text(report);
+  text += table.text() + bands_text(report) + side_by_side_text(report);
   if (report.parts.size() > 1 || report.device_arena_bytes != 0) text += '\n' + parts_text(report) + '\n';
   if (!report.left_out.empty()) text += left_out_text(report) + '\n';
   text += fmt::format("steps: {}, partitions: {}, working memory: {}", report.steps.size(), report.parts.size(),

@@ -150,8 +150,10 @@ class CacheStepBuilder {
     const auto features = static_cast<double>(step.batch * keys * (problem.key_width + problem.value_width));
     const double flops = 2 * features * static_cast<double>(problem.heads * problem.queries);
     const kernels::Demand demand{.tasks = 2 * step.batch * problem.kv_heads, .flops = flops};
-    binding_.plan().emit("attention over a cache", demand, views_,
-                         [step = std::move(step), run = std::move(run)](const StepCall& call) { run(step, call); });
+    binding_.plan()
+        .emit("attention over a cache", demand, views_,
+              [step = std::move(step), run = std::move(run)](const StepCall& call) { run(step, call); })
+        .uses_run_tensors = true;
   }
 
  private:
