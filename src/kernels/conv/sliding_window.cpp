@@ -20,10 +20,12 @@ void ChannelwiseWeights::convolve(const WindowRow& row, const Epilogue& epilogue
 
 SlidingWindow::SlidingWindow(const Threads& threads, const ImageSweep& sweep, Index channels, Index group_size)
     : sweep_(sweep), channels_(channels), weights_(sweep, channels, group_size) {
-  // A few channels take as long as a whole vector of them.
-  const Index lanes = tile_shape().lanes;
-  const double vectors_per_channel = static_cast<double>(ceil_div(channels, lanes)) / static_cast<double>(channels);
-  const Index tasks = worthwhile_tasks(demand().flops * vectors_per_channel, threads);
+  // A few channels take as long as a whole vector of them, and less than it takes to find each window.
+  constexpr double kCyclesForWindow = 24;
+  const double vectors = static_cast<double>(ceil_div(channels, tile_shape().lanes));
+  const double cycles = demand().flops / static_cast<double>(channels) * vectors +
+                        kCyclesForWindow * static_cast<double>(sweep.output_pixels());
+  const Index tasks = worthwhile_tasks(cycles, threads);
   rows_ = Pieces(sweep.output_rows(), tasks);
   columns_ = Pieces(sweep.width.output, tasks / rows_.count(), window_run_for(sweep.width.output));
   constexpr Index kBandUnit = 2 * kLargestWindowGroup;

@@ -19,6 +19,29 @@
 namespace tindra {
 namespace {
 
+// The most that the tensors in the host's arena take at one time.
+std::size_t most_tensor_bytes(const Plan& plan) {
+  std::vector<Index> changes(plan.steps.size() + 1);
+  const auto count = [&](const PlannedBuffer& buffer, Index sign) {
+    if (buffer.kind != PlannedBuffer::Kind::kArena || buffer.place != PlannedBuffer::Place::kHost ||
+        buffer.first_step < 0)
+      return;
+    const Index bytes = sign * static_cast<Index>(buffer.bytes);
+    changes[buffer.first_step] = checked_add(changes[buffer.first_step], bytes);
+    changes[buffer.last_step + 1] = checked_add(changes[buffer.last_step + 1], -bytes);
+  };
+  for (const PlannedBuffer& buffer : plan.buffers) count(buffer, 1);
+  for (const Step& step : plan.steps) {
+    for (const BufferId scratch : {step.shared_scratch, step.thread_scratch}) {
+      if (scratch != BufferId::kNone) count(plan.buffers[static_cast<std::size_t>(scratch)], -1);
+    }
+  }
+  Index held = 0;
+  Index most = 0;
+  for (const Index change : changes) most = std::max(most, held = checked_add(held, change));
+  return static_cast<std::size_t>(most);
+}
+
 class Binder final : public NodeBinding {
  public:
   Binder(const Program& program, const Machinery& machinery, const LiveValues& live, bool may_use_device)
@@ -411,9 +434,9 @@ class Binder final : public NodeBinding {
                       plan.steps.capacity() * (sizeof(Step) + kKernelObjectBytes);
     constexpr std::size_t kRecordingBytes = std::size_t{1} << 20U;  // And compiled kernels, in the device's memory.
     if (plan.on_device) plan.held_bytes += kRecordingBytes;
+    plan.whole_arena_bytes = most_tensor_bytes(plan);
     if (plan.on_device || is_observed || !is_loose_.empty()) {
-      plan.arena_bytes = plan.whole_arena_bytes =
-          lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost, kAlignment);
+      plan.arena_bytes = lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost, kAlignment);
     } else {
       plan_pipelines(plan, machinery_);
     }

@@ -269,7 +269,7 @@ void plan_pipelines(Plan& plan, const Machinery& machinery) {
   const auto lay_out = [&] {
     return lay_out_arena(plan.buffers, plan.steps.size(), PlannedBuffer::Place::kHost, kAlignment);
   };
-  plan.arena_bytes = plan.whole_arena_bytes = lay_out();
+  plan.arena_bytes = lay_out();
   const auto limit = static_cast<Index>(machinery.memory_limit);
   const Index room = limit == 0 ? kernels::kAllLines.end : limit - static_cast<Index>(plan.outgoing_bytes);
   // Smaller arenas cost little, and the largest caches may hold them.

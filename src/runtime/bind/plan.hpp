@@ -41,7 +41,7 @@ struct Plan {
   std::vector<PlannedBuffer> buffers;
   std::vector<std::pair<ValueId, Tensor>> constants;  // Worked out at bind, and needed after the stretch.
   std::size_t arena_bytes = 0;
-  std::size_t whole_arena_bytes = 0;  // What it would be without pipelines, which is in proportion to the batch.
+  std::size_t whole_arena_bytes = 0;  // Without pipelines or scratch memory: it follows the batch, and not the threads.
   std::size_t device_arena_bytes = 0;
   std::size_t outgoing_bytes = 0;
   std::size_t held_bytes = 0;  // Roughly what keeping the plan costs.

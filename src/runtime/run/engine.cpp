@@ -181,12 +181,18 @@ std::int64_t Engine::choose_slice(const Executor& executor, std::span<const Plac
     const std::size_t largest = device()->device().limits().largest_buffer;
     ideal = plan->device_arena_bytes <= largest ? std::numeric_limits<std::size_t>::max() : largest / 2;
   }
-  const std::size_t budget = machinery_.memory_limit != 0 ? std::min(ideal, machinery_.memory_limit / 2) : ideal;
-  if (plan->arena_bytes + plan->device_arena_bytes <= budget) return 0;
-  const std::size_t arena = plan->whole_arena_bytes + plan->device_arena_bytes;
-  const auto fits =
-      static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) / static_cast<double>(arena));
-  return ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
+  const std::size_t planned = plan->arena_bytes + plan->device_arena_bytes;
+  const std::size_t tensors = plan->whole_arena_bytes + plan->device_arena_bytes;
+  const auto samples_within = [&](std::size_t budget, std::size_t bytes) {
+    if (std::min(planned, bytes) <= budget) return batch;
+    return static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) /
+                                     static_cast<double>(bytes));
+  };
+  // The threads' scratch memory counts only against a limit. It would leave many threads with the smallest slices.
+  std::int64_t fits = samples_within(ideal, tensors);
+  if (machinery_.memory_limit != 0)
+    fits = std::min(fits, samples_within(machinery_.memory_limit / 2, std::max(planned, tensors)));
+  return fits == batch ? 0 : ceil_div(batch, ceil_div(batch, std::max<std::int64_t>(fits, 1)));
 }
 
 std::vector<PlacedTensor> Engine::run_in_slices(const Executor& executor, std::span<const PlacedTensor> inputs,
