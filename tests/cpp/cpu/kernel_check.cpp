@@ -8,10 +8,12 @@
 #include <deque>
 #include <numeric>
 
+#include "base/dispatcher.hpp"
 #include "base/text.hpp"
 #include "fused/rules/fuse.hpp"
 #include "ops/evaluate.hpp"
 #include "passes/simplify.hpp"
+#include "runtime/bind/pipelines.hpp"
 #include "runtime/run/engine.hpp"
 #include "runtime/run/reference_run.hpp"
 #include "support/assertions.hpp"
@@ -74,7 +76,8 @@ struct GuardedRun {
 };
 
 GuardedRun run_guarded(const Graph& graph, const NamedTensors& inputs, int threads, bool flush_with_end) {
-  const Machinery machinery = make_machinery({.threads = threads});
+  // Each step runs whole here, on buffers of their own.
+  const Machinery machinery = make_machinery({.threads = threads, .disabled_rules = {std::string(kStripRule)}});
   const Program program(graph);
   LiveValues live;
   for (const GraphPort& port : graph.inputs()) live[port.value].tensor = inputs.at(port.name);
@@ -129,11 +132,17 @@ void KernelTest::check(GraphBuilder& g, const NamedTensors& inputs, double toler
     const PreparedModel prepared = prepare(g.model(), {});
     const GuardedRun alone = run_guarded(prepared.model.graph, inputs, 1, true);
     const GuardedRun together = run_guarded(prepared.model.graph, inputs, 3, false);
+    const GuardedRun finely_split = [&] {
+      Dispatcher without_helpers;  // The splitting is what counts, and so many threads would be slow.
+      const DispatchScope scope(without_helpers);
+      return run_guarded(prepared.model.graph, inputs, 48, true);
+    }();
     kernels_.insert(alone.kernels.begin(), alone.kernels.end());
     SCOPED_TRACE(fmt::format("{}: {}", kernels::name_of(isa), join(alone.kernels)));
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(is_close(alone.outputs[i], expected[i], tolerance)) << "output " << i;
-      EXPECT_TRUE(std::ranges::equal(alone.outputs[i].bytes(), together.outputs[i].bytes())) << "threads change it";
+      for (const GuardedRun* other : {&together, &finely_split})
+        EXPECT_TRUE(std::ranges::equal(alone.outputs[i].bytes(), other->outputs[i].bytes())) << "threads change it";
     }
   }
 }

@@ -11,8 +11,8 @@ namespace tindra::testing {
 
 // Runs graphs on the tuned kernels of every instruction set that the machine has, and compares them with the reference
 // in float64. Each buffer has a mapping of its own, first flush against an unreadable page after it and then, on three
-// threads, against one before it. The two runs must give the same bits, and no step may fall to the reference.
-// The twins of the fused operators are held to the same answers.
+// threads, against one before it. A third run is split as for 48 threads. All must give the same bits, and no step may
+// fall to the reference. The twins of the fused operators are held to the same answers.
 class KernelTest : public ::testing::Test {
  protected:
   void check(GraphBuilder& g, ValueId result, double tolerance = 1e-5);
