@@ -139,6 +139,16 @@ struct Step {
     return demand.flops / static_cast<double>(3 * kernels::tile_shape().lanes) + bytes / 24;
   }
 
+  // Those of its operands, and its scratch memory.
+  void for_each_buffer(FunctionRef<void(BufferId)> visit) const {
+    for (const Address& operand : operands) {
+      if (operand.buffer != BufferId::kNone) visit(operand.buffer);
+    }
+    for (const BufferId scratch : {shared_scratch, thread_scratch}) {
+      if (scratch != BufferId::kNone) visit(scratch);
+    }
+  }
+
   // Both lists go by BufferId, and each buffer is in one of them. A plan without a device needs only the first.
   void call(std::span<std::byte* const> buffers, const Threads& threads,
             std::span<const DeviceLocation> device_buffers = {}, RunTensors* tensors = nullptr,

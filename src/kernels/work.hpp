@@ -25,6 +25,8 @@ struct Demand {
   Index shared_floats = 0;  // Scratch memory for all threads together,
   Index thread_floats = 0;  // and for each one.
   double flops = 0;
+
+  Index scratch_bytes(Index threads) const { return (shared_floats + threads * thread_floats) * Index{sizeof(float)}; }
 };
 
 struct Range {

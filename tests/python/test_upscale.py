@@ -93,6 +93,19 @@ def test_tiled_or_not_the_default_model_gives_onnxruntimes_picture(upscale, tile
     assert difference.mean() < 0.002
 
 
+def test_a_large_picture_runs_whole_in_bands_unless_that_breaks_a_limit(upscale):
+    grey = photo("L", 700, 600)
+    large, report = upscale(grey)
+    assert report["tiles"] == 1
+    assert np.abs(large - run_whole(DEFAULT_MODEL, grey)).max() <= 1
+    limited, report = upscale(grey, "--memory-limit", "30MB")
+    assert report["tiles"] == 1
+    assert np.array_equal(limited, large)
+    tiled, report = upscale(grey, "--memory-limit", "15MB")  # The result alone is larger.
+    assert report["tiles"] > 1
+    assert np.abs(tiled - large).max() <= 1
+
+
 @pytest.mark.parametrize("declared", ["float[1,1,h,w]", "float[1,1,128,136]", "float[1,1,h,128]"])
 def test_a_model_that_sees_far_shows_no_seams(upscale, save_model, declared):
     def save(shape):

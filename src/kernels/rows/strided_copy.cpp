@@ -76,6 +76,16 @@ void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Thre
   });
 }
 
+void touch_pages(std::span<std::byte> memory, const Threads& threads) {
+  constexpr Index kPage = 4096;
+  constexpr Index kLarge = Index{32} << 20U;
+  if (threads.count() == 1 || std::ssize(memory) < kLarge) return;
+  const Pieces pieces(std::ssize(memory), threads.count(), kPage);
+  threads.run(pieces.count(), [&](Index piece, int) {
+    for (Index at = pieces.start(piece); at < pieces.start(piece + 1); at += kPage) memory[at] = {};
+  });
+}
+
 StridedCopy::StridedCopy(LoopNest nest, std::size_t element_bytes) : element_bytes_(static_cast<Index>(element_bytes)) {
   const std::size_t inner = nest.depth() - 1;
   const std::vector<Index>& source_strides = nest.strides[1];

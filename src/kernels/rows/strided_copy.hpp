@@ -16,6 +16,10 @@ void copy_rectangle(const std::byte* source, Rectangle from, std::byte* destinat
 
 void copy_in_parallel(std::byte* to, std::span<const std::byte> from, const Threads& threads);
 
+// For large new memory that is to be filled a little at a time, whose contents this may change. Threads that write next
+// to each other would all wait for the same huge page, or each clear one for it.
+void touch_pages(std::span<std::byte> memory, const Threads& threads);
+
 // Copies elements of any size from one walk to another: any chain of transposes, slices and broadcasts in one pass.
 class StridedCopy {
  public:

@@ -40,14 +40,19 @@ struct Pipeline {
   std::vector<std::vector<Range>> lines;
   std::vector<Window> windows;
   std::vector<BufferId> whole_buffers;
-  std::vector<std::pair<BufferId, Index>>
-      large_results;  // That a team starts to write in new memory, with their sizes.
+  std::vector<std::pair<BufferId, std::size_t>> new_results;  // The outgoing ones that it starts, with their sizes.
 
   // A lane starts with its state (runtime/run/pipeline_run.cpp), and has these further on.
   Index shared_scratch = 0;
   Index thread_scratch = 0;
   Index lane_bytes = 0;
   BufferId lanes = BufferId::kNone;
+
+  Index window_bytes() const {
+    Index sum = 0;
+    for (const Window& window : windows) sum += window.bytes;
+    return sum;
+  }
 
   // An address for each of the plan's buffers, where each window stands, and the band that the lane has done last.
   Index state_bytes(std::size_t buffers) const {

@@ -54,6 +54,9 @@ struct Plan {
   std::size_t begin = 0;
   std::size_t end = 0;
   std::uint64_t serial = 0;
+
+  PlannedBuffer& buffer(BufferId id) { return buffers[static_cast<std::size_t>(id)]; }
+  const PlannedBuffer& buffer(BufferId id) const { return buffers[static_cast<std::size_t>(id)]; }
 };
 
 // Is shown each named value as soon as the kernel that makes it has run. The tensor is valid only during the call.

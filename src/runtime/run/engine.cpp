@@ -184,7 +184,7 @@ std::int64_t Engine::choose_slice(const Executor& executor, std::span<const Plac
   const std::size_t planned = plan->arena_bytes + plan->device_arena_bytes;
   const std::size_t tensors = plan->whole_arena_bytes + plan->device_arena_bytes;
   const auto samples_within = [&](std::size_t budget, std::size_t bytes) {
-    if (std::min(planned, bytes) <= budget) return batch;
+    if (bytes <= budget) return batch;
     return static_cast<std::int64_t>(static_cast<double>(batch) * static_cast<double>(budget) /
                                      static_cast<double>(bytes));
   };
@@ -213,6 +213,10 @@ std::vector<PlacedTensor> Engine::run_in_slices(const Executor& executor, std::s
         shape[0] = checked_mul(shape[0] / count, batch);
         outputs[i] = part.is_on_device() ? PlacedTensor(device()->new_tensor(part.type(), shape))
                                          : PlacedTensor(Tensor(part.type(), shape));
+        if (!part.is_on_device()) {
+          Tensor& whole = outputs[i].on_host();
+          kernels::touch_pages({static_cast<std::byte*>(whole.mutable_raw()), whole.byte_size()}, threads());
+        }
       }
       const std::int64_t sample_size = element_count(outputs[i].shape()) / batch;
       TINDRA_ASSERT(part.type() == outputs[i].type() && element_count(part.shape()) == sample_size * count);

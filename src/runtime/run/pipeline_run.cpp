@@ -28,16 +28,6 @@ void slide(std::byte* window, Index distance, Index bytes, const Threads& thread
         window + done, {window + done + distance, static_cast<std::size_t>(std::min(distance, bytes - done))}, threads);
 }
 
-// A band's tasks write next to each other, so in fresh memory all threads would wait for the same huge page, or each
-// clear one for it.
-void touch_pages(std::byte* memory, Index bytes, const Threads& threads) {
-  constexpr Index kPage = 4096;
-  const kernels::Pieces pieces(bytes, threads.count(), kPage);
-  threads.run(pieces.count(), [&](Index piece, int) {
-    for (Index at = pieces.start(piece); at < pieces.start(piece + 1); at += kPage) memory[at] = {};
-  });
-}
-
 // A lane's state lies in its own memory, so that a run allocates nothing and lanes share no cache line.
 class Lane {
  public:
@@ -98,8 +88,8 @@ void run_pipeline(const Pipeline& pipeline, std::span<const Step> steps, std::sp
                   const Threads& threads, TilePerformer perform) {
   const Threads over_bands = pipeline.by_strips ? threads : Threads();
   const Threads over_tiles = pipeline.by_strips ? Threads() : threads;
-  for (const auto& [id, bytes] : pipeline.large_results)
-    touch_pages(buffers[static_cast<std::size_t>(id)], bytes, threads);
+  for (const auto& [id, bytes] : pipeline.new_results)
+    kernels::touch_pages({buffers[static_cast<std::size_t>(id)], bytes}, over_tiles);
   for (int lane = 0; lane < over_bands.count(); ++lane) Lane(pipeline, buffers, lane).forget();
   over_bands.run(pipeline.bands, [&](Index band, int thread) {
     Lane lane(pipeline, buffers, thread);

@@ -217,6 +217,7 @@ TEST_F(Convolution, Winograd) {
     std::int64_t outputs, kernel, groups;
   };
   for (const auto& [input, outputs, kernel, groups] : std::vector<Case>{{{1, 33, 29, 31}, 35, 3, 1},
+                                                                        {{2, 30, 73, 66}, 32, 3, 1},
                                                                         {{2, 64, 14, 9}, 81, 3, 1},
                                                                         {{1, 96, 21, 19}, 97, 3, 1},
                                                                         {{1, 150, 12, 11}, 141, 3, 1},
@@ -228,7 +229,7 @@ TEST_F(Convolution, Winograd) {
     GraphBuilder g;
     check(g, with_epilogue(g, same_size(g, input, outputs, kernel, groups)), 3e-5);
   }
-  for (const char* form : {"F(4,3)", "F(2,3)", "F(2,5)"}) EXPECT_TRUE(ran(form));
+  for (const char* form : {"F(6,3)", "F(4,3)", "F(2,3)", "F(2,5)"}) EXPECT_TRUE(ran(form));
 }
 
 // Dilations, a third axis and many groups, with stored and fresh weights, and now and then a value that is not finite.

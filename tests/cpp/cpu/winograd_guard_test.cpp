@@ -72,6 +72,7 @@ class WinogradGuard : public KernelTest {
 
 TEST_F(WinogradGuard, AnOutputsErrorIsBoundedByItsOwnWindow) {
   const std::vector<Layer> layers = {square_,
+                                     {{1, 32, 97, 94}, {32, 32, 3, 3}, 1, 1, "F(6,3)"},
                                      {{2, 150, 12, 11}, {141, 150, 3, 3}, 1, 1, "3x3 winograd"},
                                      {{7, 130, 2, 6}, {70, 130, 3, 3}, 1, 1, "F(2,3)"},
                                      {{1, 530, 8, 8}, {32, 530, 3, 3}, 1, 1, "3x3 winograd"},

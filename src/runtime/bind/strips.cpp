@@ -1,0 +1,101 @@
+// Chooses the pipelines that keep data in the cache. Times are in cycles of one core.
+
+#include <algorithm>
+
+#include "runtime/bind/band_schedule.hpp"
+#include "runtime/bind/pipelines.hpp"
+
+namespace tindra {
+namespace {
+
+constexpr std::size_t kMostStripSteps = 12;
+constexpr Index kFewestBandsForEach = 4;  // So that threads can help each other out.
+
+struct Strips {
+  double saving = 0;
+  std::size_t end_step = 0;
+  Index bands = 0;  // 0 if its one step runs whole.
+};
+
+// What is saved if a buffer need not leave the cache, and the threads need not meet once it is written.
+double saving_on(const PlannedBuffer& buffer, Index threads) {
+  constexpr double kCyclesPerByte = 0.15;
+  constexpr double kCyclesToMeet = 4000;
+  const Index stays_cached = threads * kernels::cache_bytes() / 4;
+  return kCyclesPerByte * static_cast<double>(std::max<Index>(static_cast<Index>(buffer.bytes) - stays_cached, 0)) +
+         (threads > 1 ? kCyclesToMeet : 0);
+}
+
+Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size_t first, Index threads) {
+  const std::span<const Step> steps = std::span(plan.steps).subspan(first, schedule.end_step() - first);
+  Index scratch = 0;
+  Index most_bands = kernels::kAllLines.end;
+  for (const Step& step : steps) {
+    scratch = std::max(scratch, step.demand.scratch_bytes(1));
+    most_bands = std::min(most_bands, step.tiles.lines);
+  }
+  const Index room = kernels::cache_bytes() - schedule.weight_bytes() - scratch;
+  if (room <= 0 || most_bands < kFewestBandsForEach * threads) return {};
+  const Index fewest_bands = std::max(2 * schedule.window_bytes() / room, kFewestBandsForEach * threads);
+  for (Index bands = std::min(round_up(fewest_bands, threads), most_bands);; bands = std::min(2 * bands, most_bands)) {
+    // A band that starts in the middle of an image, however many the batch has.
+    const Index sampled = bands * 3 / 7;
+    const Pipeline sample = schedule.in_bands(bands, true, {sampled, sampled + 2});
+    if (sample.window_bytes() > room) {
+      if (bands == most_bands) return {};
+      continue;
+    }
+    double saving = 0;
+    for (const Pipeline::Window& window : sample.windows) saving += saving_on(plan.buffer(window.buffer), threads);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      constexpr double kCyclesPerCall = 300;
+      // Each thread starts once, and once more to help another.
+      const Index repeated = std::max<Index>(sample.lines[i][0].end - sample.lines[i][1].first, 0) * 2 * (threads - 1);
+      saving -=
+          steps[i].estimated_cycles() * static_cast<double>(repeated) / static_cast<double>(steps[i].tiles.lines) +
+          kCyclesPerCall * static_cast<double>(bands);
+    }
+    return {saving, schedule.end_step(), bands};
+  }
+}
+
+// A smaller result is no reason to start one, and looking would slow the binding of small shapes.
+bool may_start_strips(const Plan& plan, const Step& step) {
+  constexpr std::size_t kFewestBytes = std::size_t{32} << 10U;
+  return step.tiles.lines != 0 && plan.buffer(step.operands.back().buffer).bytes >= kFewestBytes;
+}
+
+}  // namespace
+
+std::vector<Pipeline> find_strips(const Plan& plan, Index threads) {
+  std::vector<bool> is_taken(plan.steps.size());
+  for (const Pipeline& team : plan.pipelines) {
+    for (std::size_t step = team.first_step; step < team.end_step; ++step) is_taken[step] = true;
+  }
+  // For each step, how the choice starts that saves the most from there on.
+  std::vector<Strips> best(plan.steps.size() + 1);
+  for (std::size_t first = plan.steps.size(); first-- > 0;) {
+    best[first] = {.saving = best[first + 1].saving, .end_step = first + 1};
+    if (is_taken[first] || !may_start_strips(plan, plan.steps[first])) continue;
+    BandSchedule schedule(plan.steps, plan.buffers, first);
+    while (schedule.end_step() < first + kMostStripSteps && schedule.extend() && !is_taken[schedule.end_step() - 1] &&
+           schedule.weight_bytes() < kernels::cache_bytes()) {
+      if (schedule.end_step() == first + 1 || !schedule.suits_strips()) continue;
+      Strips strips = estimate_strips(plan, schedule, first, threads);
+      if (strips.saving <= 0) continue;
+      strips.saving += best[strips.end_step].saving;
+      if (strips.saving > best[first].saving) best[first] = strips;
+    }
+  }
+  std::vector<Pipeline> pipelines;
+  for (std::size_t first = 0; first < plan.steps.size(); first = best[first].end_step) {
+    const Index bands = best[first].bands;
+    if (bands == 0) continue;
+    BandSchedule schedule(plan.steps, plan.buffers, first);
+    while (schedule.end_step() < best[first].end_step) schedule.extend();
+    pipelines.push_back(schedule.in_bands(bands, true, {0, bands}));
+  }
+  return pipelines;
+}
+
+}  // namespace tindra
