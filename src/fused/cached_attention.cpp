@@ -175,7 +175,7 @@ Results GroupedAttention::infer(const Operands& operands) const {
   Node node;
   node.op = op;
   node.inputs = as_inputs();
-  node.outputs.assign(3, q);
+  node.outputs.resize(3, q);
   node.attributes = as_attributes();
   node.attributes.set_defaults(op->defaults);
   std::vector<const TensorInfo*> infos;

@@ -7,30 +7,23 @@
 #include "base/text.hpp"
 
 namespace tindra {
-namespace {
 
-const TensorInfo& nothing_known() {
+const TensorInfo& Value::nothing_known() {
   static const TensorInfo nothing;
   return nothing;
 }
 
-}  // namespace
-
-const TensorInfo& Value::info() const { return info_ ? *info_ : nothing_known(); }
-
 Graph Graph::clone() const {
   Graph copy(*this);
   copy.free_text_ = {};
-  for (Node& node : copy.nodes_) {
-    for (Attribute& attribute : node.attributes) {
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    for (Attribute& attribute : copy.nodes_[i].attributes) {
       if (auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute.value))
         *body = std::make_shared<Graph>((*body)->clone());
     }
   }
   return copy;
 }
-
-const TensorInfo& Graph::info(ValueId id) const { return id == ValueId::kNone ? nothing_known() : value(id).info(); }
 
 const Node* Graph::producer(ValueId id) const {
   if (id == ValueId::kNone || value(id).producer == NodeId::kNone) return nullptr;
@@ -40,10 +33,8 @@ const Node* Graph::producer(ValueId id) const {
 std::vector<NodeId> Graph::nodes() const {
   std::vector<NodeId> live;
   live.reserve(live_nodes_);
-  std::int32_t index = 0;
-  for (const Node& node : nodes_) {
-    if (node.op) live.push_back(NodeId{index});
-    ++index;
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    if (nodes_[i].op) live.push_back(static_cast<NodeId>(i));
   }
   return live;
 }
@@ -54,24 +45,27 @@ std::vector<NodeId> Graph::sorted_nodes() const {
   std::vector<NodeId> sorted;
   sorted.reserve(live_nodes_);
   std::vector<std::pair<NodeId, std::size_t>> path;  // Each open node, with the next input to look at.
-  for (const NodeId root : nodes()) {
-    if (visits[index_of(root)] == Visit::kNotYet) path.emplace_back(root, 0);
+  for (std::size_t root = 0; root < nodes_.size(); ++root) {
+    if (visits[root] == Visit::kNotYet && nodes_[root].op) path.emplace_back(static_cast<NodeId>(root), 0);
     while (!path.empty()) {
-      const NodeId id = path.back().first;
-      const std::size_t slot = path.back().second++;
+      auto& [id, slot] = path.back();
       const Node& current = node(id);
-      visits[index_of(id)] = slot < current.inputs.size() ? Visit::kOpen : Visit::kDone;
-      if (slot == current.inputs.size()) {
+      visits[index_of(id)] = Visit::kOpen;
+      NodeId awaited = NodeId::kNone;
+      while (awaited == NodeId::kNone && slot < current.inputs.size()) {
+        const ValueId input = current.inputs[slot++];
+        const NodeId source = input == ValueId::kNone ? NodeId::kNone : value(input).producer;
+        if (source != NodeId::kNone && visits[index_of(source)] != Visit::kDone) awaited = source;
+      }
+      if (awaited == NodeId::kNone) {
+        visits[index_of(id)] = Visit::kDone;
         sorted.push_back(id);
         path.pop_back();
         continue;
       }
-      const NodeId source =
-          current.inputs[slot] == ValueId::kNone ? NodeId::kNone : value(current.inputs[slot]).producer;
-      if (source == NodeId::kNone) continue;
-      TINDRA_REQUIRE(visits[index_of(source)] != Visit::kOpen, kInvalidModel,
+      TINDRA_REQUIRE(visits[index_of(awaited)] != Visit::kOpen, kInvalidModel,
                      "the graph has a cycle: {} depends on its own output", describe(*this, current));
-      if (visits[index_of(source)] == Visit::kNotYet) path.emplace_back(source, 0);
+      path.emplace_back(awaited, 0);
     }
   }
   return sorted;
@@ -93,8 +87,8 @@ void Graph::set_info(ValueId id, TensorInfo info) {
       info.type == DType::kUnknown && !info.shape ? nullptr : std::make_shared<const TensorInfo>(std::move(info));
 }
 
-NodeId Graph::add_node(std::shared_ptr<const OpType> op, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
-                       Attributes attributes, std::string_view node_name, int capture_count) {
+NodeId Graph::add_node(std::shared_ptr<const OpType> op, ValueList inputs, ValueList outputs, Attributes attributes,
+                       std::string_view node_name, int capture_count) {
   const auto id = static_cast<NodeId>(nodes_.size());
   Node& added = nodes_.emplace_back();
   added.op = std::move(op);
@@ -129,7 +123,7 @@ void Graph::remove_node(NodeId id) {
 void Graph::link(NodeId id, int slot) {
   Node& reader = node(id);
   if (reader.inputs[slot] == ValueId::kNone) return;
-  std::vector<Use>& uses = values_[index_of(reader.inputs[slot])].uses;
+  UseList& uses = values_[index_of(reader.inputs[slot])].uses;
   reader.use_positions_[slot] = static_cast<std::int32_t>(uses.size());
   uses.push_back({id, slot});
 }
@@ -137,7 +131,7 @@ void Graph::link(NodeId id, int slot) {
 void Graph::unlink(NodeId id, int slot) {
   const Node& reader = node(id);
   if (reader.inputs[slot] == ValueId::kNone) return;
-  std::vector<Use>& uses = values_[index_of(reader.inputs[slot])].uses;
+  UseList& uses = values_[index_of(reader.inputs[slot])].uses;
   const std::int32_t position = reader.use_positions_[slot];
   const Use moved = uses.back();
   uses[position] = moved;
@@ -158,7 +152,7 @@ void Graph::set_input(NodeId id, int slot, ValueId input) {
 }
 
 void Graph::set_output(NodeId id, int slot, ValueId output) {
-  std::vector<ValueId>& outputs = node(id).outputs;
+  ValueList& outputs = node(id).outputs;
   if (slot >= std::ssize(outputs)) outputs.resize(slot + 1, ValueId::kNone);
   if (outputs[slot] != ValueId::kNone) values_[index_of(outputs[slot])].producer = NodeId::kNone;
   outputs[slot] = output;
@@ -207,31 +201,31 @@ std::size_t Graph::remove_dead_code() {
     }
     remove_node(id);
   }
-  for (Value& unread : values_) {
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    Value& unread = values_[i];
     if (unread.uses.empty() && !unread.is_output() && unread.info().constant) unread.info_ = nullptr;
   }
   return before - live_nodes_;
 }
 
 void Graph::compact() {
-  std::deque<Node> kept_nodes;
-  std::deque<Value> kept_values;
+  ArenaList<Node> kept_nodes;
+  ArenaList<Value> kept_values;
   std::vector<ValueId> new_ids(values_.size(), ValueId::kNone);
   const auto renumber = [&](ValueId& id) {
     if (id == ValueId::kNone) return;
     ValueId& new_id = new_ids[index_of(id)];
     if (new_id == ValueId::kNone) {
       new_id = static_cast<ValueId>(kept_values.size());
-      kept_values.push_back(std::move(values_[index_of(id)]));
+      kept_values.emplace_back(std::move(values_[index_of(id)]));
     }
     id = new_id;
   };
   for (GraphPort& port : inputs_) renumber(port.value);
   std::ranges::for_each(captures_, renumber);
-  for (Node& old : nodes_) {
-    if (!old.op) continue;
+  for (const NodeId old : nodes()) {
     const auto id = static_cast<NodeId>(kept_nodes.size());
-    Node& kept = kept_nodes.emplace_back(std::move(old));
+    Node& kept = kept_nodes.emplace_back(std::move(node(old)));
     for (std::size_t slot = 0; slot < kept.inputs.size(); ++slot) {
       if (kept.inputs[slot] == ValueId::kNone) continue;
       renumber(kept.inputs[slot]);

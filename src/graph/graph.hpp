@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/arena_list.hpp"
+#include "base/inline_list.hpp"
 #include "graph/attributes.hpp"
 #include "graph/tensor_info.hpp"
 
@@ -28,6 +29,10 @@ struct Use {
   std::int32_t slot;  // Index into the node's inputs.
 };
 
+// Nearly every node has so few inputs and outputs, and every value so few uses, that they lie in its own record.
+using ValueList = InlineList<ValueId>;
+using UseList = InlineList<Use>;
+
 // Which operator a node applies. All nodes of one kind share one of these.
 struct OpType {
   std::string domain;  // ONNX's own is "".
@@ -42,13 +47,15 @@ struct Value {
   std::string_view name;  // May be empty or, after rewrites, repeated; the writer makes names unique.
   NodeId producer = NodeId::kNone;
   std::int32_t output_count = 0;  // How many of the graph's outputs it is.
-  std::vector<Use> uses;          // In no particular order.
+  UseList uses;                   // In no particular order.
 
   bool is_output() const { return output_count != 0; }
-  const TensorInfo& info() const;
+  const TensorInfo& info() const { return info_ ? *info_ : nothing_known(); }
 
  private:
   friend class Graph;
+  static const TensorInfo& nothing_known();
+
   // Behind a pointer, as most values of a large export are merged away before anything is known of them.
   std::shared_ptr<const TensorInfo> info_;
 };
@@ -60,8 +67,8 @@ struct Node {
 
   // The operator's own inputs, then `capture_count` values that its subgraphs read from this graph: for each graph
   // attribute in order, one for each of that graph's captures(). Being inputs, they are safe from rewrites.
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  ValueList inputs;
+  ValueList outputs;
   Attributes attributes;
   std::vector<std::string_view> absorbed;  // Names of the file's other nodes that rewrites merged into this one.
   std::int32_t capture_count = 0;
@@ -77,7 +84,7 @@ struct Node {
 
  private:
   friend class Graph;
-  std::vector<std::int32_t> use_positions_;  // Where each input's use list holds this node: makes unlinking O(1).
+  InlineList<std::int32_t> use_positions_;  // Where each input's use list holds this node: makes unlinking O(1).
 };
 
 // An input or output of a graph. The name is the port's own, so rewrites may freely change which value an output is.
@@ -104,7 +111,7 @@ class Graph {
   const Node& node(NodeId id) const { return nodes_[index_of(id)]; }
   Node& node(NodeId id) { return nodes_[index_of(id)]; }
   const Value& value(ValueId id) const { return values_[index_of(id)]; }
-  const TensorInfo& info(ValueId id) const;  // Knows nothing for kNone.
+  const TensorInfo& info(ValueId id) const { return id == ValueId::kNone ? Value::nothing_known() : value(id).info(); }
   const Tensor& constant(ValueId id) const { return info(id).constant; }
   const Node* producer(ValueId id) const;  // Null if no node makes it.
   bool is_live(NodeId id) const { return node(id).op != nullptr; }
@@ -126,8 +133,8 @@ class Graph {
   void rename(ValueId id, std::string_view name) { values_[index_of(id)].name = intern(name); }
 
   // The outputs must have no producer yet.
-  NodeId add_node(std::shared_ptr<const OpType> op, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
-                  Attributes attributes = {}, std::string_view name = {}, int capture_count = 0);
+  NodeId add_node(std::shared_ptr<const OpType> op, ValueList inputs, ValueList outputs, Attributes attributes = {},
+                  std::string_view name = {}, int capture_count = 0);
 
   // Its outputs stay, without a producer: give them a new one, make them constants, or leave them unread.
   void remove_node(NodeId id);
@@ -169,8 +176,8 @@ class Graph {
   void link(NodeId id, int slot);
   void unlink(NodeId id, int slot);
 
-  std::deque<Node> nodes_;
-  std::deque<Value> values_;
+  ArenaList<Node> nodes_;
+  ArenaList<Value> values_;
   std::size_t live_nodes_ = 0;
   std::vector<GraphPort> inputs_;
   std::vector<GraphPort> outputs_;

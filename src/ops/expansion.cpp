@@ -92,7 +92,7 @@ void Expansion::replace(Graph& graph, NodeId id, const ExpansionTarget& target) 
   graph.remove_node(id);
   for (const auto& [slot, value] : expansion.named_outputs_) {
     const NodeId producer = graph.value(value).producer;
-    const std::vector<ValueId>& made = graph.node(producer).outputs;
+    const ValueList& made = graph.node(producer).outputs;
     graph.replace_uses(value, outputs[slot]);
     graph.set_output(producer, static_cast<int>(std::ranges::find(made, value) - made.begin()), outputs[slot]);
   }

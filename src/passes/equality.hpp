@@ -1,31 +1,12 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "base/function_ref.hpp"
+#include "base/hash_index.hpp"
 #include "graph/graph.hpp"
 
 // Finding an earlier constant, node or symbolic value that equals a given one, in constant time. Each find_or_add()
 // returns the earlier one, or else remembers its argument and returns that.
 
 namespace tindra {
-
-// Ids by hash, in one flat array.
-class HashIndex {
- public:
-  std::int32_t find_or_add(std::uint64_t hash, std::int32_t id, FunctionRef<bool(std::int32_t)> is_equal);
-
- private:
-  struct Slot {
-    std::uint32_t hash = 0;
-    std::int32_t id = -1;
-  };
-  void grow();
-
-  std::vector<Slot> slots_;
-  std::size_t count_ = 0;
-};
 
 // Constants are equal if type, shape and bits are. A large one is read beyond its first bytes only if those match
 // another's, and is never copied.

@@ -2,11 +2,46 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
 
 #include "base/error.hpp"
 #include "passes/edits.hpp"
 
 namespace tindra {
+namespace {
+
+// A graph's nodes in running order, with their operators. Most sets of rules concern few nodes or none, and this finds
+// those without another walk over the graph.
+class NodesByOperator {
+ public:
+  explicit NodesByOperator(const Graph& graph) : order_(graph.sorted_nodes()) {
+    kinds_.reserve(order_.size());
+    std::unordered_map<std::string_view, std::uint32_t> numbers;
+    for (const NodeId id : order_) {
+      const std::shared_ptr<const OpType>& op = graph.node(id).op;
+      const auto [number, is_new] = numbers.try_emplace(op->name, static_cast<std::uint32_t>(operators_.size()));
+      if (is_new) operators_.push_back(op);
+      kinds_.push_back(number->second);
+    }
+  }
+
+  std::vector<NodeId> roots_of(const RuleSet& rules) const {
+    std::vector<bool> has_rules(operators_.size());
+    for (std::size_t i = 0; i < operators_.size(); ++i) has_rules[i] = !rules.rooted_at(operators_[i]->name).empty();
+    std::vector<NodeId> roots;
+    for (std::size_t i = 0; i < order_.size(); ++i) {
+      if (has_rules[kinds_[i]]) roots.push_back(order_[i]);
+    }
+    return roots;
+  }
+
+ private:
+  std::vector<NodeId> order_;
+  std::vector<std::uint32_t> kinds_;  // For each of those, an index into operators_.
+  std::vector<std::shared_ptr<const OpType>> operators_;
+};
+
+}  // namespace
 
 class Rewriter {
  public:
@@ -15,9 +50,9 @@ class Rewriter {
     for (const Rule& rule : rules.rules()) enabled_.push_back(options.allows(rule.name));
   }
 
-  std::int64_t run(RuleCounts& counts) {
+  std::int64_t run(std::span<const NodeId> roots, RuleCounts& counts) {
     std::int64_t total = 0;
-    for (const NodeId id : graph_.sorted_nodes()) enqueue(id);
+    for (const NodeId id : roots) enqueue(id);
     while (!queue_.empty()) {
       const NodeId id = queue_.front();
       queue_.pop_front();
@@ -110,7 +145,7 @@ class Rewriter {
     for (const auto& [from, to] : rewrite_.replacements_) {
       if (!is_doomed(graph_.value(from).producer) || !can_stand_for(from, to)) return false;
       // A new node that read the old value would end up reading its own output.
-      const std::vector<Use>& uses = graph_.value(from).uses;
+      const UseList& uses = graph_.value(from).uses;
       if (!uses.empty() && is_new(uses.back().node)) return false;
     }
     // Nodes that are bound for different back ends must stay apart.
@@ -166,7 +201,7 @@ class Rewriter {
       return;
     }
     // The new node takes over the old value, which so keeps its id, its name and the symbols in its shape.
-    const std::vector<ValueId>& outputs = graph_.node(producer).outputs;
+    const ValueList& outputs = graph_.node(producer).outputs;
     graph_.set_output(producer, static_cast<int>(std::ranges::find(outputs, to) - outputs.begin()), from);
     graph_.replace_uses(to, from);
     for (auto& later : rewrite_.replacements_) {
@@ -217,7 +252,21 @@ class Rewriter {
 };
 
 std::int64_t apply_rules(Graph& graph, const RuleSet& rules, const RewriteOptions& options, RuleCounts& counts) {
-  return Rewriter(graph, rules, options).run(counts);
+  return apply_rules(graph, std::span(&rules, 1), options, counts);
+}
+
+std::int64_t apply_rules(Graph& graph, std::span<const RuleSet> stages, const RewriteOptions& options,
+                         RuleCounts& counts) {
+  std::int64_t total = 0;
+  std::optional<NodesByOperator> nodes;
+  for (const RuleSet& rules : stages) {
+    if (!nodes) nodes.emplace(graph);
+    const std::vector<NodeId> roots = nodes->roots_of(rules);
+    const std::int64_t rewrites = roots.empty() ? 0 : Rewriter(graph, rules, options).run(roots, counts);
+    if (rewrites > 0) nodes.reset();
+    total += rewrites;
+  }
+  return total;
 }
 
 }  // namespace tindra

@@ -114,9 +114,22 @@ class RuleSet {
   std::unordered_map<std::string_view, std::vector<std::size_t>> by_root_;
 };
 
+// A set of what each of these functions makes of `context`.
+template <class Makers, class Context>
+std::vector<RuleSet> rule_sets(const Makers& makers, const Context& context) {
+  std::vector<RuleSet> sets;
+  sets.reserve(makers.size());
+  for (const auto make : makers) sets.emplace_back(make(context));
+  return sets;
+}
+
 // Visits the nodes in running order, and after each rewrite its neighbours again. The graph must be inferred and have
 // no dead code, and stays so. Subgraphs are not entered. Adds to `counts`, and returns how many rewrites it made.
 std::int64_t apply_rules(Graph& graph, const RuleSet& rules, const RewriteOptions& options, RuleCounts& counts);
+
+// The same for one set after another.
+std::int64_t apply_rules(Graph& graph, std::span<const RuleSet> stages, const RewriteOptions& options,
+                         RuleCounts& counts);
 
 // Throws kInvalidArgument, listing the known names, if `names` has another.
 void require_known_rules(std::span<const std::string> names, std::vector<std::string> known);

@@ -240,7 +240,7 @@ class Sweep {
       retained_bytes_ += bytes;
       return true;
     }
-    const std::vector<ValueId> inputs = node.inputs;
+    const ValueList inputs = node.inputs;
     graph_.remove_node(id);
     for (const ValueId input : inputs) release_if_unread(graph_, input);
     return true;

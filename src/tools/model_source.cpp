@@ -20,7 +20,7 @@ Session ModelSource::open(const SessionOptions& options) const {
 }
 
 Session ModelSource::open_to_plan(const SessionOptions& options) const {
-  if (overrides_) return FileWatch().run([&] { return open_session(read({.merge_constants = true}), options); });
+  if (overrides_) return FileWatch().run([&] { return open_session(read(reading_for(options)), options); });
   return is_file_ ? open_model(path_, options) : open_model(bytes_, options);
 }
 

@@ -117,11 +117,44 @@ def test_what_has_one_meaning_runs_and_is_repaired(rewrite):
     assert [(node.op_type, node.name) for node in rewrite(model).graph.node] == [("Neg", "twin"), ("Abs", "twin_1")]
 
 
+CHOICE = "If(c) <then_branch = t () => (float[3] p) { p = Neg(late) }, else_branch = e () => (float[3] late) {}>"
+
+
+@pytest.mark.parametrize(
+    ("body", "factor"),
+    [
+        ("a = Neg(x)  b = Neg(x)  y = Add(a, b)", -2),
+        ("a = Neg(x)  b = Neg(x)  s = Add(b, late)  late = Neg(x)  y = Add(s, a)", -3),
+        (f"a = Neg(x)  b = Neg(x)  s = {CHOICE}  late = Add(a, b)  y = Sub(s, b)", 3),
+    ],
+    ids=["sorted", "read before it is made", "captured before it is made"],
+)
+def test_repeated_nodes_give_their_values_in_any_order(body, factor):
+    model = parse(f"(float[3] x, bool c) => (float[3] y) {{ {body} }}")
+    assert run(model, x=X, c=np.array(True))[0].tolist() == (factor * X).tolist()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "RandomUniformLike(x)",
+        "If(c) <then_branch = t () => (float[3] p) { p = RandomUniformLike(x) },"
+        " else_branch = e () => (float[3] x) {}>",
+    ],
+)
+def test_repeated_nodes_draw_their_own_random_numbers(draw):
+    model = parse(f"(float[3] x, bool c) => (float[3] a, float[3] b) {{ a = {draw}  b = {draw} }}")
+    first, second = run(model, x=X, c=np.array(True))
+    assert first.tolist() != second.tolist()
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
         ("[a] y = Add(x, ghost)", r"node 'a' \(Add\): nothing defines its input 'ghost'"),
         ("y = Neg(x)  [b] y = Abs(x)", r"node 'b' \(Abs\): the value 'y' is defined twice"),
+        ("y = Neg(x)  [b] y = Neg(x)", r"node 'b' \(Neg\): the value 'y' is defined twice"),
+        ("y = Neg(y)", "cycle"),
         ("t = Neg(x)", "nothing defines the output 'y'"),
         ("t = Neg(y)  y = Abs(t)", "cycle"),
         ("y = other.Neg(x)", "no opset for the domain 'other'"),

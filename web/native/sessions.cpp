@@ -53,7 +53,7 @@ OpenModel& take_open_model() {
 void open_call() {
   static std::int64_t last_handle = 0;
   const SessionOptions options = take_session_options();
-  const ReadOptions reading{.merge_constants = true, .overrides = take_overrides()};
+  const ReadOptions reading = reading_for(options, take_overrides());
   // A .tindra file is prepared for a native instruction set, so only its portable form is of use here.
   std::optional<Model> model = ModelFiles().read(reading);
   if (!model) return;

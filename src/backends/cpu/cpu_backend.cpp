@@ -72,7 +72,7 @@ class CpuBackend final : public Backend {
       return own.contains(m.matched_nodes().front().id) && !shape_values.contains(m.result());
     };
     RuleCounts counts;
-    for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(is_own)), options, counts);
+    apply_rules(graph, rule_sets(kStages, is_own), options, counts);
     pack_byte_weights(graph, own, options.threads);
     keep_bytes(graph, own, options);
     pack_narrow_weights(graph, own, options, narrow_weights_);

@@ -68,7 +68,7 @@ void fuse(Graph& graph, const FusionOptions& options) {
   std::set<ValueId> widened = options.rewrite.allows(kWidenRule) ? widen_float16(graph, options) : std::set<ValueId>();
   const Claims claims(graph, options, std::move(widened));
   RuleCounts counts;
-  for (const auto rules : kStages) apply_rules(graph, RuleSet(rules(claims)), options.rewrite, counts);
+  apply_rules(graph, rule_sets(kStages, claims), options.rewrite, counts);
   chain_elementwise(graph, claims, options.rewrite.allows(kChainRule));
 }
 

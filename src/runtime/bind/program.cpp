@@ -49,7 +49,7 @@ Graph compacted(const Graph& graph) {
     const bool is_constant = value.info().constant && value.producer == NodeId::kNone;
     return id = is_constant ? compact.add_constant(value.info().constant, value.name) : compact.add_value(value.name);
   };
-  const auto carried_all = [&](std::vector<ValueId> values) {
+  const auto carried_all = [&](ValueList values) {
     std::ranges::transform(values, values.begin(), carried);
     return values;
   };

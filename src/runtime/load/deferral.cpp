@@ -154,16 +154,15 @@ void keep_what_is_read(Graph& graph, NodeId id) {
   Node node = graph.node(id);
   Graph region = region_of(node).clone();
   TINDRA_ASSERT(region.inputs().size() == node.inputs.size() && region.outputs().size() == node.outputs.size());
-  const auto kept = [](std::vector<ValueId>& values, const std::vector<GraphPort>& ports, const auto& is_read) {
+  const auto kept = [](ValueList& values, const std::vector<GraphPort>& ports, const auto& is_read) {
     std::vector<GraphPort> kept_ports;
+    ValueList kept_values;
     for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (is_read(i)) {
-        kept_ports.push_back(ports[i]);
-      } else {
-        values[i] = ValueId::kNone;
-      }
+      if (!is_read(i)) continue;
+      kept_ports.push_back(ports[i]);
+      if (values[i] != ValueId::kNone) kept_values.push_back(values[i]);
     }
-    std::erase(values, ValueId::kNone);
+    values = std::move(kept_values);
     return kept_ports;
   };
   region.set_outputs(

@@ -12,6 +12,7 @@
 #include "graph/declared_type.hpp"
 #include "ops/validate.hpp"
 #include "passes/simplify.hpp"
+#include "passes/sweep.hpp"
 #include "runtime/bind/partition.hpp"
 #include "runtime/bind/pipelines.hpp"
 #include "runtime/bind/side_by_side.hpp"
@@ -128,6 +129,14 @@ void require_hardware(const SessionOptions& options) {
   if (entry.require_hardware == nullptr) return;
   make_machinery(options);  // A mistake in the options is told first.
   entry.require_hardware(options);
+}
+
+ReadOptions reading_for(const SessionOptions& options, std::shared_ptr<const Overrides> overrides) {
+  const RewriteOptions rewriting{.disabled_rules = options.disabled_rules};
+  return {.merge_constants = rewriting.allows(kSweepStepNames[kMergeConstants]),
+          .merge_nodes = rewriting.allows(kSweepStepNames[kMergeNodes]),
+          .skip_declared_types = true,
+          .overrides = std::move(overrides)};
 }
 
 PreparedModel prepare(Model model, const SessionOptions& options) {

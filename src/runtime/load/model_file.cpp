@@ -44,7 +44,7 @@ Session open_compiled(const ModelBytes& source, const SessionOptions& options) {
 Session open_model_file(const std::filesystem::path& path, const SessionOptions& options) {
   std::optional<Session> session;
   Model model = with_model_file(path, [&](const ModelBytes& source) {
-    if (!compiled::is_compiled(source.bytes)) return read_onnx(source, {.merge_constants = true});
+    if (!compiled::is_compiled(source.bytes)) return read_onnx(source, reading_for(options));
     session = open_compiled(source, options);
     return Model();
   });
@@ -67,7 +67,7 @@ Session open_model(const std::filesystem::path& path, const SessionOptions& opti
 
 Session open_model(std::span<const std::byte> bytes, const SessionOptions& options) {
   return compiled::is_compiled(bytes) ? open_compiled({.bytes = bytes}, options)
-                                      : open_session(read_onnx(bytes, nullptr, {.merge_constants = true}), options);
+                                      : open_session(read_onnx(bytes, nullptr, reading_for(options)), options);
 }
 
 void verify_checksums(const std::filesystem::path& path) {

@@ -68,7 +68,7 @@ void cut_graph(Graph& graph, const ExtractOptions& options) {
       inputs.push_back(port);
       continue;
     }
-    const std::vector<Use>& uses = graph.value(port.value).uses;
+    const UseList& uses = graph.value(port.value).uses;
     unfed.push_back(fmt::format("'{}' ({})", printable(port.name),
                                 uses.empty() ? "an output" : "read by " + describe(graph, graph.node(uses[0].node))));
   }

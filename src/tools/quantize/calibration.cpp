@@ -67,7 +67,7 @@ class Calibrator {
     for (const NodeId id : graph_.nodes()) {
       const Node& node = graph_.node(id);
       if (node.output() == ValueId::kNone || !is_after_layer[index_of(node.output())]) continue;
-      for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
+      for (const ValueList* values : {&node.inputs, &node.outputs}) {
         for (const ValueId value : *values) {
           if (graph_.info(value).type == DType::kFloat32 && !result_.ranges.contains(value)) watch(value);
         }

@@ -64,7 +64,7 @@ ValueId Editor::remove(NodeId id) {
 }
 
 ValueId Editor::detach(ValueId id, std::string_view suffix) {
-  const std::vector<ValueId>& outputs = graph().producer(id)->outputs;
+  const ValueList& outputs = graph().producer(id)->outputs;
   const ValueId stand_in = value(suffix);
   graph().set_output(graph().value(id).producer, static_cast<int>(std::ranges::find(outputs, id) - outputs.begin()),
                      stand_in);

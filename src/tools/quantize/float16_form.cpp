@@ -31,7 +31,7 @@ bool becomes_half(const Graph& graph, const Node& node, int slot) {
 // The largest magnitude in each of the node's inputs and outputs.
 std::vector<float> magnitudes_at(const Node& node, const Calibration& calibration) {
   std::vector<float> magnitudes;
-  for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
+  for (const ValueList* values : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *values) {
       if (calibration.ranges.contains(id)) magnitudes.push_back(calibration.ranges.at(id).magnitude());
     }

@@ -127,7 +127,7 @@ std::vector<ValueId> match_values(const Dataflow& model, const Dataflow& other) 
   };
   // A look-up in a table of bytes is like the original's, but only gives the same once it has been scaled.
   const auto is_step_to_namesake = [&](ValueId own, ValueId theirs) {
-    const std::vector<Use>& uses = graph.value(own_chains.last(own)).uses;
+    const UseList& uses = graph.value(own_chains.last(own)).uses;
     return uses.size() == 1 && graph.node(uses.front().node).is("Mul") &&
            graph.node(uses.front().node).output() == model.find(other.graph().value(theirs).name);
   };

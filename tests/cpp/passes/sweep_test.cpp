@@ -192,7 +192,7 @@ TEST(Shapes, TheRuntimeComputesEachSizeInOneNode) {
   g.output(batch_norm(g, features, 3));
   const Simplified result = simplify_and_check(g, {.target = Target::kRuntime});
   EXPECT_EQ(result.operators(), (Names{"ShapeExpression", "Conv"}));
-  EXPECT_EQ(result.model.graph.producer(result.model.graph.outputs()[0].value)->inputs, std::vector{x});
+  EXPECT_EQ(result.model.graph.producer(result.model.graph.outputs()[0].value)->inputs, ValueList{x});
 }
 
 TEST(Shapes, SizesThatDependOnDataStayNodes) {

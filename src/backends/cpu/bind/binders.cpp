@@ -7,7 +7,7 @@ namespace tindra::cpu {
 
 bool is_simple_node(const NodeBinding& binding, DType type) {
   const TensorInfo& input = binding.input_info(0);
-  const std::vector<ValueId>& outputs = binding.node().outputs;
+  const ValueList& outputs = binding.node().outputs;
   return input.type == type && binding.output_info(0).type == type && product(input.shape.value_or(SymShape{})) != 0 &&
          std::count(outputs.begin() + 1, outputs.end(), ValueId::kNone) == std::ssize(outputs) - 1;
 }

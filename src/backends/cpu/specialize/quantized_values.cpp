@@ -1,6 +1,7 @@
 #include "backends/cpu/specialize/quantized_values.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "fused/rules/quantized_operand.hpp"
 
@@ -52,8 +53,8 @@ void keep_bytes(Graph& graph, const OwnNodes& own, const RewriteOptions& options
   if (std::ranges::none_of(graph.nodes(), converts)) return;
   const QuantizedValues values(graph, own);
   RuleCounts counts;
-  for (const auto rules : {byte_epilogue_rules, byte_chain_rules, lone_conversion_rules})
-    apply_rules(graph, RuleSet(rules(values)), options, counts);
+  constexpr std::array kByteStages = {byte_epilogue_rules, byte_chain_rules, lone_conversion_rules};
+  apply_rules(graph, rule_sets(kByteStages, values), options, counts);
 }
 
 }  // namespace tindra::cpu

@@ -91,8 +91,7 @@ void GraphReader::bind_call_attributes(std::span<const Message> attributes, Name
   }
 }
 
-void GraphReader::read_attribute(Message message, NameScope& scope, Attributes& attributes,
-                                 std::vector<ValueId>& inputs) {
+void GraphReader::read_attribute(Message message, NameScope& scope, Attributes& attributes, ValueList& inputs) {
   AttributeFields fields(message);
   const std::optional<BoundAttribute> bound = bind_attribute(fields, scope);
   if (!bound) return;
@@ -104,7 +103,7 @@ void GraphReader::read_attribute(Message message, NameScope& scope, Attributes& 
 }
 
 AttributeValue GraphReader::read_value(const AttributeFields& fields, NameScope& scope, OpenGraph& open,
-                                       std::vector<ValueId>& inputs) {
+                                       ValueList& inputs) {
   namespace field = proto::attribute;
   switch (fields.value_field(findings_)) {
     case field::kInt: return fields.integer;
@@ -128,7 +127,7 @@ AttributeValue GraphReader::read_value(const AttributeFields& fields, NameScope&
       OpenGraph inner(*graph, &open);
       NameScope inner_scope{inner, &scope, scope.call};
       read_graph(fields.payload, inner_scope);
-      inputs.insert(inputs.end(), inner.captured().begin(), inner.captured().end());
+      for (const ValueId captured : inner.captured()) inputs.push_back(captured);
       return graph;
     }
     default: fail(ErrorCode::kUnsupported, "lists of tensors, graphs or types are not supported");

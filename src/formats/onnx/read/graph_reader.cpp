@@ -42,9 +42,7 @@ GraphReader::Nested::Nested(int& depth) : depth_(depth) {
   ++depth;
 }
 
-void GraphReader::read_main_graph(Message graph_proto, Graph& graph, const ReadOptions& options) {
-  merges_constants_ = options.merge_constants;
-  overrides_ = options.overrides.get();
+void GraphReader::read_main_graph(Message graph_proto, Graph& graph) {
   OpenGraph open(graph, nullptr);
   NameScope scope{open};
   read_graph(graph_proto, scope);
@@ -77,7 +75,7 @@ void GraphReader::read_graph(Message graph_proto, NameScope& scope) {
   }
   read_nodes(fields.nodes, scope);
   read_outputs(fields, scope);
-  read_declared_types(fields, scope);
+  if (!options_.skip_declared_types) read_declared_types(fields, scope);
 
   // Only nodes that are out of order can form a cycle.
   if (scope.open.is_unsorted) findings_.attempt({}, [&] { graph.sorted_nodes(); });

@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 #include <span>
-#include <vector>
+#include <string>
 
 #include "formats/onnx/read/findings.hpp"
 #include "formats/onnx/read/operator_table.hpp"
@@ -16,14 +16,16 @@ namespace tindra {
 // graph_reader.cpp has the graph's own fields, node_reader.cpp its nodes and attribute_reader.cpp their attributes.
 class GraphReader {
  public:
-  GraphReader(std::int64_t ir_version, OperatorTable& operators, TensorReader& tensors, Findings& findings)
-      : ir_version_(ir_version), operators_(operators), tensors_(tensors), findings_(findings) {}
+  GraphReader(std::int64_t ir_version, OperatorTable& operators, TensorReader& tensors, Findings& findings,
+              const ReadOptions& options)
+      : ir_version_(ir_version), operators_(operators), tensors_(tensors), findings_(findings), options_(options) {}
 
-  void read_main_graph(Message graph_proto, Graph& graph, const ReadOptions& options);
+  void read_main_graph(Message graph_proto, Graph& graph);
 
  private:
   struct GraphFields;
   struct NodeFields;
+  struct NodeList;
   struct AttributeFields;
 
   // Counts one level of subgraph or function call for as long as it lives.
@@ -47,9 +49,12 @@ class GraphReader {
   void read_declared_types(const GraphFields& fields, NameScope& scope);
 
   void read_nodes(std::span<const Message> nodes, NameScope& scope);
-  ValueId define_output(std::string_view name, NameScope& scope);
+  void define_remaining_outputs(NodeList& list, NameScope& scope);
+  bool define_own_outputs(const NodeFields& node, const OperatorTable::Entry& op, std::span<const ValueId> inputs,
+                          NodeList& list, NameScope& scope);
+  ValueId define_output(std::string_view name, NameScope& scope, ValueId existing = ValueId::kNone);
   ValueId resolve_input(std::string_view name, NameScope& scope);
-  void read_node(const NodeFields& node, std::span<const ValueId> outputs, NameScope& scope);
+  void read_node(const NodeFields& node, NodeList& list, NameScope& scope);
   void inline_call(const LocalFunction& function, const NodeFields& node, std::span<const ValueId> inputs,
                    std::span<const ValueId> outputs, NameScope& caller);
   std::string_view prefixed(std::string_view name, const NameScope& scope);
@@ -58,16 +63,15 @@ class GraphReader {
   std::optional<BoundAttribute> bind_attribute(const AttributeFields& fields, NameScope& scope);
   void bind_call_attributes(std::span<const Message> attributes, NameScope& scope, FunctionCall& call);
   // What a subgraph captures is appended to `inputs`.
-  void read_attribute(Message message, NameScope& scope, Attributes& attributes, std::vector<ValueId>& inputs);
-  AttributeValue read_value(const AttributeFields& fields, NameScope& scope, OpenGraph& open,
-                            std::vector<ValueId>& inputs);
+  void read_attribute(Message message, NameScope& scope, Attributes& attributes, ValueList& inputs);
+  AttributeValue read_value(const AttributeFields& fields, NameScope& scope, OpenGraph& open, ValueList& inputs);
 
   std::int64_t ir_version_;
   OperatorTable& operators_;
   TensorReader& tensors_;
   Findings& findings_;
-  bool merges_constants_ = false;
-  const Overrides* overrides_ = nullptr;
+  const ReadOptions& options_;
+  const Overrides* overrides_ = options_.overrides.get();
   std::set<std::string_view> replaced_;  // Initializers.
   int depth_ = 0;
   std::size_t inlined_nodes_ = 0;

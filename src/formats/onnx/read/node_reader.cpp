@@ -3,9 +3,18 @@
 #include "base/text.hpp"
 #include "formats/onnx/read/graph_reader.hpp"
 #include "formats/onnx/read/limits.hpp"
+#include "formats/onnx/read/repeats.hpp"
 #include "formats/onnx/schema.hpp"
 
 namespace tindra {
+namespace {
+
+void require_defined_once(std::string_view name, ValueId defined) {
+  TINDRA_REQUIRE(name.empty() || defined != ValueId::kNone, kInvalidModel, "the value '{}' is defined twice",
+                 printable(name));
+}
+
+}  // namespace
 
 // One of these serves all nodes of a graph, so that its lists are allocated once.
 struct GraphReader::NodeFields {
@@ -14,7 +23,7 @@ struct GraphReader::NodeFields {
     key = {};
     inputs.clear();
     attributes.clear();
-    output_count = 0;
+    outputs.clear();
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
         case proto::node::kInput: inputs.push_back(fields.text()); break;
@@ -23,91 +32,108 @@ struct GraphReader::NodeFields {
         case proto::node::kOpType: site.op = key.name = fields.text(); break;
         case proto::node::kDomain: key.domain = canonical_domain(fields.text()); break;
         case proto::node::kOverload: key.overload = fields.text(); break;
-        case proto::node::kOutput:
-          if (output_count++ == 0) {
-            site.first_output = fields.text();
-            break;
-          }
-          [[fallthrough]];
+        case proto::node::kOutput: outputs.push_back(fields.text()); break;
         default: fields.skip();
       }
     }
-  }
-
-  bool is_small_constant() const {
-    constexpr std::size_t kMostBytes = 256;
-    return key.name == "Constant" && key.domain.empty() && inputs.empty() && output_count == 1 &&
-           !site.first_output.empty() && attributes.size() == 1 && attributes[0].size() <= kMostBytes;
+    if (!outputs.empty()) site.first_output = outputs.front();
   }
 
   ReadSite site;
   OperatorKey key;
   std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
   std::vector<Message> attributes;
-  std::size_t output_count = 0;
 };
 
-// Every output is defined before any node is read, so the nodes may come in any order.
+// The nodes of a graph or of a function's body, while they are read.
+struct GraphReader::NodeList {
+  std::span<const Message> nodes;
+  RepeatedNodes repeats;
+  std::int32_t defined = 0;      // How many of the nodes have their outputs.
+  std::vector<ValueId> outputs;  // Those, one node's after another's.
+  std::size_t first_output = 0;  // Of the node being read.
+};
+
+// The nodes may come in any order, so every output is defined before any node is read. Where repeats are to be left
+// out, a node instead defines its own, for as long as none reads a name that is yet to come.
 void GraphReader::read_nodes(std::span<const Message> nodes, NameScope& scope) {
-  NodeFields node;
-  std::vector<ValueId> outputs;
-  outputs.reserve(nodes.size() * 17 / 16);
-  NameTable<ValueId> constants;  // By their attribute's bytes.
-  std::vector<bool> is_repeat(nodes.size());
-  scope.position = 0;
-  for (const Message message : nodes) {
-    if (merges_constants_ && depth_ == 0) {
-      node.parse(message);
-      if (node.is_small_constant()) {
-        ValueId& first = *constants.add(node.attributes[0], ValueId::kNone).first;
-        if (first != ValueId::kNone && scope.names.add(node.site.first_output, {first, scope.position}).second) {
-          is_repeat[scope.position++] = true;
-          continue;
-        }
-        if (first == ValueId::kNone) first = static_cast<ValueId>(scope.open.graph().value_id_limit());  // Made next.
-      }
-    }
-    for (Fields fields(message); fields.next(proto::node::kOutput);) {
-      const std::string_view name = fields.text();
-      const ValueId value = outputs.emplace_back(name.empty() ? ValueId::kNone : define_output(name, scope));
-      if (name.empty() || (value != ValueId::kNone && !findings_.checking())) continue;
-      node.parse(message);
-      findings_.attempt(node.site, [&] {
-        TINDRA_REQUIRE(value != ValueId::kNone, kInvalidModel, "the value '{}' is defined twice", printable(name));
-        const auto outer = scope.outer != nullptr ? scope.outer->find(name) : std::nullopt;
-        if (outer && !outer->is_ahead())
-          findings_.tolerate("'{}' hides a value of an enclosing graph", printable(name));
-      });
-      if (value == ValueId::kNone) outputs.back() = scope.open.graph().add_value(name);
-    }
-    ++scope.position;
+  NodeList list{nodes, RepeatedNodes(scope.open.graph())};
+  list.outputs.reserve(nodes.size() * 17 / 16);
+  if ((options_.merge_constants || options_.merge_nodes) && depth_ == 0 && !findings_.checking()) {
+    scope.define_rest = [&] { define_remaining_outputs(list, scope); };
+  } else {
+    define_remaining_outputs(list, scope);
   }
 
+  NodeFields node;
   NameTable<bool> node_names;
-  std::span<const ValueId> remaining = outputs;
   scope.position = 0;
   for (const Message message : nodes) {
-    if (is_repeat[scope.position]) {
-      ++scope.position;
-      continue;
-    }
     node.parse(message);
     findings_.attempt(node.site, [&] {
       if (findings_.checking() && !node.site.name.empty() && !node_names.add(node.site.name).second) {
         findings_.tolerate("duplicate node name: an earlier node has it too");
       }
-      read_node(node, remaining.first(node.output_count), scope);
+      read_node(node, list, scope);
     });
-    remaining = remaining.subspan(node.output_count);
+    list.first_output += node.outputs.size();
     ++scope.position;
   }
+  scope.define_rest = nullptr;
 }
 
-// Returns kNone if the name is taken.
-ValueId GraphReader::define_output(std::string_view name, NameScope& scope) {
-  const auto [binding, is_new] = scope.names.add(name);
+void GraphReader::define_remaining_outputs(NodeList& list, NameScope& scope) {
+  NodeFields node;
+  const std::int32_t position = scope.position;
+  for (; list.defined < std::ssize(list.nodes); ++list.defined) {
+    scope.position = list.defined;
+    const Message message = list.nodes[list.defined];
+    for (Fields fields(message); fields.next(proto::node::kOutput);) {
+      const std::string_view name = fields.text();
+      const ValueId value = list.outputs.emplace_back(define_output(name, scope));
+      if (name.empty() || (value != ValueId::kNone && !findings_.checking())) continue;
+      node.parse(message);
+      findings_.attempt(node.site, [&] {
+        require_defined_once(name, value);
+        const auto outer = scope.outer != nullptr ? scope.outer->find(name) : std::nullopt;
+        if (outer && !outer->is_ahead())
+          findings_.tolerate("'{}' hides a value of an enclosing graph", printable(name));
+      });
+      if (value == ValueId::kNone) list.outputs.back() = scope.open.graph().add_value(name);
+    }
+  }
+  scope.position = position;
+}
+
+// Returns false if the node repeats an earlier one. Its outputs are then further names of that one's.
+bool GraphReader::define_own_outputs(const NodeFields& node, const OperatorTable::Entry& op,
+                                     std::span<const ValueId> inputs, NodeList& list, NameScope& scope) {
+  Graph& graph = scope.open.graph();
+  const bool is_constant = node.key.name == "Constant";
+  const bool may_merge = (is_constant ? options_.merge_constants : options_.merge_nodes) && op.function == nullptr &&
+                         std::ranges::none_of(node.outputs, &std::string_view::empty);
+  const NodeId first_id =
+      may_merge ? list.repeats.find_or_add(*op.type, inputs, node.outputs.size(), node.attributes) : NodeId::kNone;
+  Node* const first = first_id != NodeId::kNone ? &graph.node(first_id) : nullptr;
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    const ValueId value = define_output(node.outputs[i], scope, first != nullptr ? first->outputs[i] : ValueId::kNone);
+    require_defined_once(node.outputs[i], value);
+    list.outputs.push_back(value);
+  }
+  ++list.defined;
+  if (first == nullptr) return true;
+  const std::string_view label = node.site.name.empty() ? node.site.first_output : node.site.name;
+  if (!is_constant && label != first->name) first->absorbed.push_back(graph.intern(label));
+  return false;
+}
+
+// Gives the name to `existing`, or else to a new value. Returns kNone if the name is empty or taken.
+ValueId GraphReader::define_output(std::string_view name, NameScope& scope, ValueId existing) {
+  if (name.empty()) return ValueId::kNone;
+  const auto [binding, is_new] = scope.names.add(name, {existing});
   if (!is_new && binding->position != NameBinding::kAwaited) return ValueId::kNone;
-  if (is_new) binding->value = scope.open.graph().add_value(prefixed(name, scope));
+  if (is_new && existing == ValueId::kNone) binding->value = scope.open.graph().add_value(prefixed(name, scope));
   binding->position = scope.position;
   return binding->value;
 }
@@ -128,7 +154,7 @@ ValueId GraphReader::resolve_input(std::string_view name, NameScope& scope) {
   return scope.open.import(found->scope->open, found->binding.value);
 }
 
-void GraphReader::read_node(const NodeFields& node, std::span<const ValueId> outputs, NameScope& scope) {
+void GraphReader::read_node(const NodeFields& node, NodeList& list, NameScope& scope) {
   TINDRA_REQUIRE(!node.key.name.empty(), kInvalidModel, "a node has no operator type");
   TINDRA_REQUIRE(node.attributes.size() <= kMaxAttributes, kLimitExceeded,
                  "it has more attributes than the limit of {}", kMaxAttributes);
@@ -136,7 +162,7 @@ void GraphReader::read_node(const NodeFields& node, std::span<const ValueId> out
     TINDRA_REQUIRE(++inlined_nodes_ <= kMaxInlinedNodes, kLimitExceeded,
                    "the model's functions expand to more than the limit of {} nodes", kMaxInlinedNodes);
   }
-  if (node.inputs.empty() && outputs.empty()) findings_.tolerate("it has neither inputs nor outputs");
+  if (node.inputs.empty() && node.outputs.empty()) findings_.tolerate("it has neither inputs nor outputs");
   const OperatorTable::Entry& op = operators_.find(node.key);
   bool is_whole = op.type->opset != 0;
   if (!is_whole) {
@@ -144,9 +170,10 @@ void GraphReader::read_node(const NodeFields& node, std::span<const ValueId> out
                      node.key.domain.empty() ? "ai.onnx" : printable(node.key.domain));
   }
 
-  std::vector<ValueId> inputs;
-  inputs.reserve(node.inputs.size());
+  ValueList inputs;
   for (const std::string_view name : node.inputs) inputs.push_back(resolve_input(name, scope));
+  if (list.defined == scope.position && !define_own_outputs(node, op, inputs, list, scope)) return;
+  ValueList outputs = std::span(list.outputs).subspan(list.first_output, node.outputs.size());
   if (op.function != nullptr) return inline_call(*op.function, node, inputs, outputs, scope);
 
   Attributes attributes;
@@ -161,8 +188,7 @@ void GraphReader::read_node(const NodeFields& node, std::span<const ValueId> out
   const auto captures = static_cast<int>(inputs.size() - node.inputs.size());
   scope.open.graph().add_node(
       is_whole ? op.type : std::make_shared<const OpType>(OpType{op.type->domain, op.type->name, op.type->opset}),
-      std::move(inputs), {outputs.begin(), outputs.end()}, std::move(attributes), prefixed(node.site.name, scope),
-      captures);
+      std::move(inputs), std::move(outputs), std::move(attributes), prefixed(node.site.name, scope), captures);
 }
 
 void GraphReader::inline_call(const LocalFunction& function, const NodeFields& node, std::span<const ValueId> inputs,

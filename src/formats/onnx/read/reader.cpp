@@ -94,7 +94,7 @@ void read_model_content(const ModelFields& fields, Message graph, TensorSource s
     findings.attempt({}, [&] { operators.add_function(function, findings); });
   }
   TensorReader tensors(std::move(source), findings);
-  GraphReader(model.metadata.ir_version, operators, tensors, findings).read_main_graph(graph, model.graph, options);
+  GraphReader(model.metadata.ir_version, operators, tensors, findings, options).read_main_graph(graph, model.graph);
   model.metadata.graph_name = model.graph.name;
   model.metadata.graph_description = model.graph.description;
 }

@@ -32,9 +32,13 @@ struct ReadOptions {
   // graph may then have values that nothing makes, and a node that could not be read in full has no definition.
   std::vector<Problem>* problems = nullptr;
 
-  // Reads only the first of the small Constant nodes that are equal byte for byte. They are nearly half the nodes of a
-  // large export, and loading would only merge them.
+  // Each reads only the first of the main graph's small nodes that are equal byte for byte and have the same inputs:
+  // the one of Constant nodes, and the other of the rest. Seven in eight nodes of a large export can be such repeats,
+  // which loading would only merge. Neither applies while problems are listed.
   bool merge_constants = false;
+  bool merge_nodes = false;
+
+  bool skip_declared_types = false;  // Of intermediate values. Only the tools look at them.
 
   std::shared_ptr<const Overrides> overrides;  // May be null.
 };

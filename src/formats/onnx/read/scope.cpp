@@ -1,5 +1,7 @@
 #include "formats/onnx/read/scope.hpp"
 
+#include <utility>
+
 #include "base/error.hpp"
 
 namespace tindra {
@@ -19,6 +21,10 @@ ValueId OpenGraph::import(const OpenGraph& owner, ValueId value) {
 std::optional<NameScope::Found> NameScope::find(std::string_view name) {
   for (NameScope* scope = this; scope != nullptr; scope = scope->outer) {
     if (const NameBinding* binding = scope->names.find(name)) return Found{scope, *binding};
+    if (scope->define_rest) {
+      std::exchange(scope->define_rest, nullptr)();
+      return scope->find(name);
+    }
   }
   return std::nullopt;
 }

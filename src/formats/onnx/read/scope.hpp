@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -74,6 +75,9 @@ struct NameScope {
   const FunctionCall* call = nullptr;  // The one that this scope lies in.
   NameTable<NameBinding> names;
   std::int32_t position = 0;  // Of the node being read.
+
+  // Set while the outputs of later nodes are not yet in `names`. It adds them, when a name is first missed.
+  std::function<void()> define_rest;
 
   struct Found {
     const NameScope* scope;
