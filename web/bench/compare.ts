@@ -1,5 +1,6 @@
 // Times Tindra beside onnxruntime-web in Chromium, and checks both against the expected outputs. A decoder's run is
-// one token after a prompt of 128, and its error is its distance from the last engine's logits.
+// one token after a prompt of 128, and its error is its distance from the last engine's logits. Each opening is
+// followed at once by four runs, as the browser then still optimises the code.
 //
 // usage: node bench/compare.ts [--threads N] [--rounds N] [--opens N] [--engines A,B] [WORKLOAD]...
 
@@ -55,6 +56,9 @@ interface Entry {
   engine: string;
   page?: Page;
   opens: number[];
+  firstRuns: number[];
+  /** The mean of the second to fourth runs after each opening. */
+  earlyRuns: number[];
   runs: number[];
 }
 
@@ -76,11 +80,14 @@ async function openAfresh(entry: Entry, workload: string): Promise<void> {
     isDecoder,
   ] as const;
   entry.opens.push(await entry.page.evaluate((given) => contender.open(...given), call));
+  const [first = NaN, ...early] = await entry.page.evaluate(() => contender.run(4, 0));
+  entry.firstRuns.push(first);
+  entry.earlyRuns.push(early.reduce((sum, time) => sum + time) / early.length);
 }
 
 async function takeTurn({ page }: Entry): Promise<number[]> {
   await page?.waitForTimeout(PAUSE_MILLISECONDS);
-  return (await page?.evaluate((milliseconds) => contender.run(milliseconds), TURN_MILLISECONDS)) ?? [];
+  return (await page?.evaluate((milliseconds) => contender.run(1, milliseconds), TURN_MILLISECONDS)) ?? [];
 }
 
 async function errorsOf(entries: Entry[], workload: string): Promise<number[]> {
@@ -95,40 +102,32 @@ async function errorsOf(entries: Entry[], workload: string): Promise<number[]> {
 }
 
 async function measure(workload: string): Promise<void> {
-  const entries = flags.engines.split(",").map((engine): Entry => ({ engine, opens: [], runs: [] }));
+  const entries = flags.engines.split(",").map((engine): Entry => ({ engine, opens: [], firstRuns: [], earlyRuns: [], runs: [] }));
   for (let left = Number(flags.opens) - 1; left >= 0; left--) {
     for (const entry of entries) {
       await openAfresh(entry, workload);
       if (left > 0) await entry.page?.close();
     }
   }
-  const firstRuns: number[] = [];
-  for (const entry of entries) firstRuns.push((await takeTurn(entry))[0] ?? NaN);
   for (let i = 0; i < Number(flags.rounds); i++)
     for (const entry of entries) entry.runs.push(...(await takeTurn(entry)));
 
-  const last = entries.at(-1) ?? { opens: [], runs: [] };
-  const beside = (times: number[], others: number[]): string =>
-    `${median(times).toFixed(1)} | ${(median(others) / median(times)).toFixed(2)}`;
   const errors = await errorsOf(entries, workload);
-  for (const [i, { engine, page, opens, runs }] of entries.entries()) {
-    const cells = [
-      beside(opens, last.opens),
-      firstRuns[i]?.toFixed(0),
-      beside(runs, last.runs),
-      errors[i]?.toExponential(1),
-    ];
-    console.log(`| ${workload} | ${engine} | ${cells.join(" | ")} |`);
-    await page?.close();
+  for (const [i, entry] of entries.entries()) {
+    const cells = (["opens", "firstRuns", "earlyRuns", "runs"] as const).map((kind) => {
+      const time = median(entry[kind]);
+      return `${time.toFixed(1)} | ${(median(entries.at(-1)?.[kind] ?? []) / time).toFixed(2)}`;
+    });
+    console.log(`| ${workload} | ${entry.engine} | ${cells.join(" | ")} | ${errors[i]?.toExponential(1)} |`);
+    await entry.page?.close();
   }
 }
 
 try {
   console.log(`Chromium ${browser.version()}, ${flags.threads} threads. Ratios are to the last engine.\n`);
-  console.log(
-    "| Workload | Engine | Open, ms | Times faster | First run, ms | Run, ms | Times faster | Largest error |",
-  );
-  console.log("|---|---|--:|--:|--:|--:|--:|--:|");
+  const columns = ["Open", "First run", "Runs 2 to 4", "Later runs"].map((name) => `${name}, ms | Times faster`);
+  console.log(`| Workload | Engine | ${columns.join(" | ")} | Largest error |`);
+  console.log(`|---|---|${"--:|--:|".repeat(columns.length)}--:|`);
   for (const workload of workloads) await measure(workload);
 } finally {
   await browser.close();

@@ -8,8 +8,8 @@ import { type DecodingLoop, startDecoding } from "./decoding.ts";
 export interface Contender {
   /** Milliseconds from importing the package to an open session, with the model's bytes at hand. */
   open(script: string, folder: string, flags: tindra.Env["wasm"], isDecoder: boolean): Promise<number>;
-  /** The milliseconds of each run, for at least one run and at least this long. A decoder's run is a token. */
-  run(milliseconds: number): Promise<number[]>;
+  /** The milliseconds of each run, for at least so many runs and so long. A decoder's run is a token. */
+  run(count: number, milliseconds: number): Promise<number[]>;
   error(): Promise<number>;
   /** A decoder has no stored answers, so its engines are held against one another by these. */
   logits(): Promise<number[]>;
@@ -42,10 +42,10 @@ export const contender: Contender = {
     return elapsed;
   },
 
-  async run(milliseconds) {
+  async run(count, milliseconds) {
     if (decoding) runOnce = (await decoding()).next;
     const times: number[] = [];
-    for (const end = performance.now() + milliseconds; times.length === 0 || performance.now() < end;) {
+    for (const end = performance.now() + milliseconds; times.length < count || performance.now() < end;) {
       const started = performance.now();
       await runOnce();
       times.push(performance.now() - started);
