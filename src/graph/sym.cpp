@@ -87,6 +87,43 @@ SymExpr measure(Polynomial terms) {
   return expr;
 }
 
+Sym polynomial_sum(Sym a, Sym b) {
+  Polynomial terms = terms_of(a);
+  for (SymTerm& term : terms_of(b)) terms.push_back(std::move(term));
+  return make_sym(pool_of(a, b), std::move(terms));
+}
+
+Sym polynomial_product(Sym a, Sym b) {
+  const Polynomial right = terms_of(b);
+  Polynomial terms;
+  for (const SymTerm& x : terms_of(a)) {
+    if (terms.size() > kMaxSymWeight) return Sym::unknown();
+    for (const SymTerm& y : right) {
+      SymTerm& term = terms.emplace_back();
+      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) return Sym::unknown();
+      std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), {}, &SymAtom::id, &SymAtom::id);
+    }
+  }
+  return make_sym(pool_of(a, b), std::move(terms));
+}
+
+Sym remembered(bool is_product, Sym a, Sym b) {
+  SymPool::Tables& pool = pool_of(a, b);
+  const auto is_same = [&](std::int32_t i) {
+    return pool.results[i].is_product == is_product && pool.results[i].a == a && pool.results[i].b == b;
+  };
+  // Listed before it is indexed, so that running out of memory leaves no index without an entry.
+  const auto own = static_cast<std::int32_t>(pool.results.size());
+  pool.results.push_back({is_product, a, b, Sym::unknown()});
+  const std::int32_t first =
+      pool.result_index.find_or_add(hash_combine(hash_combine(0, a.hash()), b.hash()), own, is_same);
+  if (first != own) {
+    pool.results.pop_back();
+    return pool.results[first].result;
+  }
+  return pool.results[own].result = is_product ? polynomial_product(a, b) : polynomial_sum(a, b);
+}
+
 }  // namespace
 
 Sym Sym::unknown() { return Sym(*unknown_expr()); }
@@ -169,10 +206,8 @@ Sym operator+(Sym a, Sym b) {
   }
   if (!a.is_known() || !b.is_known()) return Sym::unknown();
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  Polynomial terms = terms_of(a);
-  for (SymTerm& term : terms_of(b)) terms.push_back(std::move(term));
   const Interval bounds = interval_sum(interval_of(a), interval_of(b));
-  return tighten(make_sym(pool_of(a, b), std::move(terms)), bounds.lowest, bounds.highest);
+  return tighten(remembered(false, a, b), bounds.lowest, bounds.highest);
 }
 
 Sym operator*(Sym a, Sym b) {
@@ -182,18 +217,8 @@ Sym operator*(Sym a, Sym b) {
   }
   if (!a.is_known() || !b.is_known()) return Sym::unknown();
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  const Polynomial right = terms_of(b);
-  Polynomial terms;
-  for (const SymTerm& x : terms_of(a)) {
-    if (terms.size() > kMaxSymWeight) return Sym::unknown();
-    for (const SymTerm& y : right) {
-      SymTerm& term = terms.emplace_back();
-      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) return Sym::unknown();
-      std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), {}, &SymAtom::id, &SymAtom::id);
-    }
-  }
   const Interval bounds = interval_product(interval_of(a), interval_of(b));
-  return tighten(make_sym(pool_of(a, b), std::move(terms)), bounds.lowest, bounds.highest);
+  return tighten(remembered(true, a, b), bounds.lowest, bounds.highest);
 }
 
 Sym operator-(Sym a) { return a * -1; }

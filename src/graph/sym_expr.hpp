@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "base/hash_index.hpp"
 #include "graph/sym.hpp"
 
 // How Syms are stored. For the sym*.cpp files only.
@@ -43,11 +44,21 @@ struct SymExpr {
   mutable std::int64_t highest = std::numeric_limits<std::int64_t>::max();
 };
 
+// A sum or a product that has been worked out. The layers of a network ask for the same few over and over.
+struct SymResult {
+  bool is_product;
+  Sym a;
+  Sym b;
+  Sym result;
+};
+
 struct SymPool::Tables {
   std::deque<SymAtom> atoms;
   std::deque<SymExpr> exprs;
   std::unordered_multimap<std::uint64_t, const SymAtom*> atom_index;
   std::unordered_multimap<std::uint64_t, const SymExpr*> expr_index;
+  std::vector<SymResult> results;
+  HashIndex result_index;
   std::vector<Sym> non_zero;  // The factors of what rule_out_zero() was told.
 };
 
