@@ -20,9 +20,12 @@ if(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
   # Every page downloads the code, so all but the kernels are optimised for size.
   set(CMAKE_CXX_FLAGS_RELEASE "-Oz -DNDEBUG")
-  add_compile_options(-pthread -msimd128 -mnontrapping-fptoint -fwasm-exceptions)
+  add_compile_options(-flto -pthread -msimd128 -mnontrapping-fptoint -fwasm-exceptions)
   add_compile_options(-fno-rtti)  # Or each lambda in a std::function brings its long name.
+  add_compile_definitions(_LIBCPP_ABI_OPTIMIZED_FUNCTION)  # Or it brings seven virtual functions.
+  add_compile_options(-fno-c++-static-destructors)  # A module never exits.
   add_compile_definitions(FMT_STATIC_THOUSANDS_SEPARATOR=',')  # Or fmt brings in all of <locale>.
+  add_compile_definitions(FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_USE_INT128=0)  # No message has such numbers.
 endif()
 
 if(TINDRA_SANITIZE)

@@ -5,11 +5,17 @@
 
 set(root ${PROJECT_SOURCE_DIR})
 
-# These run for every step or element, so they get the little speed that -Os buys over -Oz.
-foreach(folder base tensor)
+# These run for every step, task or element, or for every node of a file while the browser has optimised nothing yet.
+# So they get the speed that -Os buys over -Oz.
+foreach(folder base tensor graph formats_onnx_read)
   set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/tindra_core.dir/Unity/unity_in_src_${folder}_cxx.cxx
                               TARGET_DIRECTORY tindra_core PROPERTIES COMPILE_OPTIONS -Os)
 endforeach()
+set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/tindra_kernels.dir/Unity/unity_in_src_kernels_cxx.cxx
+                            TARGET_DIRECTORY tindra_kernels PROPERTIES COMPILE_OPTIONS "-Os;-flto")
+
+# The inner loops are tuned as each file compiles, so the linker leaves them as they are.
+target_compile_options(tindra_kernels PRIVATE -fno-lto)
 
 # The parts of the tools that need no codec.
 function(tindra_add_web_tools name)
@@ -35,7 +41,7 @@ file(GLOB inner_loops CONFIGURE_DEPENDS ${root}/src/kernels/simd/*.cpp)
 add_library(tindra_relaxed_kernels OBJECT ${inner_loops})
 target_include_directories(tindra_relaxed_kernels PRIVATE ${root}/include ${root}/src)
 target_link_libraries(tindra_relaxed_kernels PRIVATE tindra_fmt tindra_headers)
-target_compile_options(tindra_relaxed_kernels PRIVATE -O2 -mrelaxed-simd)
+target_compile_options(tindra_relaxed_kernels PRIVATE -O2 -fno-lto -mrelaxed-simd)
 tindra_vectorise_plain_loops(${root}/src/kernels)
 
 find_program(TINDRA_WASM_OPT wasm-opt REQUIRED NO_CMAKE_FIND_ROOT_PATH)
@@ -49,11 +55,14 @@ function(tindra_add_module name)
   target_link_options(${name} PRIVATE -O0 --oformat=bare --no-entry --profiling-funcs -pthread -fwasm-exceptions
                       -sWASM_BIGINT -sASSERTIONS=0 -sFILESYSTEM=0 -sAUTO_NATIVE_LIBRARIES=0 -sALLOW_MEMORY_GROWTH
                       -sINITIAL_MEMORY=16MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=4MB -Wno-pthreads-mem-growth -Wno-experimental)
+  # Neither the linker nor wasm-opt may move a function into its only caller. That saves a few bytes, but renumbers its
+  # locals, and gzip then no longer finds its likeness to other functions.
+  target_link_options(${name} PRIVATE LINKER:-mllvm,-inline-threshold=-15000)
   add_custom_command(
     OUTPUT ${name}.wasm
     # Functions with like names have like code, and compress better side by side.
-    COMMAND ${TINDRA_WASM_OPT} -O2 --reorder-functions-by-name --strip-debug --strip-producers $<TARGET_FILE:${name}>
-            -o ${name}.wasm
+    COMMAND ${TINDRA_WASM_OPT} --one-caller-inline-max-function-size=20 --low-memory-unused --generate-global-effects
+            -Oz --reorder-functions-by-name --strip-debug --strip-producers $<TARGET_FILE:${name}> -o ${name}.wasm
     DEPENDS ${name}
     VERBATIM)
   add_custom_target(${name}-optimised ALL DEPENDS ${name}.wasm)

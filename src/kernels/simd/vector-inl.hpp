@@ -49,15 +49,26 @@ HWY_INLINE Vec load(const float* from, AllLanes /*count*/ = {}) { return hn::Loa
 HWY_INLINE void store(Vec value, float* to, AllLanes /*count*/ = {}) { hn::StoreU(value, Tag(), to); }
 
 // The first `count` lanes; the others are zero.
-HWY_INLINE Vec load(const float* from, Index count) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
-#elif HWY_ARCH_WASM
-  // A memcpy of unknown length is a call out of the module.
+#if HWY_ARCH_WASM
+// Without masks these take several branches, whose copies in unrolled loops would be a quarter of the kernels' code.
+// Browsers inline them where they are hot.
+inline HWY_NOINLINE Vec load(const float* from, Index count) {
   if (count >= kLanes) return load(from);
   if (count < 2) return count == 1 ? Vec{wasm_v128_load32_zero(from)} : zero();
   const v128_t pair = wasm_v128_load64_zero(from);
   return Vec{count == 2 ? pair : wasm_v128_load32_lane(from + 2, pair, 2)};
+}
+
+inline HWY_NOINLINE void store(Vec value, float* to, Index count) {
+  if (count >= kLanes) return store(value, to);
+  if (count == 1) wasm_v128_store32_lane(to, value.raw, 0);
+  if (count >= 2) wasm_v128_store64_lane(to, value.raw, 0);
+  if (count == 3) wasm_v128_store32_lane(to + 2, value.raw, 2);
+}
+#else
+HWY_INLINE Vec load(const float* from, Index count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
 #else
   float lanes[kLanes] = {};
   std::memcpy(lanes, from, count * sizeof(float));
@@ -81,6 +92,7 @@ HWY_INLINE void store(Vec value, float* to, Index count) {
   }
 #endif
 }
+#endif
 
 // The same pointer, with its origin hidden from GCC. It would otherwise work out every address of an unrolled loop
 // beforehand, and then keep them all on the stack.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/platform.hpp"
 #include "base/text.hpp"
 
 namespace tindra {
@@ -25,10 +26,6 @@ bool is_in_store_of_cache_around(const std::filesystem::path& file, const std::f
 
 std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
   namespace fs = std::filesystem;
-  if (model_.empty()) {
-    throw Error(ErrorCode::kUnsupported, fmt::format("its data is in the external file '{}'", printable(location)),
-                "Open the model by its path, so that the file can be found");
-  }
   TINDRA_REQUIRE(!location.empty() && location.find('\0') == std::string_view::npos, kInvalidModel,
                  "its external data has no valid location");
   const auto escapes = [&] {
@@ -60,6 +57,10 @@ std::filesystem::path ExternalFiles::resolve(std::string_view location) const {
 }
 
 const std::shared_ptr<const MappedFile>& ExternalFiles::open(std::string_view location) {
+  if (!kHasFiles || model_.empty()) {
+    throw Error(ErrorCode::kUnsupported, fmt::format("its data is in the external file '{}'", printable(location)),
+                "Open the model by its path, so that the file can be found");
+  }
   auto known = resolved_.find(location);
   if (known == resolved_.end()) known = resolved_.emplace(location, resolve(location)).first;
   std::shared_ptr<const MappedFile>& file = files_[known->second];
