@@ -164,6 +164,11 @@ bench-others: all $(FULL_ENV)/full.installed ## The same for vision, speech and 
 bench-cores: all workloads ## Simulate the workloads on 8, 16 and 64 cores; BENCH="resnet50 --cores 32 96" passes names and flags
 	$(WITH_MODULE) $(VENV)/bin/python bench/cores.py $(BENCH)
 
+.PHONY: bench-large
+
+bench-large: all workloads ## Measure an upscaler's memory and speed on a 4K frame
+	$(WITH_MODULE) $(FULL_ENV)/bin/python bench/large_image.py $(BENCH)
+
 bench-operators: all ## Time every operator alone beside onnxruntime; BENCH="Resize --rounds 9" passes names and flags
 	$(WITH_MODULE) $(VENV)/bin/python bench/operators.py $(BENCH)
 

@@ -22,7 +22,7 @@ class UpscaleCommand : public Command {
     options.flag("--score", score_, "Shrink the picture first, and report the PSNR of the model and of bicubic");
     options.integer(
         "--tile", tile_, 0, 65536,
-        "Side of a tile, if the model leaves it open; 0 for no tiles (default: 0 if it runs in bands, or 256)");
+        "Side of a tile, if the model leaves it open; 0 for no tiles (default: 0 if memory allows, or 256)");
     options.session(session_options_);
     options.json(json_);
   }

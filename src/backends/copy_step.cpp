@@ -32,12 +32,16 @@ Tiles CopyStep::tiles() const {
 }
 
 void CopyStep::run(const StepCall& call) const {
-  const bool is_whole = call.workspace().is_whole();
-  const kernels::Pieces tasks = is_whole ? tasks_.merged_for(call.threads()) : call.workspace().part_of({lines_, 1});
+  if (!call.workspace().is_whole()) {
+    const kernels::Pieces parts = call.workspace().part_of({lines_, 1});
+    return call.threads().run(parts.count(), [&](Index part, int) {
+      for (std::size_t i = 0; i < copies_.size(); ++i)
+        copies_[i].kernel.run_lines(copies_[i].lines_in(parts[part]), call.at<void>(2 * i), call.at<void>(2 * i + 1));
+    });
+  }
+  const kernels::Pieces tasks = tasks_.merged_for(call.threads());
   call.threads().run(tasks.count(), [&](Index task, int) {
-    for (std::size_t i = 0; !is_whole && i < copies_.size(); ++i)
-      copies_[i].kernel.run_lines(copies_[i].lines_in(tasks[task]), call.at<void>(2 * i), call.at<void>(2 * i + 1));
-    for (Index piece = tasks.start(task); is_whole && piece < tasks.start(task + 1); ++piece) {
+    for (Index piece = tasks.start(task); piece < tasks.start(task + 1); ++piece) {
       const auto after = std::ranges::upper_bound(copies_, piece, {}, &Copy::first_piece);
       const auto i = static_cast<std::size_t>(after - copies_.begin()) - 1;
       copies_[i].kernel.run_task(piece - copies_[i].first_piece, call.at<void>(2 * i), call.at<void>(2 * i + 1));

@@ -109,8 +109,10 @@ struct Tiles {
     bool is_written = false;
   };
 
-  Index lines = 0;               // 0 if it can only run whole.
-  std::vector<Access> accesses;  // The step may read all of an operand that has none.
+  Index lines = 0;  // 0 if it can only run whole.
+
+  // The step may read all of an operand that has none. One that it changes in place has two.
+  std::vector<Access> accesses;
 };
 
 // One kernel call of a plan.

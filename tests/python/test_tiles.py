@@ -7,6 +7,8 @@ from onnx import helper, numpy_helper
 
 import tindra
 
+pytestmark = pytest.mark.filterwarnings("ignore:the maximum batch has no effect")
+
 WHOLE = ["bands", "depth-first"]
 
 
@@ -261,12 +263,36 @@ def test_an_inverted_residual_runs_depth_first(make_model, plan):
 @pytest.mark.parametrize("planes", [1, 3])
 def test_the_memory_for_a_large_image_does_not_grow_with_its_height(make_model, plan, planes):
     arenas = []
-    for height in (2160, 8640):
-        net = Net((1, planes, height, 3840))
+    for height in (1080, 4320):
+        net = Net((1, planes, height, 1920))
         hidden = net.op("Relu", net.conv(net.op("Relu", net.conv("x", 64, 5)), 64))
         large = net.op("DepthToSpace", net.conv(hidden, 9 * planes), blocksize=3, mode="CRD")
         arenas.append(plan(make_model(net.model(large)), "--threads", 2)["plan"]["arena_bytes"])
-    assert max(arenas) < 160e6
+    assert max(arenas) < 80e6
+
+
+def test_the_memory_for_a_deep_network_grows_only_in_proportion(make_model, plan):
+    def arena(depth):
+        net = Net((1, 3, 1500, 100))
+        x = net.conv("x", 32)
+        for _ in range(depth):
+            x = net.conv(x, 32)
+        return plan(make_model(net.model(net.conv(x, 2))), "--memory-limit", 1)["plan"]["arena_bytes"]
+
+    assert arena(40) < 4 * arena(10) < 1500 * 100 * 32 * 4
+
+
+def test_looking_for_bands_never_costs_memory(make_model, plan):
+    """No batch of products can run by tile, and none needs the one before, but they must not all go first."""
+    net = Net((4, 2000, 8))
+    total = net.op("MatMul", "x", net.weights(4, 8, 2000))
+    for _ in range(12):
+        total = net.op("Max", net.op("Sin", total), net.op("Relu", net.op("MatMul", "x", net.weights(4, 8, 2000))))
+    path = make_model(net.model(total))
+    flags = ("--max-batch", 4, "--disable")
+    whole = plan(path, *flags, ",".join(WHOLE))["plan"]["arena_bytes"]
+    assert whole > 2**27
+    assert plan(path, *flags, "depth-first")["plan"]["arena_bytes"] <= whole
 
 
 def test_a_limit_below_the_thinnest_bands_is_refused(make_model):

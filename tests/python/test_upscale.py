@@ -94,14 +94,14 @@ def test_tiled_or_not_the_default_model_gives_onnxruntimes_picture(upscale, tile
 
 
 def test_a_large_picture_runs_whole_in_bands_unless_that_breaks_a_limit(upscale):
-    grey = photo("L", 700, 600)
+    grey = photo("L", 300, 900)
     large, report = upscale(grey)
     assert report["tiles"] == 1
     assert np.abs(large - run_whole(DEFAULT_MODEL, grey)).max() <= 1
-    limited, report = upscale(grey, "--memory-limit", "30MB")
+    limited, report = upscale(grey, "--memory-limit", "22MB")
     assert report["tiles"] == 1
     assert np.array_equal(limited, large)
-    tiled, report = upscale(grey, "--memory-limit", "15MB")  # The result alone is larger.
+    tiled, report = upscale(grey, "--memory-limit", "9MB")  # The result alone is larger.
     assert report["tiles"] > 1
     assert np.abs(tiled - large).max() <= 1
 

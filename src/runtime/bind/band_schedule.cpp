@@ -39,19 +39,23 @@ bool BandSchedule::extend() {
   for (std::size_t operand = 0; operand < step.operands.size(); ++operand) {
     const Address& address = step.operands[operand];
     if (address.buffer == BufferId::kNone) continue;
+    const std::size_t before = stage.touches.size();
+    for (const Tiles::Access& access : step.tiles.accesses) {
+      if (access.operand == operand) stage.touches.push_back({address, &access.reach, access.is_written});
+    }
+    if (stage.touches.size() > before) continue;
+    stage.touches.push_back({address, nullptr, false});
     if (buffer(address.buffer).constant) stage.weight_bytes += static_cast<Index>(buffer(address.buffer).bytes);
-    const auto access = std::ranges::find(step.tiles.accesses, operand, &Tiles::Access::operand);
-    const bool is_listed = access != step.tiles.accesses.end();
-    stage.touches.push_back({address, is_listed ? &access->reach : nullptr, is_listed && access->is_written});
   }
   stage.fewest_lines = fewest_lines(step, stage.weight_bytes);
 
   std::vector<Stage*> writers;
   for (Stage& writer : stages_) {
-    const auto is_its = [&](const Touch& touch) { return touch.address.buffer == writer.result; };
+    const auto is_its = [&](const Touch& touch) { return touch.address.buffer == writer.result && !touch.is_written; };
     if (std::ranges::none_of(stage.touches, is_its)) continue;
+    // Its first and last eighths may reach a quarter further. Planes that are read in another order reach more.
     const Index eighth = std::max<Index>(stage.lines / 8, 1);
-    const Index most = writer.lines * 3 / 8 + 1;
+    const Index most = writer.lines / 8 * 3 + writer.lines % 8 * 3 / 8 + 1;
     if (end_needed(writer, stage, eighth) > most ||
         first_needed(writer, stage, stage.lines - eighth) < writer.lines - most)
       return false;
@@ -146,6 +150,33 @@ Range BandSchedule::lines_in_band(const Pipeline& pipeline, std::size_t index, I
   return lines;
 }
 
+// Each stage runs ahead of the next, so for the first band the early ones of a deep network would do many bands' worth
+// at once, and need windows for all that. Bands that are put before it let them get ahead at their usual pace.
+void BandSchedule::add_lead_in(Pipeline& team) const {
+  const auto lines_for = [&](const Stage& stage, Index bands) { return checked_mul(stage.lines, bands) / team.bands; };
+  Index count = 0;
+  for (std::size_t index = 0; index < stages_.size(); ++index)
+    count = std::max(count, checked_mul(team.lines[index][0].size(), team.bands) / stages_[index].lines - 1);
+  std::vector<std::vector<Range>> lead_in(stages_.size());
+  for (std::size_t index = 0; index < stages_.size(); ++index) {
+    const Stage& stage = stages_[index];
+    Range& first_band = team.lines[index][0];
+    for (Index band = 0; band < count; ++band) {
+      Index end = (first_band.end - lines_for(stage, count - band)) / stage.fewest_lines * stage.fewest_lines;
+      for (std::size_t earlier = 0; earlier < index && end > first_band.first; ++earlier) {
+        const Stage& writer = stages_[earlier];
+        if (std::ranges::count(writer.readers, index) == 0) continue;
+        const Index written = bytes(writer, writer.result, {lead_in[earlier][band].end, writer.lines}, true).first;
+        end = first_that(end, [&](Index line) { return bytes(stage, writer.result, {0, line + 1}).end > written; });
+      }
+      end = std::max(end, first_band.first);
+      lead_in[index].push_back({std::exchange(first_band.first, end), end});
+    }
+    team.lines[index].insert(team.lines[index].begin(), lead_in[index].begin(), lead_in[index].end());
+  }
+  team.bands += count;
+}
+
 Pipeline::Window BandSchedule::window_over(const Pipeline& pipeline, BufferId id) const {
   constexpr auto kLine = static_cast<Index>(kAlignment);
   const auto first = static_cast<std::size_t>(buffer(id).first_step) - first_step_;
@@ -164,9 +195,14 @@ Pipeline::Window BandSchedule::window_over(const Pipeline& pipeline, BufferId id
     // Every element keeps its place within a cache line.
     for (Index* start : {&held.first_if_fresh, &held.first}) *start = std::min(*start, held.end) / kLine * kLine;
     window.held.push_back(held);
-    // A kernel may read the rest of a vector past its last element.
-    window.bytes =
-        std::max(window.bytes, round_up(held.end - std::min(held.first_if_fresh, held.first), kLine) + kLine);
+    window.bytes = std::max(window.bytes, round_up(held.end - std::min(held.first_if_fresh, held.first), kLine));
+  }
+  for (std::size_t index = first; index <= last; ++index) {
+    for (const Touch& touch : stages_[index].touches) {
+      const Index offset = touch.address.byte_offset;
+      if (touch.address.buffer == id && std::ranges::count(window.operand_offsets, offset) == 0)
+        window.operand_offsets.push_back(offset);
+    }
   }
   return window;
 }
@@ -178,6 +214,7 @@ Pipeline BandSchedule::in_bands(Index bands, bool by_strips, Range wanted) const
     for (std::size_t stage = stages_.size(); stage-- > 0;)
       pipeline.lines[stage].push_back(lines_in_band(pipeline, stage, band));
   }
+  if (!by_strips) add_lead_in(pipeline);
   for (const BufferId id : windowed_buffers()) pipeline.windows.push_back(window_over(pipeline, id));
   return pipeline;
 }

@@ -38,7 +38,7 @@ class BandSchedule {
     Index weight_bytes = 0;
     Index fewest_lines = 1;  // That are worth fetching the weights for.
     std::vector<Touch> touches;
-    std::vector<std::size_t> readers;  // The later stages that touch what it writes.
+    std::vector<std::size_t> readers;  // The later stages that read what it writes.
     BufferId result;
   };
 
@@ -54,6 +54,7 @@ class BandSchedule {
   Index first_needed(const Stage& writer, const Stage& reader, Index first) const;
 
   Range lines_in_band(const Pipeline& pipeline, std::size_t stage, Index band) const;
+  void add_lead_in(Pipeline& team) const;
   Pipeline::Window window_over(const Pipeline& pipeline, BufferId id) const;
 
   const std::vector<Step>& steps_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/plan_builder.hpp"
+#include "base/memory.hpp"
 
 namespace tindra {
 
@@ -13,9 +14,8 @@ namespace tindra {
 //
 // A lane is one set of windows, with scratch memory. There are two ways to use lanes:
 // - By strips, to stay in the cache. Each thread has a lane, and works alone through consecutive bands. Where it
-// starts,
-//   it computes again what its first band needs of the one before. Only the last step writes to a whole buffer.
-// - As a team, to bound memory. There is one lane, all threads share each step's tile, and nothing is computed twice.
+//   starts, it computes again what its first band needs of the one before. Only the last step writes a whole buffer.
+// - As a team, to bound memory. There is one lane, the threads share each step's tile, and nothing is computed twice.
 struct Pipeline {
   // Which of a buffer's bytes a band needs.
   struct Held {
@@ -27,8 +27,12 @@ struct Pipeline {
   struct Window {
     BufferId buffer;
     Index bytes = 0;
-    Index offset = 0;        // In a lane.
-    std::vector<Held> held;  // By band.
+    Index offset = 0;                    // In a lane.
+    std::vector<Held> held;              // By band.
+    std::vector<Index> operand_offsets;  // Where the steps' views of the buffer start.
+
+    // Room to move the window by a line for each of those, and to read the rest of a vector past the last element.
+    Index spare_bytes() const { return static_cast<Index>((operand_offsets.size() + 1) * kAlignment); }
   };
 
   std::size_t first_step = 0;

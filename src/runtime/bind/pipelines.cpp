@@ -26,7 +26,7 @@ void settle(Plan& plan, Pipeline& pipeline, std::size_t buffer_count, Index thre
     return std::exchange(pipeline.lane_bytes, checked_add(pipeline.lane_bytes, whole_lines));
   };
   place(pipeline.state_bytes(buffer_count));
-  for (Pipeline::Window& window : pipeline.windows) window.offset = place(window.bytes);
+  for (Pipeline::Window& window : pipeline.windows) window.offset = place(window.bytes + window.spare_bytes());
   Index shared_floats = 0;
   Index thread_floats = 0;
   for (const Step& step : std::span(plan.steps).subspan(pipeline.first_step, pipeline.lines.size())) {
@@ -62,15 +62,27 @@ void plan_pipelines(Plan& plan, const Machinery& machinery) {
   const auto limit = static_cast<Index>(std::min<std::uint64_t>(machinery.memory_limit, kernels::kAllLines.end));
   const Index room = limit == 0 ? kernels::kAllLines.end : limit - static_cast<Index>(plan.outgoing_bytes);
   const bool is_too_large = machinery.allows(kBandRule) && whole > std::min(room, kMostWholeBytes);
-  if (is_too_large) plan.pipelines = find_teams(plan, threads, room);
-  // Strips keep their input and their result at once, beside a lane for each thread. A limit may not have that to
-  // spare.
+  std::vector<Step> steps_before;
+  std::vector<PlannedBuffer> buffers_before;
+  if (is_too_large) {
+    steps_before = plan.steps;
+    buffers_before = plan.buffers;
+    plan.pipelines = find_teams(plan, threads, room);
+  }
+  // Strips hold their input and their result at once, beside a lane for each thread, which a limit may not allow.
   if (machinery.allows(kStripRule) && whole < room / 2 - 2 * threads * kernels::cache_bytes())
     std::ranges::move(find_strips(plan, threads), std::back_inserter(plan.pipelines));
   std::ranges::sort(plan.pipelines, {}, &Pipeline::first_step);
   const std::size_t buffer_count = plan.buffers.size() + plan.pipelines.size();
   for (Pipeline& pipeline : plan.pipelines) settle(plan, pipeline, buffer_count, threads);
   if (is_too_large || !plan.pipelines.empty()) plan.arena_bytes = lay_out();
+  // The steps were moved for the sake of teams, which may have come to nothing.
+  if (is_too_large && std::cmp_greater(plan.arena_bytes, whole)) {
+    plan.steps = std::move(steps_before);
+    plan.buffers = std::move(buffers_before);
+    plan.pipelines.clear();
+    plan.arena_bytes = static_cast<std::size_t>(whole);
+  }
 }
 
 }  // namespace tindra

@@ -9,6 +9,7 @@ namespace tindra {
 namespace {
 
 constexpr std::size_t kMostStripSteps = 12;
+constexpr Index kMostStripBands = 1 << 14;
 constexpr Index kFewestBandsForEach = 4;  // So that threads can help each other out.
 
 struct Strips {
@@ -29,7 +30,7 @@ double saving_on(const PlannedBuffer& buffer, Index threads) {
 Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size_t first, Index threads) {
   const std::span<const Step> steps = std::span(plan.steps).subspan(first, schedule.end_step() - first);
   Index scratch = 0;
-  Index most_bands = kernels::kAllLines.end;
+  Index most_bands = kMostStripBands;
   for (const Step& step : steps) {
     scratch = std::max(scratch, step.demand.scratch_bytes(1));
     most_bands = std::min(most_bands, step.tiles.lines);
@@ -93,7 +94,9 @@ std::vector<Pipeline> find_strips(const Plan& plan, Index threads) {
     if (bands == 0) continue;
     BandSchedule schedule(plan.steps, plan.buffers, first);
     while (schedule.end_step() < best[first].end_step) schedule.extend();
-    pipelines.push_back(schedule.in_bands(bands, true, {0, bands}));
+    Pipeline strips = schedule.in_bands(bands, true, {0, bands});
+    // Some band may need far more than those that were sampled.
+    if (strips.window_bytes() <= kernels::cache_bytes() * 3 / 2) pipelines.push_back(std::move(strips));
   }
   return pipelines;
 }

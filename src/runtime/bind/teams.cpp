@@ -17,11 +17,13 @@ std::size_t hoist_strangers(Plan& plan, std::size_t first) {
   const auto is_in_run = [&](const Address& operand) {
     return operand.buffer != BufferId::kNone && is_touched[static_cast<std::size_t>(operand.buffer)];
   };
+  double spare = static_cast<double>(plan.arena_bytes) / 4;  // For what the moved steps make, which then waits.
   std::size_t end = first;
   for (; end < plan.steps.size(); ++end) {
     const Step& step = plan.steps[end];
     const bool is_small = step.bytes < static_cast<double>(kMegabyte) / 16;
-    if ((step.tiles.lines == 0 || is_small) && std::ranges::none_of(step.operands, is_in_run)) {
+    if ((step.tiles.lines == 0 || is_small) && step.bytes <= spare && std::ranges::none_of(step.operands, is_in_run)) {
+      spare -= step.bytes;
       const auto place = plan.steps.begin() + static_cast<std::ptrdiff_t>(end);
       std::rotate(plan.steps.begin() + static_cast<std::ptrdiff_t>(first++), place, place + 1);
       continue;
@@ -48,12 +50,16 @@ Pipeline team_within(const BandSchedule& schedule, Index room) {
   constexpr Index kMostBands = 1024;
   const auto in_bands = [&](Index bands) { return schedule.in_bands(bands, false, {0, bands}); };
   const Index whole = schedule.window_bytes();
+  // A trial in thick bands shows how much the windows hold besides the band itself.
   const Index trial_bands = std::clamp<Index>(whole / (32 * kMegabyte), 16, kMostBands);
   const Index handed_on = std::max<Index>(in_bands(trial_bands).window_bytes() - whole / trial_bands, 0);
-  const Index wanted = std::min(room, std::clamp(3 * handed_on, 24 * kMegabyte, handed_on + 128 * kMegabyte));
+  constexpr Index kTooSmallToMatter = 24 * kMegabyte;
+  const Index wanted =
+      std::min(room, std::max(handed_on + 2 * std::min(handed_on, kMostWholeBytes / 2), kTooSmallToMatter));
   Pipeline team = in_bands(std::min(ceil_div(whole, std::max(wanted - handed_on, handed_on / 4 + 1)), kMostBands));
   while (team.window_bytes() > wanted && team.bands < kMostBands) {
     Pipeline thinner = in_bands(std::min(team.bands * 3 / 2 + 1, kMostBands));
+    // Unless they must, bands get thinner only while that saves a tenth.
     if (team.window_bytes() <= room && thinner.window_bytes() > team.window_bytes() / 10 * 9) break;
     team = std::move(thinner);
   }
@@ -97,6 +103,7 @@ class TeamFinder {
       Index bytes = fullest(first, end);
       if (bytes > std::min(room_, kMostWholeBytes) / 2 && schedule.window_bytes() > 0) {
         const Index others = bytes_beside_windows(first, end);
+        // An eighth is left for the gaps in the arena. Unless a limit demands it, a team must save a quarter.
         Pipeline team = team_within(schedule, (room_ - others) / 8 * 7);
         if (team.window_bytes() + others < (bytes > room_ ? bytes : bytes / 4 * 3)) {
           bytes = team.window_bytes() + others;
@@ -134,6 +141,7 @@ class TeamFinder {
 }  // namespace
 
 std::vector<Pipeline> find_teams(Plan& plan, Index threads, Index room) {
+  if (plan.steps.empty()) return {};
   for (std::size_t first = 0; first < plan.steps.size();) first = std::max(hoist_strangers(plan, first), first + 1);
   find_lifetimes(plan);
   const TeamFinder finder(plan, threads, room);

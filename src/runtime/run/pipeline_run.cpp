@@ -1,5 +1,6 @@
 #include "runtime/run/pipeline_run.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -14,6 +15,13 @@ namespace {
 std::byte* origin_of(std::byte* window, Index base) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(window) - static_cast<std::uintptr_t>(base));
+}
+
+// The byte with which a window is to start: `first`, unless an operand's address would then be null, and so absent.
+Index base_for(const Pipeline::Window& window, std::byte* start, Index first) {
+  const auto is_null = [&](Index offset) { return origin_of(start, first - offset) == nullptr; };
+  while (std::ranges::any_of(window.operand_offsets, is_null)) first -= static_cast<Index>(kAlignment);
+  return first;
 }
 
 // Moves `bytes` towards the front of a window, in stretches that do not overlap, so that the threads can share each.
@@ -52,11 +60,12 @@ class Lane {
       const Pipeline::Held held = window.held[band];
       std::byte* const start = memory_ + window.offset;
       if (!goes_on) {
-        *base = held.first_if_fresh;
-      } else if (held.end - *base > window.bytes - static_cast<Index>(kAlignment)) {
-        const Index kept = window.held[band - 1].end - held.first;
-        if (kept > 0) slide(start, held.first - *base, kept, threads);
-        *base = held.first;
+        *base = base_for(window, start, held.first_if_fresh);
+      } else if (held.end - *base > window.bytes) {
+        const Index first = base_for(window, start, held.first);
+        const Index kept = window.held[band - 1].end - first;
+        if (kept > 0) slide(start, first - *base, kept, threads);
+        *base = first;
       }
       address(window.buffer) = origin_of(start, *base++);
     }

@@ -152,8 +152,9 @@ bool UpscaleModel::takes_whole(std::int64_t height, std::int64_t width, std::siz
   const Shape shape = layout_.shape_for(planes_, accepted(height), accepted(width));
   const PlanReport plan = describe_plan(session_, {{input.name, placeholder(input.type, shape)}});
   const std::size_t result_bytes = checked_size(element_count(shape) * scale_ * scale_) * sizeof(float);
-  return plan.complete && plan.arena_bytes <= kMostArenaBytes && result_bytes <= kMostResultBytes &&
-         (memory_limit == 0 || plan.arena_bytes + result_bytes <= memory_limit);
+  const std::size_t arena_bytes = plan.arena_bytes + plan.device_arena_bytes;
+  return plan.complete && arena_bytes <= kMostArenaBytes && result_bytes <= kMostResultBytes &&
+         (memory_limit == 0 || arena_bytes + result_bytes <= memory_limit);
 }
 
 Tensor UpscaleModel::enlarge(const Tensor& planes) const {

@@ -50,15 +50,15 @@ class ConvBinder {
       const bool by_lines = line && line->estimated_cycles() < by_squares;
       if (const auto guard = by_lines || by_squares < direct ? guard_for(problem, shared) : std::nullopt) {
         return by_lines ? bind_winograd(line->for_threads(plan_.threads()), *guard,
-                                        line->is_vertical() ? Tiles::kColumns : Tiles::kRows, shared)
-                        : bind_winograd(square->for_threads(plan_.threads()), *guard, Tiles::kSquares, shared);
+                                        line->is_vertical() ? TileForm::kColumns : TileForm::kRows, shared)
+                        : bind_winograd(square->for_threads(plan_.threads()), *guard, TileForm::kSquares, shared);
       }
     }
     regions.regions.empty() ? bind_direct() : bind_by_regions(regions.regions);
   }
 
  private:
-  using Tiles = WinogradKey::Tiles;
+  using TileForm = WinogradKey::Tiles;
 
   RowsView input_rows() { return binding_.input_rows(conv_.factors.x, order_); }
   EpilogueViews epilogue_views() { return {binding_, conv_.epilogue, order_}; }
@@ -153,7 +153,7 @@ class ConvBinder {
   }
 
   template <class Kernel>
-  View stored_weights(const Kernel& kernel, Tiles tiles, SharedByPlans& shared) {
+  View stored_weights(const Kernel& kernel, TileForm tiles, SharedByPlans& shared) {
     const Index floats = kernel.stored_weight_floats();
     if (floats == 0) return {};
     const auto* packed = constant_weights_.data<float>();
@@ -174,8 +174,8 @@ class ConvBinder {
   }
 
   template <class Kernel>
-  void bind_winograd(const Kernel& kernel, const kernels::WinogradGuard& guard, Tiles tiles, SharedByPlans& shared) {
-    const char* axis = tiles == Tiles::kRows ? "row " : tiles == Tiles::kColumns ? "column " : "";
+  void bind_winograd(const Kernel& kernel, const kernels::WinogradGuard& guard, TileForm tiles, SharedByPlans& shared) {
+    const char* axis = tiles == TileForm::kRows ? "row " : tiles == TileForm::kColumns ? "column " : "";
     const std::string method = fmt::format("{}winograd F({},{})", axis, kernel.form().outputs, kernel.form().kernel);
     const RowsView input = input_rows();
     const View stored = stored_weights(kernel, tiles, shared);

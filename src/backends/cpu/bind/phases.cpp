@@ -90,8 +90,9 @@ bool bind_mend(NodeBinding& binding, SharedByPlans& /*shared*/) {
                });
   if (original.window.size() <= 3) {
     const kernels::ImageSweep sweep = sweep_of(input.shape()[0], original.window);
+    // The result is read too, as a residual would be.
     tile_by_pixels(
-        plan, sweep.output_pixels(), {input, {result, columns}},
+        plan, sweep.output_pixels(), {input, {result, columns}, columns, 3},
         [sweep](Range pixels) { return sweep.inputs_of(pixels); }, [](Range pixels) { return pixels; });
   }
   binding.set_output(0, result);
