@@ -102,7 +102,9 @@ async function errorsOf(entries: Entry[], workload: string): Promise<number[]> {
 }
 
 async function measure(workload: string): Promise<void> {
-  const entries = flags.engines.split(",").map((engine): Entry => ({ engine, opens: [], firstRuns: [], earlyRuns: [], runs: [] }));
+  const entries = flags.engines
+    .split(",")
+    .map((engine): Entry => ({ engine, opens: [], firstRuns: [], earlyRuns: [], runs: [] }));
   for (let left = Number(flags.opens) - 1; left >= 0; left--) {
     for (const entry of entries) {
       await openAfresh(entry, workload);
