@@ -11,8 +11,15 @@ namespace {
 constexpr Index kNoByte = kernels::kAllLines.end;
 
 // The first of 0 to `count` for which the test holds. It does for `count`, and for all after one for which it does.
-Index first_that(Index count, FunctionRef<bool(Index)> test) {
+// The search spreads out from that share of `count`, which is mostly within a few of the answer.
+Index first_that(Index count, double likely_share, FunctionRef<bool(Index)> test) {
   Index first = 0;
+  auto probe = static_cast<Index>(std::clamp(likely_share, 0.0, 1.0) * static_cast<double>(count));
+  for (Index stride = 1; first <= probe && probe < count; stride *= 4) {
+    const bool holds = test(probe);
+    holds ? count = probe : first = probe + 1;
+    probe += holds ? -stride : stride;
+  }
   while (first < count) {
     const Index middle = first + (count - first) / 2;
     test(middle) ? count = middle : first = middle + 1;
@@ -31,7 +38,7 @@ Index fewest_lines(const Step& step, Index weight_bytes) {
 
 }  // namespace
 
-bool BandSchedule::extend() {
+bool BandSchedule::extend(bool if_near) {
   if (end_step() == steps_.size()) return false;
   const Step& step = steps_[end_step()];
   if (step.tiles.lines == 0) return false;
@@ -53,17 +60,20 @@ bool BandSchedule::extend() {
   for (Stage& writer : stages_) {
     const auto is_its = [&](const Touch& touch) { return touch.address.buffer == writer.result && !touch.is_written; };
     if (std::ranges::none_of(stage.touches, is_its)) continue;
-    // Its first and last eighths may reach a quarter further. Planes that are read in another order reach more.
-    const Index eighth = std::max<Index>(stage.lines / 8, 1);
-    const Index most = writer.lines / 8 * 3 + writer.lines % 8 * 3 / 8 + 1;
-    if (end_needed(writer, stage, eighth) > most ||
-        first_needed(writer, stage, stage.lines - eighth) < writer.lines - most)
-      return false;
+    if (if_near && !stays_near(writer, stage)) return false;
     writers.push_back(&writer);
   }
   for (Stage* writer : writers) writer->readers.push_back(stages_.size());
   stages_.push_back(std::move(stage));
   return true;
+}
+
+// The reader's first and last eighths may reach a quarter further. Planes that are read in another order reach more.
+bool BandSchedule::stays_near(const Stage& writer, const Stage& reader) const {
+  const Index eighth = std::max<Index>(reader.lines / 8, 1);
+  const Index most = writer.lines / 8 * 3 + writer.lines % 8 * 3 / 8 + 1;
+  return end_needed(writer, reader, eighth) <= most &&
+         first_needed(writer, reader, reader.lines - eighth) >= writer.lines - most;
 }
 
 bool BandSchedule::has_window(BufferId id) const {
@@ -116,14 +126,14 @@ Range BandSchedule::bytes(const Stage& stage, BufferId id, Range lines, bool onl
 
 Index BandSchedule::end_needed(const Stage& writer, const Stage& reader, Index end) const {
   const Index needed = bytes(reader, writer.result, {0, end}).end;
-  return first_that(writer.lines, [&](Index line) {
+  return first_that(writer.lines, share_of(writer.result, needed), [&](Index line) {
     return bytes(writer, writer.result, {line, writer.lines}, true).first >= needed;
   });
 }
 
 Index BandSchedule::first_needed(const Stage& writer, const Stage& reader, Index first) const {
   const Index needed = bytes(reader, writer.result, {first, reader.lines}).first;
-  return first_that(writer.lines,
+  return first_that(writer.lines, share_of(writer.result, needed),
                     [&](Index line) { return bytes(writer, writer.result, {0, line + 1}, true).end > needed; });
 }
 
@@ -167,7 +177,7 @@ void BandSchedule::add_lead_in(Pipeline& team) const {
         const Stage& writer = stages_[earlier];
         if (std::ranges::count(writer.readers, index) == 0) continue;
         const Index written = bytes(writer, writer.result, {lead_in[earlier][band].end, writer.lines}, true).first;
-        end = first_that(end, [&](Index line) { return bytes(stage, writer.result, {0, line + 1}).end > written; });
+        end = first_that(end, 1, [&](Index line) { return bytes(stage, writer.result, {0, line + 1}).end > written; });
       }
       end = std::max(end, first_band.first);
       lead_in[index].push_back({std::exchange(first_band.first, end), end});

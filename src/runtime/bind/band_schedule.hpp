@@ -15,11 +15,12 @@ class BandSchedule {
 
   std::size_t end_step() const { return first_step_ + stages_.size(); }
 
-  // Takes in the next step, unless it cannot run by tile or a part of it needs far more than a part of an earlier one.
-  bool extend();
+  // Takes in the next step if it can run by tile. With `if_near`, no part of it may need most of an earlier one.
+  bool extend(bool if_near = false);
 
   bool suits_strips() const;
-  Index window_bytes() const;  // Of the buffers that would get windows, as they are now.
+  std::vector<BufferId> windowed_buffers() const;
+  Index window_bytes() const;  // Of those buffers, as they are now.
   Index weight_bytes() const;
 
   // Only `wanted` of the bands are worked out, which gives a quick estimate. The lane is not laid out yet.
@@ -43,8 +44,11 @@ class BandSchedule {
   };
 
   const PlannedBuffer& buffer(BufferId id) const { return buffers_[static_cast<std::size_t>(id)]; }
+  double share_of(BufferId id, Index bytes) const {
+    return static_cast<double>(bytes) / static_cast<double>(buffer(id).bytes + 1);
+  }
+  bool stays_near(const Stage& writer, const Stage& reader) const;
   bool has_window(BufferId id) const;
-  std::vector<BufferId> windowed_buffers() const;
 
   // The hull of the bytes of a buffer that some lines touch, or write.
   Range bytes(const Stage& stage, BufferId id, Range lines, bool only_written = false) const;

@@ -27,7 +27,9 @@ double saving_on(const PlannedBuffer& buffer, Index threads) {
          (threads > 1 ? kCyclesToMeet : 0);
 }
 
-Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size_t first, Index threads) {
+// Nothing unless it saves more than `to_beat`.
+Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size_t first, Index threads,
+                       double to_beat) {
   const std::span<const Step> steps = std::span(plan.steps).subspan(first, schedule.end_step() - first);
   Index scratch = 0;
   Index most_bands = kMostStripBands;
@@ -37,8 +39,13 @@ Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size
   }
   const Index room = kernels::cache_bytes() - schedule.weight_bytes() - scratch;
   if (room <= 0 || most_bands < kFewestBandsForEach * threads) return {};
+  double saved_on_buffers = 0;
+  for (const BufferId id : schedule.windowed_buffers()) saved_on_buffers += saving_on(plan.buffer(id), threads);
   const Index fewest_bands = std::max(2 * schedule.window_bytes() / room, kFewestBandsForEach * threads);
   for (Index bands = std::min(round_up(fewest_bands, threads), most_bands);; bands = std::min(2 * bands, most_bands)) {
+    constexpr double kCyclesPerCall = 300;
+    double saving = saved_on_buffers - kCyclesPerCall * static_cast<double>(bands * std::ssize(steps));
+    if (saving <= to_beat) return {};
     // A band that starts in the middle of an image, however many the batch has.
     const Index sampled = bands * 3 / 7;
     const Pipeline sample = schedule.in_bands(bands, true, {sampled, sampled + 2});
@@ -46,17 +53,12 @@ Strips estimate_strips(const Plan& plan, const BandSchedule& schedule, std::size
       if (bands == most_bands) return {};
       continue;
     }
-    double saving = 0;
-    for (const Pipeline::Window& window : sample.windows) saving += saving_on(plan.buffer(window.buffer), threads);
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      constexpr double kCyclesPerCall = 300;
       // Each thread starts once, and once more to help another.
       const Index repeated = std::max<Index>(sample.lines[i][0].end - sample.lines[i][1].first, 0) * 2 * (threads - 1);
-      saving -=
-          steps[i].estimated_cycles() * static_cast<double>(repeated) / static_cast<double>(steps[i].tiles.lines) +
-          kCyclesPerCall * static_cast<double>(bands);
+      saving -= steps[i].estimated_cycles() * static_cast<double>(repeated) / static_cast<double>(steps[i].tiles.lines);
     }
-    return {saving, schedule.end_step(), bands};
+    return saving > to_beat ? Strips{saving, schedule.end_step(), bands} : Strips{};
   }
 }
 
@@ -82,10 +84,9 @@ std::vector<Pipeline> find_strips(const Plan& plan, Index threads) {
     while (schedule.end_step() < first + kMostStripSteps && schedule.extend() && !is_taken[schedule.end_step() - 1] &&
            schedule.weight_bytes() < kernels::cache_bytes()) {
       if (schedule.end_step() == first + 1 || !schedule.suits_strips()) continue;
-      Strips strips = estimate_strips(plan, schedule, first, threads);
-      if (strips.saving <= 0) continue;
-      strips.saving += best[strips.end_step].saving;
-      if (strips.saving > best[first].saving) best[first] = strips;
+      const double later = best[schedule.end_step()].saving;
+      const Strips strips = estimate_strips(plan, schedule, first, threads, best[first].saving - later);
+      if (strips.bands != 0) best[first] = {strips.saving + later, strips.end_step, strips.bands};
     }
   }
   std::vector<Pipeline> pipelines;

@@ -97,7 +97,7 @@ class TeamFinder {
     Teams teams;
     for (std::size_t first = 0, end = 0; first < plan_.steps.size(); first = end) {
       BandSchedule schedule(plan_.steps, plan_.buffers, first);
-      while (schedule.extend() && before_[schedule.end_step()] > narrow) {
+      while (schedule.extend(true) && before_[schedule.end_step()] > narrow) {
       }
       end = std::max(schedule.end_step(), first + 1);
       Index bytes = fullest(first, end);
