@@ -7,12 +7,12 @@ The simulation is checked against the cores that there are: those are both measu
 import argparse
 import os
 import statistics
+import warnings
 from pathlib import Path
 
+import tindra
 from catalog import NAMES, default_folder, read_tensors
 from results import markdown, number
-
-import tindra
 
 
 def figures_of(folder: Path, own_cores: int, cores: list[int], seconds: float) -> tuple[float, list[float], float]:
@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("--cores", type=int, nargs="+", default=[8, 16, 64])
     parser.add_argument("--seconds", type=float, default=2.0, help="the time limit for each workload and thread count")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "there were too few runs")  # Only the fastest run counts here.
     own_cores = len(os.sched_getaffinity(0))
     rows = []
     all_speed_ups = []

@@ -1,7 +1,7 @@
 #include "runtime/bind/side_by_side.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "base/memory.hpp"
 #include "base/task_sharing.hpp"
@@ -14,10 +14,9 @@ using StepList = std::vector<std::size_t>;
 // Which steps of a plan must keep their order.
 class StepOrder {
  public:
-  StepOrder(const Plan& plan, const Graph& graph) : touches_(plan.steps.size()) {
-    for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-      const Step& step = plan.steps[index];
-      nodes_.push_back(step.node);
+  StepOrder(const Plan& plan, const Graph& graph) : steps_(plan.steps) {
+    touches_.reserve(3 * steps_.size());
+    for (const Step& step : steps_) {
       for (std::size_t operand = 0; operand < step.operands.size(); ++operand) {
         const BufferId id = step.operands[operand].buffer;
         if (id == BufferId::kNone) continue;
@@ -31,18 +30,19 @@ class StepOrder {
         // A step that cannot run by tile does not say what else it writes.
         const bool may_be_result = step.tiles.lines == 0 && (plan.steps[buffer.first_step].node == step.node ||
                                                              graph.node(step.node).outputs.size() > 1);
-        touches_[index].push_back({id, !is_result, is_result || may_be_result});
+        touches_.push_back({id, !is_result, is_result || may_be_result});
       }
+      starts_.push_back(touches_.size());
     }
   }
 
   // Different nodes that write one buffer have different parts of it, as those of a Concat do.
   bool binds(std::size_t earlier, std::size_t later) const {
-    for (const Touch& a : touches_[earlier]) {
-      for (const Touch& b : touches_[later]) {
+    for (const Touch& a : touches_of(earlier)) {
+      for (const Touch& b : touches_of(later)) {
         if (a.buffer != b.buffer) continue;
         if ((a.writes && b.reads) || (a.reads && b.writes)) return true;
-        if (a.writes && b.writes && nodes_[earlier] == nodes_[later]) return true;
+        if (a.writes && b.writes && steps_[earlier].node == steps_[later].node) return true;
       }
     }
     return false;
@@ -55,8 +55,13 @@ class StepOrder {
     bool writes;
   };
 
-  std::vector<std::vector<Touch>> touches_;
-  std::vector<NodeId> nodes_;
+  std::span<const Touch> touches_of(std::size_t step) const {
+    return std::span(touches_).subspan(starts_[step], starts_[step + 1] - starts_[step]);
+  }
+
+  std::span<const Step> steps_;
+  std::vector<Touch> touches_;
+  std::vector<std::size_t> starts_ = {0};  // Of each step's touches.
 };
 
 class BranchPlanner {
@@ -70,6 +75,8 @@ class BranchPlanner {
     for (const Step& step : plan.steps) {
       may_go_aside_.push_back(!step.uses_run_tensors && step.backend != machinery.backends.back()->name());
       cycles_.push_back(step.estimated_cycles() + kCallCycles);
+      idle_before_.push_back(idle_before_.back() + cycles_on(cycles_.size() - 1, threads_) -
+                             kCaution * cycles_.back() / threads_);
     }
     for (const Pipeline& pipeline : plan.pipelines)
       std::fill_n(may_go_aside_.begin() + static_cast<std::ptrdiff_t>(pipeline.first_step), pipeline.lines.size(),
@@ -106,6 +113,8 @@ class BranchPlanner {
 
   static constexpr double kCallCycles = 1000;
   static constexpr double kMeetingCycles = 2500;
+  // The estimates are rough, and each branch must fetch its input from the caches of the others' threads.
+  static constexpr double kCaution = 1.2;
 
   struct Choice {
     double saving = 0;  // In cycles.
@@ -113,14 +122,16 @@ class BranchPlanner {
   };
 
   // The threads wait for half a task at the end, as a rule.
+  double cycles_on(std::size_t step, int threads) const {
+    const auto tasks = static_cast<double>(plan_.steps[step].demand.tasks);
+    if (threads == 1 || tasks <= 1) return cycles_[step];
+    const double task = cycles_[step] / tasks;
+    return std::max(cycles_[step] / threads + task / 2, task) + kMeetingCycles;
+  }
+
   double cycles_on(const StepList& steps, int threads) const {
     double cycles = 0;
-    for (const std::size_t step : steps) {
-      const auto tasks = static_cast<double>(plan_.steps[step].demand.tasks);
-      const double task = cycles_[step] / std::max(tasks, 1.0);
-      cycles += threads == 1 || tasks <= 1 ? cycles_[step]
-                                           : std::max(cycles_[step] / threads + task / 2, task) + kMeetingCycles;
-    }
+    for (const std::size_t step : steps) cycles += cycles_on(step, threads);
     return cycles;
   }
 
@@ -129,10 +140,11 @@ class BranchPlanner {
     Choice best;
     std::vector<StepList> branches;
     const auto consider = [&](std::size_t end) {
-      if (end <= second_branch || !stays_cached(first, end)) return;
-      for (const std::size_t count : {branches.size(), std::size_t{4}, std::size_t{2}}) {
-        Choice choice =
-            share_threads(branches, std::min({count, branches.size(), kMostBranches, std::size_t(threads_)}));
+      const double most_saving = idle_before_[end] - idle_before_[first] - 2 * kMeetingCycles;
+      if (end <= second_branch || most_saving <= best.saving || !stays_cached(first, end)) return;
+      const std::size_t most = std::min({branches.size(), kMostBranches, static_cast<std::size_t>(threads_)});
+      for (std::size_t count = most; count >= 2; count = count > 4 ? 4 : count - 1) {
+        Choice choice = share_threads(branches, count);
         choice.group.first_step = first;
         choice.group.end_step = end;
         if (choice.saving > best.saving) best = std::move(choice);
@@ -145,10 +157,11 @@ class BranchPlanner {
         return std::ranges::none_of(branch, [&](std::size_t step) { return order_.binds(step, end); });
       });
       if (needed.size() > 1) consider(end);
-      StepList joined = {end};
-      for (const StepList& branch : needed) joined.insert(joined.end(), branch.begin(), branch.end());
-      branches.erase(needed.begin(), needed.end());
-      branches.push_back(std::move(joined));
+      const std::size_t unjoined = branches.size() - needed.size();
+      for (; branches.size() > unjoined + 1; branches.pop_back())
+        branches[unjoined].insert(branches[unjoined].end(), branches.back().begin(), branches.back().end());
+      branches.resize(unjoined + 1);
+      branches.back().push_back(end);
       if (branches.size() == 1 && end > second_branch) return {std::move(best), end};
     }
     consider(end);
@@ -188,8 +201,6 @@ class BranchPlanner {
       Team& team = slowest();
       team.cycles = cycles_on(team.steps, ++team.threads);
     }
-    // The estimates are rough, and each branch must fetch its input from the caches of the others' threads.
-    constexpr double kCaution = 1.2;
     Choice choice{.saving = in_turn - kCaution * slowest().cycles - 2 * kMeetingCycles};
     if (choice.saving <= 0) return choice;
     std::ranges::stable_sort(teams, std::greater(), &Team::threads);
@@ -207,6 +218,7 @@ class BranchPlanner {
   Index comparisons_left_;
   std::vector<bool> may_go_aside_;
   std::vector<double> cycles_;
+  std::vector<double> idle_before_ = {0};  // What perfect sharing would save on the steps before each.
 };
 
 // Every buffer lives as long as the whole group. The steps of a branch have their scratch memory in common.
