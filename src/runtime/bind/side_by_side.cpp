@@ -76,7 +76,7 @@ class BranchPlanner {
       may_go_aside_.push_back(!step.uses_run_tensors && step.backend != machinery.backends.back()->name());
       cycles_.push_back(step.estimated_cycles() + kCallCycles);
       idle_before_.push_back(idle_before_.back() + cycles_on(cycles_.size() - 1, threads_) -
-                             kCaution * cycles_.back() / threads_);
+                             kCaution * (cycles_.back() + kCrossingCycles) / threads_);
     }
     for (const Pipeline& pipeline : plan.pipelines)
       std::fill_n(may_go_aside_.begin() + static_cast<std::ptrdiff_t>(pipeline.first_step), pipeline.lines.size(),
@@ -111,9 +111,10 @@ class BranchPlanner {
   static constexpr std::size_t kMostSteps = 256;
   static constexpr Index kComparisonsForEach = 256;
 
-  static constexpr double kCallCycles = 1000;
+  static constexpr double kCallCycles = 400;
+  static constexpr double kCrossingCycles = 3000;  // A step that goes aside takes cache lines from other cores.
   static constexpr double kMeetingCycles = 2500;
-  // The estimates are rough, and each branch must fetch its input from the caches of the others' threads.
+  // The estimates are rough, and a branch that runs late gets no help from the leaders of the others.
   static constexpr double kCaution = 1.2;
 
   struct Choice {
@@ -129,9 +130,9 @@ class BranchPlanner {
     return std::max(cycles_[step] / threads + task / 2, task) + kMeetingCycles;
   }
 
-  double cycles_on(const StepList& steps, int threads) const {
+  double cycles_aside(const StepList& steps, int threads) const {
     double cycles = 0;
-    for (const std::size_t step : steps) cycles += cycles_on(step, threads);
+    for (const std::size_t step : steps) cycles += cycles_on(step, threads) + kCrossingCycles;
     return cycles;
   }
 
@@ -188,18 +189,18 @@ class BranchPlanner {
       double cycles = 0;
     };
     std::vector<Team> teams(count);
-    std::ranges::sort(branches, std::greater(), [&](const StepList& branch) { return cycles_on(branch, 1); });
+    std::ranges::sort(branches, std::greater(), [&](const StepList& branch) { return cycles_aside(branch, 1); });
     double in_turn = 0;
     for (const StepList& branch : branches) {
       Team& team = *std::ranges::min_element(teams, {}, &Team::cycles);
       team.steps.insert(team.steps.end(), branch.begin(), branch.end());
-      team.cycles += cycles_on(branch, 1);
-      in_turn += cycles_on(branch, threads_);
+      team.cycles += cycles_aside(branch, 1);
+      for (const std::size_t step : branch) in_turn += cycles_on(step, threads_);
     }
     const auto slowest = [&]() -> Team& { return *std::ranges::max_element(teams, {}, &Team::cycles); };
     for (auto given = static_cast<int>(count); given < threads_; ++given) {
       Team& team = slowest();
-      team.cycles = cycles_on(team.steps, ++team.threads);
+      team.cycles = cycles_aside(team.steps, ++team.threads);
     }
     Choice choice{.saving = in_turn - kCaution * slowest().cycles - 2 * kMeetingCycles};
     if (choice.saving <= 0) return choice;

@@ -168,6 +168,15 @@ TEST(SideBySide, LeavesLargeStepsAllTheThreads) {
   EXPECT_TRUE(describe_plan(open_session(g.model(), {.threads = 2}), g.random_inputs()).side_by_side.empty());
 }
 
+TEST(SideBySide, LeavesTinyStepsInOneCache) {
+  GraphBuilder g;
+  const ValueId x = g.input({8, 16});
+  std::vector<ValueId> parts(300);
+  for (ValueId& part : parts) part = g.op("MatMul", {x, g.weights({16, 16})});
+  g.output(g.op("Concat", parts, {{"axis", 1}}));
+  EXPECT_TRUE(describe_plan(open_session(g.model(), {.threads = 2}), g.random_inputs()).side_by_side.empty());
+}
+
 // Values are read by several nodes, viewed, joined in place and given as outputs.
 GraphBuilder random_branching_graph(unsigned seed) {
   GraphBuilder g(20, seed);
@@ -218,7 +227,7 @@ TEST(SideBySide, RandomGraphsGiveTheSameBits) {
       EXPECT_TRUE(have_same_bits(session.run(inputs), alone)) << seed << " reversed on " << threads;
     }
   }
-  EXPECT_GT(groups, 20);
+  EXPECT_GT(groups, 8);  // Or this would show little.
 }
 
 TEST(SideBySide, AnErrorInABranchNamesItsNode) {
