@@ -22,15 +22,16 @@ class StepOrder {
         if (id == BufferId::kNone) continue;
         const PlannedBuffer& buffer = plan.buffers[static_cast<std::size_t>(id)];
         if (buffer.kind == PlannedBuffer::Kind::kConstant || buffer.kind == PlannedBuffer::Kind::kIncoming) continue;
-        const auto writes_it = [&](const Tiles::Access& access) {
-          return access.operand == operand && access.is_written;
+        const auto has_access = [&](bool is_written) {
+          return std::ranges::any_of(step.tiles.accesses, [&](const Tiles::Access& access) {
+            return access.operand == operand && access.is_written == is_written;
+          });
         };
-        const bool is_result =
-            operand + 1 == step.operands.size() || std::ranges::any_of(step.tiles.accesses, writes_it);
+        const bool is_result = operand + 1 == step.operands.size() || has_access(true);
         // A step that cannot run by tile does not say what else it writes.
         const bool may_be_result = step.tiles.lines == 0 && (plan.steps[buffer.first_step].node == step.node ||
                                                              graph.node(step.node).outputs.size() > 1);
-        touches_.push_back({id, !is_result, is_result || may_be_result});
+        touches_.push_back({id, !is_result || has_access(false), is_result || may_be_result});
       }
       starts_.push_back(touches_.size());
     }
