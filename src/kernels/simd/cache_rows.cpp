@@ -58,7 +58,7 @@ HWY_INLINE void score_four_keys(const Element* const (&keys)[4], Index width, Co
     for (int row = 0; row < kRows; ++row) query[row] = load(queries.row(row) + at, lanes);
     TINDRA_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const Vec key = load(keys[i] + at, lanes);
+      const Vec key = held(load(keys[i] + at, lanes));
       TINDRA_UNROLL
       for (int row = 0; row < kRows; ++row) sums[row][i] = hn::MulAdd(query[row], key, sums[row][i]);
     }
@@ -112,7 +112,7 @@ void add_weighted_values_of(const CacheRows& values, ConstRows weights, Index ro
                           __builtin_prefetch(upcoming + (key * width + at) * Index{sizeof(Element)} + line, 0, 2);
                         TINDRA_UNROLL
                         for (int v = 0; v < kCount; ++v) {
-                          const Vec value = load(data + key * width + at + v * kLanes, lanes);
+                          const Vec value = held(load(data + key * width + at + v * kLanes, lanes));
                           TINDRA_UNROLL
                           for (int row = 0; row < kRows; ++row)
                             totals[row * kCount + v] =

@@ -34,7 +34,7 @@ HWY_NOINLINE void multiply_states(const float* const* states, Index depth, Const
       for (int row = 0; row < kRows; ++row) factors[row] = splat(states[row][k]);
       TINDRA_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vec column = load(weights.data + v * kLanes);
+        const Vec column = held(load(weights.data + v * kLanes));
         TINDRA_UNROLL
         for (int row = 0; row < kRows; ++row)
           totals[v * kRows + row] = hn::MulAdd(factors[row], column, totals[v * kRows + row]);

@@ -29,7 +29,7 @@ struct UnrolledTaps {
 #pragma GCC unroll 32
     for (int column = 0; column < kColumns; ++column, pixel = opaque(pixel) + pitch) {
       if (HWY_UNLIKELY((inside & 1U << static_cast<unsigned>(column)) == 0)) continue;
-      const Vec input = load(pixel, lanes);
+      const Vec input = held(load(pixel, lanes));
       TINDRA_UNROLL
       for (int i = 0; i < kRun; ++i) {
         const int tap = column - i * kStride;
@@ -93,7 +93,7 @@ HWY_INLINE void slide_window(const ChannelwiseRow& conv, Index first, Index end,
     TINDRA_UNROLL
     for (int line = 0; line < kLines; ++line) {
       if (!exists) break;
-      const Vec input = load(pixels[line] + offset);
+      const Vec input = held(load(pixels[line] + offset));
       int i = tap + tap_step;
       ((sums = hn::MulAdd(input, weights[i -= tap_step][line], sums)), ...);
     }

@@ -63,7 +63,7 @@ HWY_INLINE void add_members(const float* const (&columns)[kColumns], const float
     for (int tap = 0; tap < kTaps; ++tap) factors[tap] = load(weights + tap * kLanes);
 #pragma GCC unroll 32
     for (int column = 0; column < kColumns; ++column) {
-      const Vec input = pick(columns[column], lanes);
+      const Vec input = held(pick(columns[column], lanes));
       TINDRA_UNROLL
       for (int i = 0; i < kRun; ++i) {
         const int tap = column - i * kStride;

@@ -104,6 +104,14 @@ HWY_INLINE T* opaque(T* pointer) {
   return pointer;
 }
 
+// The same vector, held in a register. GCC would otherwise load it again for each use, and loads are scarce.
+HWY_INLINE Vec held(Vec value) {
+#if !defined(__clang__) && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 HWY_INLINE bool is_inside(Index position, Index size) {
   return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
 }
