@@ -1,8 +1,8 @@
 #include "kernels/product/gemm.hpp"
 
 #include <array>
-#include <cstring>
 
+#include "kernels/product/scratch_label.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/microkernel.hpp"
 
@@ -12,17 +12,6 @@ namespace {
 constexpr Index kMostBlockRows = 384;
 constexpr double kRowsLikeFetchingPanel = 6;  // Multiplying that many takes about as long.
 constexpr auto kFloatBytes = static_cast<Index>(sizeof(float));
-
-// For a prologue, a thread's scratch memory starts with the number of the first row that it holds.
-constexpr Index kHeaderFloats = kMaxLanes;
-
-Index first_row_held(const float* scratch) {
-  Index row = 0;
-  std::memcpy(&row, scratch, sizeof row);
-  return row;
-}
-
-void set_first_row_held(float* scratch, Index row) { std::memcpy(scratch, &row, sizeof row); }
 
 }  // namespace
 
@@ -58,7 +47,12 @@ void Gemm::split_into_tasks(const Threads& threads) {
   const Index rows = problem_.rows;
   const auto instances = std::ssize(problem_.instances);
   const Index weight_bytes = packed_.size() * kFloatBytes;
-  weights_stay_cached_ = weight_bytes <= cache_bytes() * 7 / 8;
+  // Each thread must wait for such weights once, which takes as long as about 25 rows do. With few rows it is better to
+  // fetch them ahead, as large ones are.
+  constexpr Index kRowsWorthWaiting = 500;
+  constexpr Index kBytesQuicklyFetched = Index{64} << 10U;
+  weights_stay_cached_ = weight_bytes <= cache_bytes() * 7 / 8 &&
+                         (rows >= kRowsWorthWaiting * threads.count() || weight_bytes <= kBytesQuicklyFetched);
   const Index row_bytes = std::max<Index>(packed_.depth(), 1) * kFloatBytes;
   // A few rows are bound by streaming the weights, at about the pace of a full tile.
   const double cycles = static_cast<double>(std::max(rows, tile.rows)) * static_cast<double>(packed_.size()) /
@@ -78,10 +72,9 @@ void Gemm::split_into_tasks(const Threads& threads) {
   panels_outermost_ = rows * row_bytes <= std::min(weight_bytes, cache_bytes() * 3 / 4) &&
                       (rows < 7 * tile.rows || weight_bytes > 4 * cache_bytes());
   if (!panels_outermost_) blocks = round_up(blocks, 2);
-  if (!panels_outermost_ && weights_stay_cached_) blocks = std::max(blocks, std::min(wanted, rows / (2 * tile.rows)));
+  if (!panels_outermost_ && weights_stay_cached_) blocks = std::max(blocks, std::min(wanted, rows / (4 * tile.rows)));
   panel_groups_ = Pieces(packed_.panels(), panels_outermost_ ? wanted : ceil_div(wanted, blocks));
-  // Splitting the rows further costs nothing when consecutive tasks share a panel.
-  if (panels_outermost_ || packed_.panels() == 1) blocks = std::max(blocks, ceil_div(wanted, panel_groups_.count()));
+  if (packed_.panels() == 1) blocks = std::max(blocks, wanted);
   if (panels_outermost_ && blocks > 1) panel_groups_ = Pieces(packed_.panels(), packed_.panels());
   // Whole tiles, unless the remainder would be a tile too short to run at full speed.
   const Index remainder = rows % tile.rows;
@@ -96,15 +89,14 @@ Demand Gemm::demand() const {
   const Index unread = std::ranges::count(problem_.segments, kZeroSegment) * problem_.segment_depth;
   const Index prepared = (panels_outermost_ ? problem_.rows : row_blocks_.largest()) * problem_.segment_depth;
   return {.tasks = tasks(row_blocks_),
-          .thread_floats = problem_.rows_per_scale != 0 ? kHeaderFloats + prepared : 0,
+          .thread_floats = problem_.rows_per_scale != 0 ? ScratchLabel::kFloats + prepared : 0,
           .flops = 2.0 * static_cast<double>(instances * problem_.rows) *
                    static_cast<double>((packed_.depth() - unread) * problem_.columns)};
 }
 
 void Gemm::run(const Workspace& workspace, const Operands& operands) const {
   if (problem_.rows == 0 || problem_.columns == 0) return;
-  for (int thread = 0; problem_.rows_per_scale != 0 && thread < workspace.threads.count(); ++thread)
-    set_first_row_held(workspace.scratch(thread), -1);
+  if (problem_.rows_per_scale != 0) ScratchLabel::clear_all(workspace);
   const Pieces blocks = workspace.part_of(row_blocks_, 1, panel_groups_.count() < workspace.threads.count());
   workspace.threads.run(tasks(blocks), [&](Index task, int thread) {
     run_task(task_at(blocks, task, workspace.threads), operands, workspace.scratch(thread));
@@ -118,15 +110,15 @@ ConstRows Gemm::prepared_rows(const Operands& operands, const Task& task, float*
   const Index first = task.blocks.start(panels_outermost_ ? 0 : task.block);
   const Index end = task.blocks.start(panels_outermost_ ? task.blocks.count() : task.block + 1);
   const ConstRows given{operands.a, problem_.row_walk.empty() ? 0 : problem_.row_walk[0].stride};
-  const Rows prepared{scratch + kHeaderFloats, depth};
-  for (Index row = first; row < end && first_row_held(scratch) != first;) {
+  const Rows prepared{scratch + ScratchLabel::kFloats, depth};
+  const bool is_held = ScratchLabel::exchange(scratch, first) == first;
+  for (Index row = first; row < end && !is_held;) {
     const Index sample = row / problem_.rows_per_scale;
     const Index count = std::min(end, (sample + 1) * problem_.rows_per_scale) - row;
     scale_and_shift(given.from(row), prologue.scale.row(sample), prologue.shift, prologue.activation,
                     prepared.from(row - first), count, depth);
     row += count;
   }
-  set_first_row_held(scratch, first);
   return prepared.from(task.blocks.start(task.block) - first);
 }
 
@@ -180,6 +172,7 @@ bool Gemm::queue_next_outputs(const Task& task, const Operands& operands, FetchQ
 }
 
 // Weights lie in the order they are read. The tasks that share a panel each fetch their share of the next one.
+// After the last come the first again for the next block, or else the next layer's, which were packed right behind.
 Upcoming Gemm::next_weights(const Task& task, const float* weights, Index panel, const PanelProduct& product) const {
   const Index floats = product.depth * std::ssize(product.segments) * packed_.width(panel);
   Index ahead = floats;
@@ -190,8 +183,9 @@ Upcoming Gemm::next_weights(const Task& task, const float* weights, Index panel,
         packed_.depth() * packed_.width(panel) + floats * (task.blocks.start(task.block) - rows.first) / rows.size();
     share = floats * product.rows / rows.size();
   }
-  const Index next = std::min(product.panel - weights + ahead, packed_.size());
-  return {weights + next, std::min(share * product.series.count, packed_.size() - next) * kFloatBytes};
+  Index next = product.panel - weights + ahead;
+  if (next >= packed_.size() && task.fetches_next_block) next -= packed_.size();
+  return {weights + next, share * product.series.count * kFloatBytes};
 }
 
 void Gemm::run_task(const Task& task, const Operands& operands, float* scratch) const {

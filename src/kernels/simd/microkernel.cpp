@@ -39,6 +39,19 @@ constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 constexpr int kMostStreamingRows = 3;
 constexpr Index kStreamingDistance = 512;  // Floats.
 
+// A wide tile has more cache lines than can be on their way at once, so it fetches its rows one by one, in pauses
+// towards the end of the depth. The last pauses fetch nothing, which gives the last row time to arrive.
+constexpr bool can_pause(Index rows, Index vectors) { return rows > kMostStreamingRows && vectors > 2; }
+constexpr Index kIdlePauses = 2;
+
+// An even number, or 0 if the product is too shallow for pauses to pay.
+HWY_INLINE Index steps_between_pauses(Index depth, Index rows) {
+  constexpr Index kFewest = 4;
+  constexpr Index kMost = 16;
+  const Index pauses = rows + kIdlePauses;
+  return depth < kFewest * pauses ? 0 : depth >= kMost * pauses ? kMost : depth / pauses / 2 * 2;
+}
+
 // Memory that the inner loop fetches as it goes.
 struct Stream {
   const char* next;
@@ -58,6 +71,7 @@ struct TileRun {
   Rows c;
   Stream upcoming;
   Stream later;
+  Index pause_steps = 0;  // If not 0, a tile fetches a row of its `c` and `residual` after every so many steps.
 };
 
 template <bool kIsBare, int kRows>
@@ -112,6 +126,25 @@ HWY_INLINE void add_paired_products(const PanelProduct& product, Index first_row
 }
 #endif
 
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
+  TINDRA_UNROLL
+  for (int row = 0; row < kRows; ++row, block.data += block.pitch) {
+    // Where a row straddles lines, its start is in the one that the panel before has fetched.
+    TINDRA_UNROLL
+    for (Index back = 1; back <= kVectors * kLanes; back += kCacheLine / Index{sizeof(float)})
+      __builtin_prefetch(block.data + columns - back);
+  }
+}
+
+// The lines that a tile writes, or reads only at its end, would otherwise miss one after another.
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_ends(const PanelProduct& product, const TileRun& run, Index first) {
+  if (run.residual.data != nullptr)
+    prefetch_rows<kRows, kVectors>({run.residual.row(first), run.residual.pitch}, product.columns);
+  if (product.writes_cold_memory) prefetch_rows<kRows, kVectors>({run.c.row(first), run.c.pitch}, product.columns);
+}
+
 template <int kRows, int kVectors, bool kIsBare = false>
 HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileRun& run,
                              Vec (&sums)[kRows * kVectors]) {
@@ -142,45 +175,46 @@ HWY_INLINE void add_products(const PanelProduct& product, Index first_row, TileR
         sums[row * kVectors + v] = hn::MulAdd(factor, columns[v], sums[row * kVectors + v]);
     }
   };
-  const auto all_steps = [&](auto... streams) TINDRA_INLINE_LAMBDA {
-    for (const Index start : kIsBare ? std::span(kOneSegment) : product.segments) {
+  const auto all_steps = [&](auto pauses, auto... streams) TINDRA_INLINE_LAMBDA {
+    for (const Index& start : kIsBare ? std::span(kOneSegment) : product.segments) {
       Index k = start;
       if (!kIsBare && product.depth % 2 != 0) step(k++);
-      for (const Index end = start + product.depth; k != end; k += 2) {
-        (__builtin_prefetch(streams.next, 0, 2), ...);
-        step(k);
-        ((streams.next = opaque(streams.next) + streams.step), ...);
-        step(k + 1);
+      const Index end = start + product.depth;
+      const Index pause = pauses && &start == &product.segments.back() ? run.pause_steps : 0;
+      for (Index stop = end - (kRows + kIdlePauses) * pause, row = 0;; stop += pause, ++row) {
+        for (; k != stop; k += 2) {
+          (__builtin_prefetch(streams.next, 0, 2), ...);
+          step(k);
+          ((streams.next = opaque(streams.next) + streams.step), ...);
+          step(k + 1);
+        }
+        if (stop == end) break;
+        if (row < kRows) prefetch_ends<1, kVectors>(product, run, first_row - run.base + row);
       }
     }
     return std::array<const char*, 2>{streams.next...};
   };
   // A stream with nothing to fetch still takes issue slots, which are scarce when another thread shares the core.
+  const auto all_steps_with_streams = [&](auto pauses) TINDRA_INLINE_LAMBDA {
+    if (run.later.step != 0) {
+      const auto [upcoming, later] = all_steps(pauses, run.upcoming, run.later);
+      run.upcoming.next = upcoming;
+      run.later.next = later;
+    } else {
+      run.upcoming.next = all_steps(pauses, run.upcoming)[0];
+    }
+  };
   if constexpr (!kCanPrefetch) {
     // One step a turn: for WebAssembly, LLVM would interleave two, and leave V8 too few registers for the sums.
     for (const Index start : product.segments) {
       for (auto k = static_cast<int>(start), end = static_cast<int>(start + product.depth); k != end; ++k) step(k);
     }
   } else if constexpr (kRows <= kMostStreamingRows) {
-    all_steps();
-  } else if (run.later.step != 0) {
-    const auto [upcoming, later] = all_steps(run.upcoming, run.later);
-    run.upcoming.next = upcoming;
-    run.later.next = later;
+    all_steps(std::false_type());
+  } else if (!kIsBare && can_pause(kRows, kVectors) && run.pause_steps != 0) {
+    all_steps_with_streams(std::true_type());
   } else {
-    run.upcoming.next = all_steps(run.upcoming)[0];
-  }
-}
-
-// The lines that the next tile writes, or reads only at its end, would otherwise miss one after another.
-template <int kRows, int kVectors>
-HWY_INLINE void prefetch_rows(ConstRows block, Index columns) {
-  TINDRA_UNROLL
-  for (int row = 0; row < kRows; ++row, block.data += block.pitch) {
-    // Where a row straddles lines, its start is in the one that the panel before has fetched.
-    TINDRA_UNROLL
-    for (Index back = 1; back <= kVectors * kLanes; back += kCacheLine / Index{sizeof(float)})
-      __builtin_prefetch(block.data + columns - back);
+    all_steps_with_streams(std::false_type());
   }
 }
 
@@ -205,8 +239,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& product, TileRun& run) {
   for (Index first = run.first; first < run.end; first += kRows) {
     const bool has_residual = run.residual.data != nullptr;
     const Index ahead = std::min(first + kRows, run.end - kRows);
-    if (has_residual) prefetch_rows<kRows, kVectors>(run.residual.from(ahead), product.columns);
-    if (product.writes_cold_memory) prefetch_rows<kRows, kVectors>(product.c.from(run.base + ahead), product.columns);
+    if (!can_pause(kRows, kVectors) || run.pause_steps == 0) prefetch_ends<kRows, kVectors>(product, run, ahead);
 
     Vec sums[kRows * kVectors];
     for_each_sum(ConstRows{run.initial.row(first), run.initial.pitch},
@@ -363,6 +396,8 @@ void multiply_panel(const PanelProduct& product) {
       product.c,
       upcoming,
       stream_of({}, 0)};
+  if (can_pause(kTileRows, kWidestPanel) && (product.writes_cold_memory || epilogue.residual.data != nullptr))
+    run.pause_steps = steps_between_pauses(product.depth, std::ssize(by_height));
   for (Index i = 1;; ++i) {
     if (kCanPrefetch && product.later != nullptr) run.later = stream_of(product.later->next_share(), share);
     if (has_two_halves) run.later = {run.upcoming.next + first_half, upcoming.step};
