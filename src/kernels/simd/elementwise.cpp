@@ -39,6 +39,45 @@ HWY_NOINLINE void map_unary(const Block& block, const Function function) {
   }
 }
 
+// Maps x to second(x, first(x)). Each step of a long function waits for the one before, and there are more of them than
+// a processor looks ahead, so several vectors go through one stage at a time.
+template <class First, class Second>
+HWY_NOINLINE void map_in_stages(const Block block, const First first, const Second second) {
+  constexpr int kCount = 4;
+  const Index bundled = kLanes >= 8 ? block.columns / (kCount * kLanes) * (kCount * kLanes) : 0;
+  for (Index row = 0; bundled > 0 && row < block.rows; ++row) {
+    const float* in = block.a.row(row);
+    float* out = block.out.row(row);
+    for (Index at = 0; at < bundled; at += kCount * kLanes) {
+      Vec values[kCount];
+      Vec halfway[kCount];
+      TINDRA_UNROLL
+      for (int i = 0; i < kCount; ++i) values[i] = load(in + at + i * kLanes);
+      TINDRA_UNROLL
+      for (int i = 0; i < kCount; ++i) halfway[i] = held(first(values[i]));
+      TINDRA_UNROLL
+      for (int i = 0; i < kCount; ++i) store(second(values[i], halfway[i]), out + at + i * kLanes);
+    }
+  }
+  if (bundled == block.columns) return;
+  map_unary({block.a.from(0, bundled), {}, block.out.from(0, bundled), block.rows, block.columns - bundled},
+            [=](Vec x) TINDRA_INLINE_LAMBDA { return second(x, held(first(x))); });
+}
+
+// Maps x to x sigmoid(gate(x)).
+template <class Gate>
+HWY_INLINE void map_gated(const Block& block, const Gate gate) {
+  map_in_stages(
+      block, [=](Vec x) TINDRA_INLINE_LAMBDA { return exp_of_minus_size(gate(x)); },
+      [=](Vec x, Vec small) TINDRA_INLINE_LAMBDA { return hn::Mul(x, sigmoid(gate(x), small)); });
+}
+
+void map_gelu(const Block& block) {
+  map_in_stages(
+      block, [](Vec x) TINDRA_INLINE_LAMBDA { return log_normal_tail(gelu_distance(x)); },
+      [](Vec x, Vec log_tail) TINDRA_INLINE_LAMBDA { return gelu(x, log_tail); });
+}
+
 template <class Function>
 HWY_NOINLINE void map_binary(const Block& block, const Function function) {
   for (Index row = 0; row < block.rows; ++row) {
@@ -200,8 +239,8 @@ void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Inde
     case UnaryOp::kErf: return TINDRA_MAP(erf(x));
     case UnaryOp::kExp: return TINDRA_MAP(exp(x));
     case UnaryOp::kFloor: return TINDRA_MAP(hn::Floor(x));
-    case UnaryOp::kGelu: return TINDRA_MAP(gelu(x));
-    case UnaryOp::kGeluTanh: return TINDRA_MAP(gelu_tanh(x));
+    case UnaryOp::kGelu: return map_gelu(block);
+    case UnaryOp::kGeluTanh: return map_gated(block, [](Vec x) TINDRA_INLINE_LAMBDA { return gelu_tanh_gate(x); });
     case UnaryOp::kHardSigmoid: return TINDRA_MAP(hard_sigmoid(x, alpha, beta));
     case UnaryOp::kHardSwish: return TINDRA_MAP(hn::Mul(x, hard_sigmoid(x, 1.0F / 6, 0.5F)));
     case UnaryOp::kLog: return TINDRA_MAP(logarithm(x));
@@ -215,7 +254,7 @@ void apply_unary(const Unary& function, ConstRows in, Rows out, Index rows, Inde
       return TINDRA_MAP(hn::Add(at_least(x, zero()), hn::CallLog1p(Tag(), exp(hn::Neg(hn::Abs(x))))));
     case UnaryOp::kSoftsign: return TINDRA_MAP(hn::Div(x, hn::Add(hn::Abs(x), splat(1))));
     case UnaryOp::kSqrt: return TINDRA_MAP(hn::Sqrt(x));
-    case UnaryOp::kSwish: return TINDRA_MAP(hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))));
+    case UnaryOp::kSwish: return map_gated(block, [=](Vec x) TINDRA_INLINE_LAMBDA { return hn::Mul(x, splat(alpha)); });
     case UnaryOp::kTanh: return TINDRA_MAP(tanh(x));
     case UnaryOp::kSnap: return TINDRA_MAP(snap(x, alpha, beta));
     case UnaryOp::kAtan: return TINDRA_MAP(hn::IfThenElse(hn::IsNaN(x), x, hn::CallAtan(Tag(), x)));

@@ -31,9 +31,9 @@ HWY_INLINE void for_each_vector_unrolled(Index count, const Body& body) {
                   });
 }
 
-// The sum of term(at, lanes) over a row; the term must be zero in the lanes past the end.
+// The sum of term(at, lanes) over a row, still spread over the lanes. The term must be zero in those past the end.
 template <class Term>
-HWY_INLINE float sum_over(Index columns, const Term& term) {
+HWY_INLINE Vec partial_sums_over(Index columns, const Term& term) {
   if (columns <= kSumPiece * kLanes) {
     Vec sum = zero();
     for_each_bundle(columns,
@@ -43,7 +43,7 @@ HWY_INLINE float sum_over(Index columns, const Term& term) {
                       for (int i = 1; i < kCount; ++i) part = hn::Add(part, term(at + i * kLanes, lanes));
                       sum = hn::Add(sum, part);
                     });
-    return sum_of(sum);
+    return sum;
   }
   double total = 0;
   for (Index start = 0; start < columns; start += kSumPiece * kLanes) {
@@ -52,50 +52,123 @@ HWY_INLINE float sum_over(Index columns, const Term& term) {
                     [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { sum = hn::Add(sum, term(start + at, lanes)); });
     total += sum_of(sum);
   }
-  return static_cast<float>(total);
+  return first_or(splat(static_cast<float>(total)), 1, zero());
 }
 
-HWY_INLINE Vec exp_below(Vec x, float largest, float halvings = 0) {
-  return exp2_of_negative(hn::Mul(hn::Sub(x, splat(largest)), splat(kLog2E)), halvings);
+template <class Term>
+HWY_INLINE float sum_over(Index columns, const Term& term) {
+  return sum_of(partial_sums_over(columns, term));
 }
 
-// Stores e^(score - the row's largest) / 2^halvings, and the reciprocal of each row's sum, which a NaN anywhere makes
-// NaN. Working each score out twice is cheaper than storing it.
-template <class... Bias>
-HWY_NOINLINE void exponentiate_rows(ConstRows in, float scale, float halvings, Rows out, float* factors, Index rows,
-                                    Index columns, Bias... biases) {
-  const auto score_at = [&](Index row, Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-    // Both passes must round alike, so the compiler gets no bare product that it could fuse into what follows.
-    const Vec terms[] = {load(biases.row(row) + at, lanes)..., zero()};
-    Vec score = hn::MulAdd(load(in.row(row) + at, lanes), splat(scale), terms[0]);
-    if constexpr (sizeof...(Bias) > 1) score = hn::Add(score, terms[1]);
-    if constexpr (sizeof...(Bias) > 2) score = hn::Add(score, terms[2]);
-    return score;
-  };
-  for (Index row = 0; row < rows; ++row) {
-    Vec largest = splat(-kInfinity);
-    for_each_vector_unrolled(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-      largest = hn::Max(largest, first_or(score_at(row, at, lanes), lanes, largest));
-    });
-    factors[row] = largest_of(largest);
+// Lane i of the result combines all lanes of rows[i]. That takes a third of the steps of reducing each row alone.
+template <class Combine>
+HWY_INLINE Vec across_lanes(const Vec (&rows)[kLanes], [[maybe_unused]] const Combine& combine) {
+  Vec level[kLanes];
+  TINDRA_UNROLL
+  for (Index i = 0; i < kLanes; ++i) level[i] = rows[i];
+#if HWY_TARGET != HWY_SCALAR
+  TINDRA_UNROLL
+  for (Index count = kLanes / 2; count > 0; count /= 2) {
+    TINDRA_UNROLL
+    for (Index i = 0; i < count; ++i) {
+      level[i] = combine(hn::ConcatEven(Tag(), level[2 * i + 1], level[2 * i]),
+                         hn::ConcatOdd(Tag(), level[2 * i + 1], level[2 * i]));
+    }
   }
-  Vec totals[kRowsInFlight];
+#endif
+  return level[0];
+}
+
+HWY_NOINLINE Vec sums_of_rows(const Vec (&rows)[kLanes]) {
+  return across_lanes(rows, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return hn::Add(a, b); });
+}
+
+HWY_NOINLINE Vec maxima_of_rows(const Vec (&rows)[kLanes]) {
+  return across_lanes(rows, [](Vec a, Vec b) TINDRA_INLINE_LAMBDA { return hn::Max(a, b); });
+}
+
+// A vector's worth of rows on their way through a softmax.
+struct ScoreRows {
+  Vec partial[kLanes];  // Of each row's maximum, and then of its sum.
+  Vec tails[kLanes];    // What follows the last whole vector, filled up with minus infinity.
+};
+
+// Finds what `state` holds of the scores in * scale + biases. If `kStores`, it writes them to `out`, but for the tails.
+// Otherwise the scores are `in` itself. A maximum may miss a NaN, which the sum does not.
+template <bool kStores, class... Bias>
+HWY_NOINLINE void scan_scores(ScoreRows& state, ConstRows in, float scale, Rows out, Index rows, Index columns,
+                              Bias... biases) {
+  const Index whole = columns / kLanes * kLanes;
   for (Index row = 0; row < rows; ++row) {
-    const float largest = factors[row];
+    const auto score_at = [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+      const Vec terms[] = {load(biases.row(row) + at, lanes)..., zero()};
+      Vec score = load(in.row(row) + at, lanes);
+      if constexpr (kStores) score = hn::MulAdd(score, splat(scale), terms[0]);
+      if constexpr (sizeof...(Bias) > 1) score = hn::Add(score, terms[1]);
+      if constexpr (sizeof...(Bias) > 2) score = hn::Add(score, terms[2]);
+      return score;
+    };
+    Vec largest = splat(-kInfinity);
+    if (whole < columns)
+      state.tails[row] = largest = first_or(score_at(whole, columns - whole), columns - whole, largest);
+    for_each_bundle(whole, [&]<int kCount>(Index at, std::integral_constant<int, kCount>, auto) TINDRA_INLINE_LAMBDA {
+      Vec scores[kCount];
+      TINDRA_UNROLL
+      for (int i = 0; i < kCount; ++i) scores[i] = score_at(at + i * kLanes, AllLanes());
+      TINDRA_UNROLL
+      for (int i = 0; kStores && i < kCount; ++i) store(scores[i], out.row(row) + at + i * kLanes);
+      TINDRA_UNROLL
+      for (int i = 1; i < kCount; ++i) scores[0] = hn::Max(scores[0], scores[i]);
+      largest = hn::Max(largest, scores[0]);
+    });
+    state.partial[row] = largest;
+  }
+}
+
+// Stores e^(scale (score - the row's largest)) / 2^halvings, and the reciprocal of each row's sum, which a NaN anywhere
+// makes NaN.
+HWY_NOINLINE void exponentiate_rows(ScoreRows& state, ConstRows scores, float scale, float halvings, Rows out,
+                                    float* factors, Index rows, Index columns) {
+  for (Index row = rows; row < kLanes; ++row) state.partial[row] = splat(1);
+  float maxima[kLanes];
+  store(maxima_of_rows(state.partial), maxima);
+  const Vec rate = splat(scale * kLog2E);
+  const Vec lowest = hn::Div(splat(halvings - 127), rate);
+  const Index whole = columns / kLanes * kLanes;
+  for (Index row = 0; row < rows; ++row) {
+    const Vec largest = splat(maxima[row]);
+    const auto weight_of = [&](Vec score) TINDRA_INLINE_LAMBDA {
+      return exp2_of_product(at_least(hn::Sub(score, largest), lowest), rate, halvings);
+    };
+    const float* const from = scores.row(row);
     float* const to = out.row(row);
     Vec total = zero();
-    for (Index start = 0; start < columns; start += kSumPiece * kLanes) {
+    for (Index at = 0; at < whole;) {
       Vec sum = zero();
-      for_each_vector(std::min(kSumPiece * kLanes, columns - start), [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        const Vec weight = exp_below(score_at(row, start + at, lanes), largest, halvings);
-        store(weight, to + start + at, lanes);
-        sum = hn::Add(sum, first_or(weight, lanes, zero()));
-      });
+      for (const Index end = std::min(at + kSumPiece * kLanes, whole); at < end; at += kLanes) {
+        const Vec weight = weight_of(load(from + at));
+        store(weight, to + at);
+        sum = hn::Add(sum, weight);
+      }
       total = hn::Add(total, sum);
     }
-    totals[row] = total;
+    if (whole < columns) {
+      const Vec weight = weight_of(state.tails[row]);
+      store(weight, to + whole, columns - whole);
+      total = hn::Add(total, weight);
+    }
+    state.partial[row] = total;
   }
-  for (Index row = 0; row < rows; ++row) factors[row] = 1 / sum_of(totals[row]);
+  store(hn::Div(splat(1), sums_of_rows(state.partial)), factors, rows);
+}
+
+HWY_INLINE Vec exp_below(Vec x, float largest) {
+  return exp2_of_negative(hn::Mul(hn::Sub(x, splat(largest)), splat(kLog2E)));
+}
+
+// So many that all passes over them find them in the first-level cache.
+HWY_INLINE Index rows_in_flight(Index columns) {
+  return std::clamp<Index>(4096 / std::max<Index>(columns, 1), 1, kLanes);
 }
 
 template <Reduction kReduction>
@@ -166,21 +239,32 @@ void visit_reducer(Reduction reduction, const Visit& visit) {
 void softmax_numerators(ConstRows in, float scale, std::span<const ConstRows> biases, Rows out, float* factors,
                         Index rows, Index columns) {
   const auto halvings = static_cast<float>(std::bit_width(static_cast<std::uint64_t>(columns)) + 1);
-  for (Index first = 0; first < rows; first += kRowsInFlight) {
+  // An ordinary scale keeps the order of the scores, so it can wait for the exponential.
+  const bool scales_last = biases.empty() && scale > 1e-10F && scale < 1e10F;
+  ScoreRows state;
+  for (Index first = 0, most = rows_in_flight(columns); first < rows; first += most) {
+    const Index count = std::min(most, rows - first);
     const auto with = [&](auto... bias) TINDRA_INLINE_LAMBDA {
-      exponentiate_rows(in.from(first), scale, halvings, out.from(first), factors + first,
-                        std::min(kRowsInFlight, rows - first), columns, biases[bias].from(first)...);
+      scan_scores<true>(state, in.from(first), scale, out.from(first), count, columns, biases[bias].from(first)...);
     };
-    const std::size_t many = biases.size();
-    many == 0 ? with() : many == 1 ? with(0U) : many == 2 ? with(0U, 1U) : with(0U, 1U, 2U);
+    if (scales_last) {
+      scan_scores<false>(state, in.from(first), 1, {}, count, columns);
+    } else {
+      const std::size_t many = biases.size();
+      many == 0 ? with() : many == 1 ? with(0U) : many == 2 ? with(0U, 1U) : with(0U, 1U, 2U);
+    }
+    exponentiate_rows(state, (scales_last ? in : ConstRows(out)).from(first), scales_last ? scale : 1, halvings,
+                      out.from(first), factors + first, count, columns);
   }
 }
 
 void softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
-  for (Index first = 0; first < rows; first += kRowsInFlight) {
-    const Index count = std::min(kRowsInFlight, rows - first);
-    float factors[kRowsInFlight];
-    exponentiate_rows(in.from(first), 1, 0, out.from(first), factors, count, columns);
+  ScoreRows state;
+  for (Index first = 0, most = rows_in_flight(columns); first < rows; first += most) {
+    const Index count = std::min(most, rows - first);
+    float factors[kLanes];
+    scan_scores<false>(state, in.from(first), 1, {}, count, columns);
+    exponentiate_rows(state, in.from(first), 1, 0, out.from(first), factors, count, columns);
     for (Index i = 0; i < count; ++i) {
       float* const row = out.row(first + i);
       const Vec factor = splat(factors[i]);
@@ -223,24 +307,30 @@ void log_softmax_rows(ConstRows in, Rows out, Index rows, Index columns) {
 }
 
 void normalize_rows(const RowNorm& norm, ConstRows in, Rows out, Index rows, Index columns) {
-  const auto size = static_cast<float>(columns);
+  const Vec size = splat(static_cast<float>(columns));
   const float* const scale = norm.scale;
   const float* const shift = norm.shift;
-  // The three passes should find their rows in the first-level cache.
-  const Index in_flight = std::clamp<Index>(4096 / std::max<Index>(columns, 1), 1, kRowsInFlight);
-  for (Index first = 0; first < rows; first += in_flight) {
-    const Index count = std::min(in_flight, rows - first);
-    float means[kRowsInFlight] = {};
-    float factors[kRowsInFlight];
-    for (Index i = 0; norm.centre && i < count; ++i)
-      means[i] = Reducer<Reduction::kSum>::row(in.row(first + i), columns) / size;
+  Vec sums[kLanes];
+  for (Vec& sum : sums) sum = zero();
+  for (Index first = 0, most = rows_in_flight(2 * columns); first < rows; first += most) {
+    const Index count = std::min(most, rows - first);
+    float means[kLanes] = {};
+    float factors[kLanes];
+    for (Index i = 0; norm.centre && i < count; ++i) {
+      const float* const from = in.row(first + i);
+      sums[i] =
+          partial_sums_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA { return load(from + at, lanes); });
+    }
+    if (norm.centre) store(hn::Div(sums_of_rows(sums), size), means);
     for (Index i = 0; i < count; ++i) {
-      const float squares = sum_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
-        const Vec centred = first_or(hn::Sub(load(in.row(first + i) + at, lanes), splat(means[i])), lanes, zero());
+      const float* const from = in.row(first + i);
+      const Vec mean = splat(means[i]);
+      sums[i] = partial_sums_over(columns, [&](Index at, auto lanes) TINDRA_INLINE_LAMBDA {
+        const Vec centred = first_or(hn::Sub(load(from + at, lanes), mean), lanes, zero());
         return hn::Mul(centred, centred);
       });
-      factors[i] = 1 / std::sqrt(squares / size + norm.epsilon);
     }
+    store(hn::Div(splat(1), hn::Sqrt(hn::Add(hn::Div(sums_of_rows(sums), size), splat(norm.epsilon)))), factors);
     for (Index i = 0; i < count; ++i) {
       const Vec mean = splat(means[i]);
       const Vec factor = splat(factors[i]);
