@@ -93,6 +93,19 @@ def convnext_block(n, x):
     return n.op("Add", x, n.op("Transpose", n.op("MatMul", hidden, n.weights(96, 32)), perm=[0, 3, 1, 2]))
 
 
+def attention_along_rows(n, x):
+    """Each row of the image is a window, with two heads and a bias of its own."""
+    batch, _, height, width = n.shape
+    tokens = n.op("MatMul", n.op("Transpose", x, perm=[0, 2, 3, 1]), n.weights(32, 96))
+    heads = n.op("Transpose", n.op("Reshape", tokens, n.constant([-1, width, 3, 2, 16])), perm=[2, 0, 3, 1, 4])
+    q, k, v = (n.op("Gather", heads, n.constant(i)) for i in range(3))
+    scores = n.op("MatMul", q, n.op("Transpose", k, perm=[0, 1, 3, 2]))
+    weights = n.op("Softmax", n.op("Add", scores, n.weights(batch * height, 1, 1, width)))
+    mixed = n.op("Transpose", n.op("MatMul", weights, v), perm=[0, 2, 1, 3])
+    pixels = n.op("Reshape", mixed, n.constant([batch, height, width, 32]))
+    return n.op("Transpose", pixels, perm=[0, 3, 1, 2], channels=32)
+
+
 def rows_of(n, x, first, end):
     return n.op("Slice", x, n.constant([first]), n.constant([end]), n.constant([2]))
 
@@ -143,6 +156,7 @@ LAYERS = {
     "dense block": dense_block,
     "u-net": u_net,
     "convnext block": convnext_block,
+    "attention in windows": attention_along_rows,
     "bytes": lambda n, x: quantised(n, quantised(n, x, 64), 32, 1),
     "strided bytes": lambda n, x: quantised(n, quantised(n, x, 30, 5, stride=2), 32),
     "depthwise bytes": lambda n, x: quantised(n, quantised(n, x, 32, group=32), 32, group=8),

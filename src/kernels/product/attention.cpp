@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/product/scratch_label.hpp"
 #include "kernels/simd/elementwise.hpp"
 #include "kernels/simd/microkernel.hpp"
 #include "kernels/simd/row_statistics.hpp"
@@ -60,8 +61,8 @@ class HeadPrefetcher {
     Upcoming q, k, v, out;
   };
 
-  HeadPrefetcher(const AttentionProblem& problem, const Attention::Operands& operands, Index head, Index blocks)
-      : problem_(problem), operands_(operands), head_(head), blocks_(blocks) {
+  HeadPrefetcher(const AttentionProblem& problem, const Attention::Operands& operands, Index head)
+      : problem_(problem), operands_(operands), head_(head) {
     spans_ = {.q = next_window(operands.q, problem.q, problem.queries),
               .k = problem.keys_transposed ? Upcoming{} : next_window(operands.k, problem.k, problem.keys),
               .v = next_window(operands.v, problem.v, problem.keys),
@@ -70,22 +71,27 @@ class HeadPrefetcher {
       spans_ = {.q = share_of(spans_.q, 0, 2), .v = share_of(spans_.q, 1, 2), .out = spans_.out};
   }
 
-  Spans spans_for(Index block) const {
-    const auto share = [&](const Upcoming& memory) { return share_of(memory, block, blocks_); };
+  // For the block of `count` queries from `first` on.
+  Spans spans_for(Index first, Index count) const {
+    const auto share = [&](const Upcoming& memory) {
+      const Upcoming one = share_of(memory, first, problem_.queries);
+      return Upcoming{one.data, one.bytes * count};
+    };
     return {share(spans_.q), share(spans_.k), share(spans_.v), share(spans_.out)};
   }
 
-  // Does nothing where the spans serve. The task has `count` queries, from `first` on.
-  void fetch_rows_for(Index block, Index first, Index count) const {
+  // Does nothing where the spans serve.
+  void fetch_rows_for(Index first, Index count) const {
     if (spans_.q.bytes != 0 || head_ + 1 == problem_.heads || problem_.keys_transposed) return;
     const auto fetch = [&](ConstRows matrix, Index rows, Index width) {
       constexpr Index kLine = 16;
-      for (Index row = rows * block / blocks_; row < rows * (block + 1) / blocks_; ++row) {
+      for (Index row = rows * first / problem_.queries, end = rows * (first + count) / problem_.queries; row < end;
+           ++row) {
         for (Index at = 0; at < width; at += kLine) __builtin_prefetch(matrix.row(row) + at, 0, 2);
         __builtin_prefetch(matrix.row(row) + width - 1, 0, 2);
       }
     };
-    fetch(matrix_of(operands_.q, problem_.q, head_ + 1).from(first), count, problem_.key_width);
+    fetch(matrix_of(operands_.q, problem_.q, head_ + 1), problem_.queries, problem_.key_width);
     fetch(matrix_of(operands_.k, problem_.k, head_ + 1), problem_.keys, problem_.key_width);
     fetch(matrix_of(operands_.v, problem_.v, head_ + 1), problem_.keys, problem_.value_width);
   }
@@ -112,7 +118,6 @@ class HeadPrefetcher {
   const AttentionProblem& problem_;
   const Attention::Operands& operands_;
   Index head_;
-  Index blocks_;
   Spans spans_;
 };
 
@@ -126,18 +131,19 @@ Attention::Attention(AttentionProblem problem, const Threads& threads)
       // Transposing the keys costs as much as a few queries' dot products, and a decoder has just one query.
       packs_keys_(problem_.keys_transposed || problem_.queries > 2) {
   const TileShape tile = tile_shape();
-  constexpr Index kScoreFloats = 4096;  // Half of a first-level cache.
-  block_rows_ = std::clamp<Index>(kScoreFloats / score_pitch_ / tile.rows, 2, 8) * tile.rows;
+  const Index score_floats = tile.lanes < kMaxLanes ? 4096 : 6144;  // Half of a first-level cache.
+  block_rows_ = std::clamp<Index>(score_floats / score_pitch_ / tile.rows, 2, 12) * tile.rows;
+  const Index packed_bytes = (packed_keys_.size() + packed_values_.size()) * Index{sizeof(float)};
+  fetches_next_head_ = packed_bytes <= cache_bytes() / 4;
   // Keys and values that do not stay in the second level need more queries to pay for fetching them.
-  if ((packed_keys_.size() + packed_values_.size()) * Index{sizeof(float)} > cache_bytes() * 3 / 4)
-    block_rows_ = 4 * tile.rows;
+  if (packed_bytes > cache_bytes() * 3 / 4) block_rows_ = 4 * tile.rows;
   const double per_key =
       static_cast<double>(problem_.queries + 8) * static_cast<double>(problem_.key_width + problem_.value_width + 32);
   const Index most_tasks = worthwhile_tasks(static_cast<double>(problem_.heads * problem_.keys) * per_key /
                                             static_cast<double>(2 * tile.lanes));
   const Index tasks = tasks_for(threads, most_tasks);
   head_groups_ = Pieces(problem_.heads, tasks);
-  // Each part packs its head's keys and values again, which only many queries pay for.
+  // Each thread that has a part of a head packs its keys and values again, which only many queries pay for.
   constexpr Index kFewestQueries = 64;
   query_parts_ =
       Pieces(problem_.queries, std::min(ceil_div(tasks / 2, head_groups_.count()), problem_.queries / kFewestQueries),
@@ -148,23 +154,26 @@ Attention::Attention(AttentionProblem problem, const Threads& threads)
 
 Demand Attention::demand() const {
   return {.tasks = head_groups_.count() * query_parts_.count(),
-          .thread_floats = packed_keys_.size() + packed_values_.size() + block_rows_ * (score_pitch_ + 1),
+          .thread_floats =
+              ScratchLabel::kFloats + packed_keys_.size() + packed_values_.size() + block_rows_ * (score_pitch_ + 1),
           .flops = 2.0 * static_cast<double>(problem_.heads * problem_.queries) *
                    static_cast<double>(problem_.keys * (problem_.key_width + problem_.value_width))};
 }
 
 void Attention::run(const Workspace& workspace, const Operands& operands) const {
-  workspace.threads.run(demand().tasks, [&](Index task, int thread) {
-    const Index group = task / query_parts_.count();
-    const Index part = task % query_parts_.count();
-    for (Index head = head_groups_.start(group); head < head_groups_.start(group + 1); ++head) {
-      attend(operands, head, query_parts_.start(part), query_parts_.size(part), workspace.scratch(thread));
+  ScratchLabel::clear_all(workspace);
+  const Pieces groups = workspace.part_of(head_groups_, problem_.heads_in_line);
+  workspace.threads.run(groups.count() * query_parts_.count(), [&](Index task, int thread) {
+    const Range heads = groups[task / query_parts_.count()];
+    for (Index head = heads.first; head < heads.end; ++head) {
+      attend(operands, head, query_parts_[task % query_parts_.count()], fetches_next_head_ && workspace.is_whole(),
+             workspace.scratch(thread));
     }
   });
 }
 
-void Attention::attend(const Operands& operands, Index head, Index first, Index count, float* scratch) const {
-  float* const keys = scratch;
+void Attention::attend(const Operands& operands, Index head, Range queries, bool fetches_next, float* scratch) const {
+  float* const keys = scratch + ScratchLabel::kFloats;
   float* const values = keys + packed_keys_.size();
   const Rows scores{values + packed_values_.size(), score_pitch_};
   float* const factors = scores.row(block_rows_);
@@ -172,22 +181,24 @@ void Attention::attend(const Operands& operands, Index head, Index first, Index 
   const ConstRows k = matrix_of(operands.k, problem_.k, head);
   const Rows out = matrix_of(operands.out, problem_.out, head);
 
-  if (problem_.keys_transposed) {
-    pack_rows(packed_keys_, k, 0, problem_.key_width, keys);
-  } else if (packs_keys_) {
-    for (Index panel = 0; panel < packed_keys_.panels(); ++panel) pack_transposed(packed_keys_, k, panel, keys);
+  if (ScratchLabel::exchange(scratch, head) != head) {
+    if (problem_.keys_transposed) {
+      pack_rows(packed_keys_, k, 0, problem_.key_width, keys);
+    } else if (packs_keys_) {
+      for (Index panel = 0; panel < packed_keys_.panels(); ++panel) pack_transposed(packed_keys_, k, panel, keys);
+    }
+    pack_rows(packed_values_, matrix_of(operands.v, problem_.v, head), 0, problem_.keys, values);
   }
-  pack_rows(packed_values_, matrix_of(operands.v, problem_.v, head), 0, problem_.keys, values);
 
-  const Pieces blocks(count, ceil_div(count, block_rows_), tile_shape().rows);
-  const HeadPrefetcher prefetcher(problem_, operands, head, blocks.count());
+  const Pieces blocks(queries, ceil_div(queries.size(), block_rows_), tile_shape().rows);
+  const HeadPrefetcher prefetcher(problem_, operands, head);
   for (Index block = 0; block < blocks.count(); ++block) {
-    const HeadPrefetcher::Spans next = prefetcher.spans_for(block);
-    const Index row = first + blocks.start(block);
+    const Index row = blocks.start(block);
     const Index rows = blocks.size(block);
+    const HeadPrefetcher::Spans next = fetches_next ? prefetcher.spans_for(row, rows) : HeadPrefetcher::Spans{};
     if (packs_keys_) {
       multiply_packed(q.from(row), rows, packed_keys_, keys, scores, nullptr, next.q, next.k);
-      prefetcher.fetch_rows_for(block, first, count);
+      if (fetches_next) prefetcher.fetch_rows_for(row, rows);
     } else {
       for (Index i = 0; i < rows; ++i) dot_rows(k, q.row(row + i), scores.row(i), problem_.keys, problem_.key_width);
     }

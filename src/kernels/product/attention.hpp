@@ -27,6 +27,7 @@ struct AttentionProblem {
   };
 
   Index heads = 0;
+  Index heads_in_line = 1;  // Where it runs by tile: those of one sample or window.
   Index queries = 0;
   Index keys = 0;
   Index key_width = 0;
@@ -63,7 +64,7 @@ class Attention {
   void run(const Workspace& workspace, const Operands& operands) const;
 
  private:
-  void attend(const Operands& operands, Index head, Index first, Index count, float* scratch) const;
+  void attend(const Operands& operands, Index head, Range queries, bool fetches_next, float* scratch) const;
   void weigh(const Operands& operands, Index head, Index first, Index count, Rows scores, float* factors) const;
   bool is_fully_masked(const Operands& operands, Index head, Index query) const;
   Index keys_seen_by(Index query) const;
@@ -74,6 +75,7 @@ class Attention {
   Index score_pitch_;
   Index block_rows_;
   bool packs_keys_;
+  bool fetches_next_head_;  // Not if it would push this one out of the cache.
   Pieces head_groups_;
   Pieces query_parts_;
 };

@@ -19,6 +19,15 @@ std::optional<Matrices> as_matrices(const Layout& layout) {
   return Matrices{std::move(*heads), rows->empty() ? 0 : rows->front().stride};
 }
 
+std::optional<kernels::WalkReach> reach_by_first_axis(const Layout& layout) {
+  std::optional<Walk> lines = layout.walk(0, 1);
+  const std::optional<Walk> rest = layout.walk(1, layout.rank());
+  if (!lines || !rest || layout.size() == 0) return std::nullopt;
+  kernels::Range around{0, 1};
+  for (const Run& run : *rest) (run.stride < 0 ? around.first : around.end) += (run.size - 1) * run.stride;
+  return kernels::WalkReach(std::move(*lines), around);
+}
+
 class AttentionBinder {
  public:
   AttentionBinder(PlanBuilder& plan, Shape output_shape, kernels::AttentionProblem options)
@@ -26,6 +35,7 @@ class AttentionBinder {
 
   View bind(const AttentionViews& views) {
     problem_.heads = element_count(std::span(output_shape_).first(output_shape_.size() - 2));
+    if (output_shape_.size() > 2 && problem_.heads > 0) problem_.heads_in_line = problem_.heads / output_shape_[0];
     problem_.queries = output_shape_[output_shape_.size() - 2];
     problem_.keys = views.v.shape()[views.v.rank() - 2];
     problem_.key_width = views.q.shape().back();
@@ -83,6 +93,20 @@ class AttentionBinder {
       for (std::size_t i = 0; i < biases; ++i) operands.biases.at(i) = call.at(3 + i);
       kernel.run(call.workspace(), operands);
     });
+    allow_tiles();
+  }
+
+  void allow_tiles() {
+    if (output_shape_.size() <= 2) return;
+    std::vector<Tiles::Access> read;
+    for (std::size_t operand = 0; operand + 1 < operands_.size(); ++operand) {
+      const Layout& layout = operands_[operand].layout;
+      // Every line reads all of what is repeated along that axis.
+      if (layout.walk(0, 1) == Walk{{output_shape_[0], 0}}) continue;
+      if (const auto reach = reach_by_first_axis(layout)) read.push_back({operand, *reach});
+    }
+    if (const auto result = reach_by_first_axis(operands_.back().layout))
+      plan_.allow_tiles(output_shape_[0], std::move(read), *result);
   }
 
   PlanBuilder& plan_;
