@@ -84,6 +84,7 @@ void infer_reshape(InferContext& context) {
   std::optional<std::size_t> open;
   AxisSet copied;
   for (std::size_t i = 0; i < to.size(); ++i) {
+    const bool is_kept = from && i < from->size() && to[i].is_known() && to[i] == (*from)[i];
     if (to[i] == -1) {
       TINDRA_REQUIRE(!open, kInvalidModel, "the shape {} has more than one -1", to_string(to));
       open = i;
@@ -91,11 +92,11 @@ void infer_reshape(InferContext& context) {
       TINDRA_REQUIRE(!from || i < from->size(), kRunFailed, "the 0 at position {} of the shape has no axis to copy", i);
       copied[i] = true;
       to[i] = from ? (*from)[i] : Sym::unknown();
-    } else if (to[i].lowest() < 0) {
+    } else if (to[i].lowest() < 0 && !is_kept) {
       TINDRA_REQUIRE(to[i].highest() >= -1, kInvalidModel, "the shape {} has a negative size", to_string(to));
       to[i] = Sym::unknown();
     } else if (zero_copies && !to[i].is_constant()) {
-      copied[i] = from && i < from->size() && to[i] == (*from)[i];
+      copied[i] = is_kept;
       if (!copied[i]) to[i] = computed_size(from, to, i);
     }
   }

@@ -32,6 +32,14 @@ TEST(Symbolic, AnEntryThatMayBeNegativeIsNotTakenLiterally) {
   EXPECT_EQ(g.shape(g.op("Reshape", {x, g.list({g.op("Sub", {g.size(x, 0), g.ints({2})}), g.ints({4})})})), "[?, 4]");
 }
 
+// PyTorch ends a group norm so, and what an unpadded convolution leaves is a size whose formula could be negative.
+TEST(Symbolic, AnEntryThatIsTheInputsOwnSizeIsNotNegative) {
+  InferredGraph g;
+  const ValueId x = g.op("MaxPool", {g.input({1, 4, "t"})}, {{"kernel_shape", Ints{10}}, {"strides", Ints{5}}});
+  EXPECT_EQ(g.shape(g.op("Reshape", {x, g.op("Shape", {x})})), g.shape(x));
+  EXPECT_EQ(g.shape(x).find('?'), std::string::npos);
+}
+
 // How PyTorch exports x.expand(n, -1).
 TEST(Symbolic, ExpandThroughWhere) {
   InferredGraph g;
