@@ -1,4 +1,5 @@
 #include "cpu/kernel_check.hpp"
+#include "kernels/isa.hpp"
 #include "runtime/run/reference_run.hpp"
 
 namespace tindra::testing {
@@ -15,6 +16,62 @@ TEST_F(Product, EveryTileHeightAndPanelWidth) {
     check(g, with_epilogue(g, maybe() ? g.op("Add", {product, g.weights({columns})}) : product));
   }
   EXPECT_TRUE(ran("matmul + residual"));
+}
+
+// Deep enough that a tile fetches its residual and its result in pauses.
+TEST_F(Product, WidePanelsWithAResidual) {
+  for (const std::int64_t columns : {33, 48, 49, 63, 64, 129, 160}) {
+    for (const std::int64_t depth : {31, 32, 41, 127, 161}) {
+      GraphBuilder g;
+      const std::int64_t rows = between(4, 26);
+      const ValueId product = g.op("MatMul", {g.fixed_input({rows, depth}), g.weights({depth, columns})});
+      check(g, g.op("Add", {product, g.fixed_input({rows, columns})}));
+    }
+  }
+  EXPECT_TRUE(ran("matmul + residual"));
+}
+
+// Only instruction sets whose panels are whole cache lines wide have a kernel for it.
+class OneRow : public KernelTest {
+ protected:
+  void TearDown() override {
+    EXPECT_EQ(static_cast<bool>(ran("matmul of one row")), kernels::tile_shape().columns >= 16);
+  }
+};
+
+TEST_F(OneRow, WithAnyShareOfZeros) {
+  for (const float threshold : {-9.0F, -0.9F, 0.0F, 0.99F, 9.0F}) {
+    for (const std::int64_t columns : {17, 64, 100, 175, 256, 455, 1000}) {
+      GraphBuilder g;
+      const std::int64_t depth = 66'000 / columns + between(1, 9);
+      const ValueId row = g.op("Relu", {g.op("Sub", {g.fixed_input({1, depth}), g.scalar(threshold)})});
+      const ValueId product = g.op("MatMul", {row, g.weights({depth, columns}, -0.01F, 0.01F)});
+      check(g, with_epilogue(g, maybe() ? g.op("Add", {product, g.weights({columns})}) : product));
+    }
+  }
+}
+
+TEST_F(OneRow, ZeroTimesAWeightThatIsNotFiniteIsNaN) {
+  constexpr std::int64_t kDepth = 300;
+  constexpr std::int64_t kColumns = 231;
+  for (const float odd : {INFINITY, -INFINITY, NAN}) {
+    GraphBuilder g;
+    std::vector<float> weights(kDepth * kColumns, 0.5F);
+    weights.back() = odd;
+    g.output(g.op("MatMul", {g.fixed_input({1, kDepth}), g.constant(Tensor::of({kDepth, kColumns}, weights))}));
+    NamedTensors inputs = g.random_inputs();
+    std::fill_n(inputs["x0"].mutable_data<float>() + kDepth / 3, 2 * kDepth / 3, 0.0F);
+    check(g, inputs);
+    EXPECT_TRUE(std::isnan(run_reference(g.model(), inputs, {})[0].values<float>().back()));
+  }
+}
+
+TEST_F(OneRow, ANaNAmongZerosCounts) {
+  GraphBuilder g;
+  g.output(g.op("MatMul", {g.fixed_input({1, 300}), g.weights({300, 231})}));
+  std::vector<float> row(300);
+  row[7] = NAN;
+  check(g, {{"x0", Tensor::of({1, 300}, row)}});
 }
 
 TEST_F(Product, LargerThanTheCache) {
@@ -80,6 +137,30 @@ TEST_F(Product, AttentionAsExportersWriteIt) {
   }
   EXPECT_TRUE(ran("attention"));
   EXPECT_FALSE(ran("softmax"));
+}
+
+// Only an ordinary positive scale keeps the order of the scores, and can be applied after their maximum is found.
+TEST_F(Product, AttentionWithAnyScale) {
+  for (const float scale : {-40.0F, -0.5F, 0.0F, 1e-30F, 1e-9F, 40.0F}) {
+    GraphBuilder g;
+    const ValueId scores = g.op("MatMul", {g.fixed_input({2, 37, 8}), g.fixed_input({2, 8, 83})});
+    check(g, g.op("MatMul", {g.op("Softmax", {g.op("Mul", {scores, g.scalar(scale)})}), g.fixed_input({2, 83, 5})}),
+          3e-5);
+  }
+  EXPECT_TRUE(ran("attention"));
+}
+
+// A thread keeps a head's packed keys for its next task, which must not mistake another head's for them.
+TEST_F(Product, AttentionWithSeveralTasksForEachHead) {
+  GraphBuilder g(23);
+  const Shape heads = {1, 2, 270, 24};
+  ValueId result = g.fixed_input(heads);
+  for (const std::int64_t shared_heads : {1, 2}) {
+    const Shape keys = {1, shared_heads, 150, 24};
+    result = g.op("Attention", {result, g.fixed_input(keys), g.fixed_input(keys)});
+  }
+  check(g, result);
+  EXPECT_TRUE(ran("attention"));
 }
 
 // A constant added to a row changes nothing, however far it takes the scores from zero.

@@ -1,4 +1,5 @@
 #include "backends/cpu/bind/products.hpp"
+#include "kernels/product/row_product.hpp"
 
 namespace tindra::cpu {
 namespace {
@@ -13,6 +14,15 @@ View pack_matrices(PlanBuilder& plan, const View& b) {
   const Index count = element_count(std::span(b.shape()).first(rank - 2));
   return emit_packing(plan, transposed ? b : plan.row_major(b),
                       WeightPacking::of_matrices(count, b.shape()[rank - 2], b.shape()[rank - 1], transposed));
+}
+
+void emit_row_product(PlanBuilder& plan, const std::string& name, const kernels::PackedShape& shape, const View& row,
+                      const View& weights, const EpilogueViews& tail) {
+  const kernels::RowProduct kernel(shape, plan.threads());
+  plan.emit(name, kernel.demand(), {row, weights, tail.bias, tail.residual, tail.output},
+            [kernel, tail = tail.bound](const StepCall& call) {
+              kernel.run(call.workspace(), call.at(0), call.at(1), tail.output(call, 2).data, tail.epilogue(call, 2));
+            });
 }
 
 // Unless `is_packed`, the weights are float32 as the model has them.
@@ -40,6 +50,10 @@ void bind_matmul(NodeBinding& binding, const PackedMatMul& product, bool is_pack
     tail.output = {binding.new_output(0, row_major_order(tail.output.rank())), 1};
     tail.bound.output_pitch = 1;
   }
+  const kernels::PackedShape shape(depth, columns);
+  if (is_packed && binding.input_info(factors.weights).constant && batch.matrices == 1 && batch.rows == 1 &&
+      kernels::RowProduct::suits(shape))
+    return emit_row_product(plan, "matmul of one row" + product.epilogue.text(), shape, batch.a, packed, tail);
   problem.instances.resize(batch.matrices);
   problem.instances_share_rows = batch.matrices == 1;
   for (Index i = 0; i < batch.matrices; ++i) {
