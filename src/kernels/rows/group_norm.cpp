@@ -96,10 +96,15 @@ void GroupNorm::run_on_planes(const Threads& threads, ConstRows in, const float*
                               const Epilogue& epilogue) const {
   const Index members = problem_.channels / problem_.groups;
   const Index pixels = problem_.pixels;
+  const Index together = std::max<Index>(kNormBlockFloats / std::max<Index>(members * pixels, 1), 1);
   threads.run(parts_.count(), [&](Index task, int) {
-    for (Index first = parts_.start(task) * members; first < parts_.start(task + 1) * members; first += members) {
-      normalize_rows({.epsilon = problem_.epsilon}, in.from(first), out.from(first), 1, members * pixels);
-      for (Index plane = first, c = first % problem_.channels; plane < first + members; ++plane, ++c) {
+    for (Index group = parts_.start(task), end = parts_.start(task + 1); group < end; group += together) {
+      const Index groups = std::min(together, end - group);
+      const Index first = group * members;
+      normalize_rows({.epsilon = problem_.epsilon}, {in.row(first), members * in.pitch},
+                     {out.row(first), members * out.pitch}, groups, members * pixels);
+      for (Index plane = first; plane < first + groups * members; ++plane) {
+        const Index c = plane % problem_.channels;
         apply_unary({UnaryOp::kAffine, scale[c], epilogue.bias[c]}, out.from(plane), out.from(plane), 1, pixels);
         add_residual_and_activate(epilogue.from(plane, 0), out.from(plane), 1, pixels);
       }
