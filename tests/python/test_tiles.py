@@ -309,6 +309,20 @@ def test_looking_for_bands_never_costs_memory(make_model, plan):
     assert plan(path, *flags, "depth-first")["plan"]["arena_bytes"] <= whole
 
 
+@pytest.mark.parametrize(
+    "formula", ["Sin(x)", "Cos(x)", "Log(x)", "Pow(x, some)", "Pow(x, x)", "Pow(x, lrn)", "Tan(x)"]
+)
+def test_an_elements_bits_do_not_depend_on_its_neighbours(make_model, formula):
+    """Tiles decide which elements share a vector."""
+    path = make_model(f"(float[n] x) => (float[n] y) {{ y = {formula} }}", some=np.float32(1.7), lrn=np.float32(-0.75))
+    x = np.random.default_rng(0).uniform(0.1, 3, 300).astype(np.float32)
+    x[200:] *= 1000
+    (alone,) = run(path, x)
+    for unusual in (0, 5000, 1e20, np.nan):
+        (mixed,) = run(path, np.stack([x, np.full_like(x, unusual)], axis=1).ravel())
+        np.testing.assert_array_equal(mixed[::2], alone)
+
+
 def test_a_limit_below_the_thinnest_bands_is_refused(make_model):
     shape = (1, 3, 200, 300)
     path = make_model(around(LAYERS["winograd"], shape))

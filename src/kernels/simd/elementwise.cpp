@@ -100,12 +100,18 @@ HWY_NOINLINE Vec each_lane(Vec a, Vec b, float (*function)(float, float)) {
   return load(first);
 }
 
-HWY_INLINE bool all_within(Vec x, float lowest, float highest) {
-  return hn::AllTrue(Tag(), hn::And(hn::Ge(x, splat(lowest)), hn::Le(x, splat(highest))));
+using Mask = hn::Mask<Tag>;
+
+// Which way a lane goes must depend on its own value alone, since tiles and tasks decide which lanes share a vector.
+template <class Otherwise>
+HWY_INLINE Vec where_else(Mask holds, Vec result, const Otherwise& otherwise) {
+  return HWY_LIKELY(hn::AllTrue(Tag(), holds)) ? result : hn::IfThenElse(holds, result, otherwise());
 }
 
-HWY_INLINE bool all_positive_and_finite(Vec x) {
-  return all_within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max());
+HWY_INLINE Mask is_within(Vec x, float bound) { return hn::Le(hn::Abs(x), splat(bound)); }
+
+HWY_INLINE Mask is_positive_and_finite(Vec x) {
+  return hn::And(hn::Ge(x, splat(std::numeric_limits<float>::min())), is_within(x, std::numeric_limits<float>::max()));
 }
 
 constexpr float kLargestVectorAngle = 1000;
@@ -127,16 +133,24 @@ HWY_NOINLINE Vec folded_sine(Vec x, double phase) {
   return hn::CallSin(Tag(), load(angles));
 }
 
+HWY_NOINLINE Vec wave_of_large(Vec x, double phase, float (*exactly)(float, float)) {
+  const Mask folds = is_within(x, kLargestFoldedAngle);
+  return where_else(folds, folded_sine(hn::IfThenElseZero(folds, x), phase),
+                    [&]() TINDRA_INLINE_LAMBDA { return each_lane(x, x, exactly); });
+}
+
 HWY_INLINE Vec sine(Vec x) {
-  if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallSin(Tag(), x);
-  if (all_within(x, -kLargestFoldedAngle, kLargestFoldedAngle)) return folded_sine(x, 0);
-  return each_lane(x, x, [](float angle, float) { return std::sin(angle); });
+  const Mask is_small = is_within(x, kLargestVectorAngle);
+  constexpr auto kExactly = [](float angle, float) { return std::sin(angle); };
+  return where_else(is_small, hn::CallSin(Tag(), hn::IfThenElseZero(is_small, x)),
+                    [&]() TINDRA_INLINE_LAMBDA { return wave_of_large(x, 0, kExactly); });
 }
 
 HWY_INLINE Vec cosine(Vec x) {
-  if (all_within(x, -kLargestVectorAngle, kLargestVectorAngle)) return hn::CallCos(Tag(), x);
-  if (all_within(x, -kLargestFoldedAngle, kLargestFoldedAngle)) return folded_sine(x, 0.25);
-  return each_lane(x, x, [](float angle, float) { return std::cos(angle); });
+  const Mask is_small = is_within(x, kLargestVectorAngle);
+  constexpr auto kExactly = [](float angle, float) { return std::cos(angle); };
+  return where_else(is_small, hn::CallCos(Tag(), hn::IfThenElseZero(is_small, x)),
+                    [&]() TINDRA_INLINE_LAMBDA { return wave_of_large(x, 0.25, kExactly); });
 }
 
 // Highway leaves open what its inverse sine and cosine give outside their domain.
@@ -145,17 +159,20 @@ HWY_INLINE Vec nan_beyond_one(Vec x, Vec angle) {
 }
 
 HWY_INLINE Vec logarithm(Vec x) {
-  if (all_positive_and_finite(x)) return hn::CallLog(Tag(), x);
-  return each_lane(x, x, [](float value, float) { return std::log(value); });
+  const Mask is_usual = is_positive_and_finite(x);
+  constexpr auto kExactly = [](float value, float) { return std::log(value); };
+  return where_else(is_usual, hn::CallLog(Tag(), hn::IfThenElse(is_usual, x, splat(1))),
+                    [&]() TINDRA_INLINE_LAMBDA { return each_lane(x, x, kExactly); });
 }
 
 HWY_INLINE Vec power(Vec x, Vec y) {
-  if (all_positive_and_finite(x)) {
-    // The exponent's rounding error is the result's relative error, so this serves only while it is small.
-    const Vec exponent = hn::Mul(y, hn::CallLog(Tag(), x));
-    if (all_within(exponent, -8, 8)) return exp(exponent);
-  }
-  return each_lane(x, y, [](float base, float exponent) { return std::pow(base, exponent); });
+  const Mask has_log = is_positive_and_finite(x);
+  const Vec exponent = hn::Mul(y, hn::CallLog(Tag(), hn::IfThenElse(has_log, x, splat(1))));
+  // The exponent's rounding error is the result's relative error, so this serves only while it is small.
+  const Mask is_usual = hn::And(has_log, is_within(exponent, 8));
+  constexpr auto kExactly = [](float base, float to) { return std::pow(base, to); };
+  return where_else(is_usual, exp(hn::IfThenElseZero(is_usual, exponent)),
+                    [&]() TINDRA_INLINE_LAMBDA { return each_lane(x, y, kExactly); });
 }
 
 // e^x - 1 for x <= 0, without cancellation near zero: with t = tanh(x / 2) it is 2 t / (1 - t).
@@ -209,7 +226,7 @@ HWY_INLINE Vec to_minus_three_quarters(Vec x) {
   const Vec half = inverse_root(x);
   const Vec refined = hn::Mul(half, hn::Mul(half, inverse_root(half)));
   const auto is_ordinary = hn::And(hn::Gt(x, splat(1e-30F)), hn::Lt(x, splat(1e30F)));
-  return HWY_LIKELY(hn::AllTrue(Tag(), is_ordinary)) ? refined : hn::IfThenElse(is_ordinary, refined, exactly());
+  return where_else(is_ordinary, refined, exactly);
 }
 
 void raise_to(const Block& block, float exponent) {
