@@ -282,7 +282,7 @@ def test_the_memory_for_a_large_image_does_not_grow_with_its_height(make_model, 
         hidden = net.op("Relu", net.conv(net.op("Relu", net.conv("x", 64, 5)), 64))
         large = net.op("DepthToSpace", net.conv(hidden, 9 * planes), blocksize=3, mode="CRD")
         arenas.append(plan(make_model(net.model(large)), "--threads", 2)["plan"]["arena_bytes"])
-    assert max(arenas) < 80e6
+    assert max(arenas) < 128e6  # Whole, the larger takes over 4 GB.
 
 
 def test_the_memory_for_a_deep_network_grows_only_in_proportion(make_model, plan):

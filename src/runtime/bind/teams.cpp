@@ -45,7 +45,7 @@ void find_lifetimes(Plan& plan) {
     plan.steps[step].for_each_buffer([&](BufferId id) { plan.buffer(id).keep_through(step, step); });
 }
 
-// In bands that are a few times as thick as what each hands on to the next, or thinner if `room` demands it.
+// What each band hands on to the next is copied, so bands are several times as thick as that, unless `room` forbids.
 Pipeline team_within(const BandSchedule& schedule, Index room) {
   constexpr Index kMostBands = 1024;
   const auto in_bands = [&](Index bands) { return schedule.in_bands(bands, false, {0, bands}); };
@@ -53,9 +53,9 @@ Pipeline team_within(const BandSchedule& schedule, Index room) {
   // A trial in thick bands shows how much the windows hold besides the band itself.
   const Index trial_bands = std::clamp<Index>(whole / (32 * kMegabyte), 16, kMostBands);
   const Index handed_on = std::max<Index>(in_bands(trial_bands).window_bytes() - whole / trial_bands, 0);
-  constexpr Index kTooSmallToMatter = 24 * kMegabyte;
-  const Index wanted =
-      std::min(room, std::max(handed_on + 2 * std::min(handed_on, kMostWholeBytes / 2), kTooSmallToMatter));
+  constexpr Index kThinnest = 24 * kMegabyte;
+  constexpr Index kThickest = 192 * kMegabyte;
+  const Index wanted = std::min(room, handed_on + std::clamp(6 * handed_on, kThinnest, kThickest));
   Pipeline team = in_bands(std::min(ceil_div(whole, std::max(wanted - handed_on, handed_on / 4 + 1)), kMostBands));
   while (team.window_bytes() > wanted && team.bands < kMostBands) {
     Pipeline thinner = in_bands(std::min(team.bands * 3 / 2 + 1, kMostBands));
@@ -103,9 +103,10 @@ class TeamFinder {
       Index bytes = fullest(first, end);
       if (bytes > std::min(room_, kMostWholeBytes) / 2 && schedule.window_bytes() > 0) {
         const Index others = bytes_beside_windows(first, end);
-        // An eighth is left for the gaps in the arena. Unless a limit demands it, a team must save a quarter.
+        // An eighth is left for the gaps in the arena. Unless a limit demands it, a team must save half, or
+        // else very much.
         Pipeline team = team_within(schedule, (room_ - others) / 8 * 7);
-        if (team.window_bytes() + others < (bytes > room_ ? bytes : bytes / 4 * 3)) {
+        if (team.window_bytes() + others < (bytes > room_ ? bytes : bytes - std::min(bytes / 2, 4 * kMostWholeBytes))) {
           bytes = team.window_bytes() + others;
           teams.pipelines.push_back(std::move(team));
         }
@@ -147,9 +148,12 @@ std::vector<Pipeline> find_teams(Plan& plan, Index threads, Index room) {
   const TeamFinder finder(plan, threads, room);
   // Every step of a team holds some rows, so a very deep network may take less in several teams, with whole buffers
   // between them.
-  Teams longest = finder.cut_where(0);
-  Teams shorter = finder.cut_where(finder.fullest(0, plan.steps.size()) / 8);
-  return std::move((shorter.bytes < longest.bytes ? shorter : longest).pipelines);
+  Teams best = finder.cut_where(0);
+  for (const Index share : {8, 3}) {
+    Teams shorter = finder.cut_where(finder.fullest(0, plan.steps.size()) / share);
+    if (shorter.bytes < best.bytes) best = std::move(shorter);
+  }
+  return std::move(best.pipelines);
 }
 
 }  // namespace tindra
