@@ -323,6 +323,16 @@ def test_an_elements_bits_do_not_depend_on_its_neighbours(make_model, formula):
         np.testing.assert_array_equal(mixed[::2], alone)
 
 
+def test_a_step_in_place_waits_for_its_operand_even_if_it_cannot_run_by_tile(make_model):
+    """Each convolution is widened, and then mended in place. Branches may run side by side."""
+    net = Net((1, 512, 8))
+    path = make_model(net.model(*(net.conv("x", 1, 7) for _ in range(3))))
+    x = np.ones(net.shape, np.float32)
+    x[0, 0, 0] = np.inf
+    for threads in (1, 4, 8, 16) * 3:
+        assert [np.isfinite(y).sum() for y in run(path, x, intra_op_num_threads=threads)] == [4] * 3
+
+
 def test_a_limit_below_the_thinnest_bands_is_refused(make_model):
     shape = (1, 3, 200, 300)
     path = make_model(around(LAYERS["winograd"], shape))

@@ -302,14 +302,15 @@ HWY_NOINLINE bool output_tile(ConstRows products, const TilePlace place, Index c
 template <int kTile, int kOutputs>
 bool any_output_tile(ConstRows products, const TilePlace& place, Index channels, const Epilogue& epilogue, Rows image) {
   if constexpr (kOutputs > 2) {
-    const bool is_whole = (channels == 2 * kLanes || channels == kWidestPanel * kLanes) && products.pitch == channels &&
+    const bool has_two_vectors = channels == 2 * kLanes;
+    const bool is_whole = (has_two_vectors || channels == kWidestPanel * kLanes) && products.pitch == channels &&
                           place.top + kOutputs <= place.height && place.left + kOutputs <= place.width;
     if (is_whole && epilogue.activation.is_cheap()) {
       constexpr std::array kKernels = {whole_output_tile<kTile, kOutputs, 2, false>,
                                        whole_output_tile<kTile, kOutputs, 2, true>,
                                        whole_output_tile<kTile, kOutputs, kWidestPanel, false>,
                                        whole_output_tile<kTile, kOutputs, kWidestPanel, true>};
-      const std::size_t choice = (channels == 2 * kLanes ? 0 : 2) + (epilogue.residual.data != nullptr ? 1 : 0);
+      const std::size_t choice = (has_two_vectors ? 0 : 2) + (epilogue.residual.data != nullptr ? 1 : 0);
       return kKernels[choice](products.data, place, epilogue, image);
     }
   }

@@ -80,6 +80,7 @@ TEST(TaskRecording, TypicalTimesLeaveOutNoiseAndOtherWays) {
   recordings[2][0].serial_seconds = 9;
   recordings.insert(recordings.end(), 9, {job_of(3, 2, 0), {}});
   std::vector<const Recording*> all;
+  all.reserve(recordings.size());
   for (const Recording& recording : recordings) all.push_back(&recording);
   const Recording typical = typical_recording(all);
   EXPECT_EQ(typical[0].tasks, (std::vector{1.0, 1.0}));

@@ -90,11 +90,13 @@ bool bind_mend(NodeBinding& binding, SharedByPlans& /*shared*/) {
                });
   if (original.window.size() <= 3) {
     const kernels::ImageSweep sweep = sweep_of(input.shape()[0], original.window);
-    // The result is read too, as a residual would be.
     tile_by_pixels(
-        plan, sweep.output_pixels(), {input, {result, columns}, columns, 3},
+        plan, sweep.output_pixels(), {input, {result, columns}},
         [sweep](Range pixels) { return sweep.inputs_of(pixels); }, [](Range pixels) { return pixels; });
   }
+  // Even if it runs whole, this is what keeps it after the convolution where branches run side by side.
+  plan.steps.back().tiles.accesses.push_back(
+      {3, kernels::WalkReach::of_rows(result.layout.size() / columns, columns, columns)});
   binding.set_output(0, result);
   return true;
 }
