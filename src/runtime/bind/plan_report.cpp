@@ -16,6 +16,23 @@ std::vector<std::string> original_names(const Graph& graph, const Node& node) {
 // on a device crosses no border.
 std::vector<PartReport> parts_of(const Plan& plan) {
   std::vector<PartReport> parts;
+  // A buffer with a window takes no memory, but its bytes still cross.
+  std::vector<std::size_t> sizes(plan.buffers.size());
+  std::ranges::transform(plan.buffers, sizes.begin(), &PlannedBuffer::bytes);
+  for (const Pipeline& pipeline : plan.pipelines) {
+    for (const Pipeline::Window& window : pipeline.windows)
+      sizes[static_cast<std::size_t>(window.buffer)] = static_cast<std::size_t>(window.held.back().end);
+  }
+  // The steps that really touch each, which may be fewer than those for which its memory is kept.
+  std::vector<std::size_t> first_use(plan.buffers.size(), plan.steps.size());
+  std::vector<std::size_t> last_use(plan.buffers.size());
+  for (std::size_t step = 0; step < plan.steps.size(); ++step) {
+    plan.steps[step].for_each_buffer([&](BufferId buffer) {
+      const auto id = static_cast<std::size_t>(buffer);
+      first_use[id] = std::min(first_use[id], step);
+      last_use[id] = step;
+    });
+  }
   std::vector<std::size_t> counted_in(plan.buffers.size(), 0);
   for (std::size_t first = 0, end = 0; first < plan.steps.size(); first = end) {
     while (end < plan.steps.size() && plan.steps[end].backend == plan.steps[first].backend) ++end;
@@ -27,10 +44,10 @@ std::vector<PartReport> parts_of(const Plan& plan) {
         const PlannedBuffer& buffer = plan.buffers[id];
         if (buffer.constant || buffer.place == PlannedBuffer::Place::kDevice) continue;
         if (std::exchange(counted_in[id], parts.size()) == parts.size()) continue;
-        if (buffer.kind == PlannedBuffer::Kind::kIncoming || std::cmp_less(buffer.first_step, first)) {
-          part.bytes_in += buffer.bytes;
-        } else if (buffer.kind == PlannedBuffer::Kind::kOutgoing || std::cmp_greater_equal(buffer.last_step, end)) {
-          part.bytes_out += buffer.bytes;
+        if (buffer.kind == PlannedBuffer::Kind::kIncoming || first_use[id] < first) {
+          part.bytes_in += sizes[id];
+        } else if (buffer.kind == PlannedBuffer::Kind::kOutgoing || last_use[id] >= end) {
+          part.bytes_out += sizes[id];
         }
       }
     }

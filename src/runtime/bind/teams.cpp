@@ -149,8 +149,11 @@ std::vector<Pipeline> find_teams(Plan& plan, Index threads, Index room) {
   // Every step of a team holds some rows, so a very deep network may take less in several teams, with whole buffers
   // between them.
   Teams best = finder.cut_where(0);
+  const Index fullest = finder.fullest(0, plan.steps.size());
+  // Whole buffers leave gaps in the arena, which could break a limit that the longest teams keep to.
+  if (fullest > room && best.bytes <= room) return std::move(best.pipelines);
   for (const Index share : {8, 3}) {
-    Teams shorter = finder.cut_where(finder.fullest(0, plan.steps.size()) / share);
+    Teams shorter = finder.cut_where(fullest / share);
     if (shorter.bytes < best.bytes) best = std::move(shorter);
   }
   return std::move(best.pipelines);
