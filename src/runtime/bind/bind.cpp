@@ -33,7 +33,7 @@ std::size_t most_tensor_bytes(const Plan& plan) {
   for (const PlannedBuffer& buffer : plan.buffers) count(buffer, 1);
   for (const Step& step : plan.steps) {
     for (const BufferId scratch : {step.shared_scratch, step.thread_scratch}) {
-      if (scratch != BufferId::kNone) count(plan.buffers[static_cast<std::size_t>(scratch)], -1);
+      if (scratch != BufferId::kNone) count(plan.buffer(scratch), -1);
     }
   }
   Index held = 0;

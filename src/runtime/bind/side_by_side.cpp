@@ -20,7 +20,7 @@ class StepOrder {
       for (std::size_t operand = 0; operand < step.operands.size(); ++operand) {
         const BufferId id = step.operands[operand].buffer;
         if (id == BufferId::kNone) continue;
-        const PlannedBuffer& buffer = plan.buffers[static_cast<std::size_t>(id)];
+        const PlannedBuffer& buffer = plan.buffer(id);
         if (buffer.kind == PlannedBuffer::Kind::kConstant || buffer.kind == PlannedBuffer::Kind::kIncoming) continue;
         const auto has_access = [&](bool is_written) {
           return std::ranges::any_of(step.tiles.accesses, [&](const Tiles::Access& access) {
@@ -176,7 +176,7 @@ class BranchPlanner {
     for (std::size_t step = first; step < end; ++step) {
       const BufferId id = plan_.steps[step].operands.back().buffer;
       if (id == BufferId::kNone) continue;
-      const PlannedBuffer& result = plan_.buffers[static_cast<std::size_t>(id)];
+      const PlannedBuffer& result = plan_.buffer(id);
       if (std::cmp_equal(result.first_step, step)) bytes += result.bytes;
     }
     return std::cmp_less_equal(bytes, threads_ * kernels::cache_bytes());
@@ -226,7 +226,7 @@ class BranchPlanner {
 // Every buffer lives as long as the whole group. The steps of a branch have their scratch memory in common.
 void keep_memory_apart(Plan& plan, const SideBySide& group) {
   const auto keep = [&](BufferId id) -> PlannedBuffer& {
-    PlannedBuffer& buffer = plan.buffers[static_cast<std::size_t>(id)];
+    PlannedBuffer& buffer = plan.buffer(id);
     buffer.keep_through(group.first_step, group.end_step - 1);
     return buffer;
   };
@@ -242,11 +242,7 @@ void keep_memory_apart(Plan& plan, const SideBySide& group) {
         own = common;
       }
     }
-    for (const std::size_t step : branch) {
-      for (const Address& operand : plan.steps[step].operands) {
-        if (operand.buffer != BufferId::kNone) keep(operand.buffer);
-      }
-    }
+    for (const std::size_t step : branch) plan.steps[step].for_each_buffer([&](BufferId id) { keep(id); });
   }
 }
 
